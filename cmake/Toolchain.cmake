@@ -20,6 +20,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
+# A call into nginx then goes there directly, not through a page of stubs.
+add_compile_options(-fno-plt)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion)
 if(HEADGATE_WERROR)
   add_compile_options(-Werror)

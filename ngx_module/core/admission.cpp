@@ -53,14 +53,11 @@ Admission::Admission(Zone& zone, const LimiterSettings& settings, WorkerId worke
       outage_(settings.outage),
       worker_(worker) {}
 
-Decision Admission::decide(std::span<Charge> charges, Millis arrival, Now now) {
-    // The same code twice: with one charge, which is usual, it compiles without loops.
-    return charges.size() == 1 ? decide_all(charges.first<1>(), arrival, now)
-                               : decide_all(charges, arrival, now);
-}
-
 template <std::size_t count>
 Decision Admission::decide_all(std::span<Charge, count> charges, Millis arrival, Now now) {
+    for (const Charge& charge : charges) {
+        zone_.prefetch(charge.key);
+    }
     Zone::Access zone(zone_, now);
     Decision decision;
     if (!locate(charges, zone)) [[unlikely]] {
@@ -108,6 +105,9 @@ Decision Admission::decide_all(std::span<Charge, count> charges, Millis arrival,
     }
     return decision;
 }
+
+template Decision Admission::decide_all(std::span<Charge, 1>, Millis, Now);
+template Decision Admission::decide_all(std::span<Charge>, Millis, Now);
 
 void Admission::release(const Charge& charge, Now now) {
     Zone::Access zone(zone_, now);

@@ -15,7 +15,11 @@ public:
 
     // `arrival` is when the request was first decided. With the verdict `waiting`, the charges
     // whose supply is unknown say what to ask Redis for.
-    Decision decide(std::span<Charge> charges, Millis arrival, Now now);
+    Decision decide(std::span<Charge> charges, Millis arrival, Now now) {
+        // The same code twice: with one charge, which is usual, it compiles without loops.
+        return charges.size() == 1 ? decide_all(charges.first<1>(), arrival, now)
+                                   : decide_all(charges, arrival, now);
+    }
 
     // Gives back the slot that an admitted charge holds.
     void release(const Charge& charge, Now now);
@@ -32,7 +36,7 @@ private:
     [[nodiscard]] Fingerprint share_key(const Charge& charge) const;
     [[nodiscard]] Ledger ledger_of(const Charge& charge) const;
     template <std::size_t count>
-    [[gnu::flatten, gnu::noinline]] Decision decide_all(std::span<Charge, count> charges,
+    [[gnu::hot, gnu::flatten, gnu::noinline]] Decision decide_all(std::span<Charge, count> charges,
                                                         Millis arrival, Now now);
     bool locate(std::span<Charge> charges, Zone::Access& zone) const;
     void create_missing(std::span<Charge> charges, Zone::Access& zone) const;

@@ -34,6 +34,14 @@ public:
         return entry != nullptr ? entry : find_in(other_set(home, tag), tag);
     }
 
+    // Starts both of a look-up's trips to memory at once. Most keys are first in their home set.
+    void prefetch(const Fingerprint& key) const {
+        const std::size_t first = home_of(key) * ways;
+        __builtin_prefetch(tags_ + first);
+        __builtin_prefetch(entries_ + first);
+        __builtin_prefetch(&entries_[first].lease.spends);
+    }
+
     struct Insertion {
         Entry* entry = nullptr;  // all zeroes; null if nothing could give way
         bool forgot_usage = false;

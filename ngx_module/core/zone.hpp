@@ -54,6 +54,9 @@ public:
         return fingerprint_of(bytes, header_->secret);
     }
 
+    // Needs no lock.
+    void prefetch(const Fingerprint& key) const { table_.prefetch(key); }
+
     // The only way to the header and the table: holds the lock while it lives.
     class Access {
     public:

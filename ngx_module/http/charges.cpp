@@ -30,7 +30,7 @@ bool is_shadow(ngx_http_request_t* r, const Rule& rule) {
 
 }  // namespace
 
-std::optional<Tokens> cost_of(Passage& passage, const Cost& cost) {
+Tokens cost_of(Passage& passage, const Cost& cost) {
     const auto text = cost.variable ? cost.variable->of(passage.request) : "";
     if (text.empty()) {
         return cost.fixed;
@@ -38,9 +38,9 @@ std::optional<Tokens> cost_of(Passage& passage, const Cost& cost) {
     const auto number = whole_number(text);
     if (!number || *number > max_cost) {
         refuse_value(passage, "its cost is not a whole number up to 1000000000:", text);
-        return std::nullopt;
+        return 0;
     }
-    return number;
+    return *number;
 }
 
 std::span<Charge> ChargeList::gather(Passage& passage, std::span<Rule* const> rules) {
@@ -78,9 +78,9 @@ bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
             return false;
         }
     }
-    const auto cost = cost_of(passage, rule.cost);
-    if (cost.value_or(0) == 0) {
-        return cost.has_value();
+    const Tokens cost = cost_of(passage, rule.cost);
+    if (cost == 0) {
+        return passage.refusal == Refusal::none;
     }
 
     const Limiter& limiter = passage.worker.limiter();
@@ -90,10 +90,10 @@ bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
     if (caller.bytes.empty()) {
         caller = caller_at(*r->connection->sockaddr);
     }
-    add_plan(limiter, *plan, caller, *cost, shadow);
+    add_plan(limiter, *plan, caller, cost, shadow);
     if (identity != nullptr && identity->ceiling != nullptr) {
         add_plan(limiter, callers_plan ? *identity->ceiling : *plan,
-                 caller_at(*r->connection->sockaddr), *cost, shadow);
+                 caller_at(*r->connection->sockaddr), cost, shadow);
     }
     return true;
 }

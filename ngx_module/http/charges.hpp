@@ -3,15 +3,14 @@
 // From a request and its location's rules to what the limiter is asked.
 
 #include <array>
-#include <optional>
 #include <span>
 
 #include "ngx_module/http/passage.hpp"
 
 namespace headgate {
 
-// The cost, or nothing after refusing the request because its variable holds no number.
-std::optional<Tokens> cost_of(Passage& passage, const Cost& cost);
+// If the cost's variable holds no number, refuses the request and returns zero.
+Tokens cost_of(Passage& passage, const Cost& cost);
 
 // Lives on the stack, so that a request that is decided at once allocates nothing for its charges.
 class ChargeList {

@@ -82,7 +82,7 @@ void conclude_limits(Passage& passage) {
     const auto service = rule.service.of(passage.request);
     if (!service.empty() && service != "off") {
         passage.identity->service = service;
-        passage.identity->units = cost_of(passage, rule.cost).value_or(0);
+        passage.identity->units = cost_of(passage, rule.cost);
     }
 }
 
@@ -139,7 +139,7 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
     return send_problem(passage);
 }
 
-ngx_int_t gate_handler(ngx_http_request_t* r) noexcept {
+[[gnu::hot]] ngx_int_t gate_handler(ngx_http_request_t* r) noexcept {
     const ngx_int_t result = pass_gate(r);
     if (result == NGX_DECLINED || result == NGX_DONE) {
         return result;
@@ -151,7 +151,7 @@ ngx_int_t gate_handler(ngx_http_request_t* r) noexcept {
 }  // namespace
 
 // Flattened, because calls were a third of the hot path. What is off that path is marked noinline.
-[[gnu::flatten]] ngx_int_t pass_gate(ngx_http_request_t* r) noexcept {
+[[gnu::hot, gnu::flatten]] ngx_int_t pass_gate(ngx_http_request_t* r) noexcept {
     const LocationConfig& location = location_config(r);
     if (!location.has_gate || r != r->main) {
         return NGX_DECLINED;

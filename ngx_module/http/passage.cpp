@@ -27,7 +27,7 @@ Passage& Passage::start(ngx_http_request_t* r, Worker& worker) {
     return *new (memory) Passage(r, worker);
 }
 
-Passage* Passage::recover(ngx_http_request_t* r) {
+[[gnu::noinline]] Passage* Passage::recover(ngx_http_request_t* r) {
     for (const auto* cleanup = r->pool->cleanup; cleanup != nullptr; cleanup = cleanup->next) {
         if (cleanup->handler == end) {
             ngx_http_set_ctx(r, cleanup->data, ngx_http_headgate_module);
@@ -83,7 +83,7 @@ void Passage::on_resume(ngx_event_t* event) noexcept {
     ngx_http_run_posted_requests(connection);
 }
 
-void Passage::end(void* data) noexcept {
+[[gnu::hot]] void Passage::end(void* data) noexcept {
     Passage& passage = *static_cast<Passage*>(data);
     Worker& worker = passage.worker;
     const Now now = nginx_now();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "ngx_module/callers/key_directory.hpp"
@@ -22,6 +23,8 @@ enum class Refusal : std::uint8_t {
     too_many_invalid_keys,
     shed,
 };
+
+using Digits = std::array<char, 20>;  // holds any 64-bit number
 
 class Passage;
 
@@ -87,6 +90,13 @@ public:
     bool waited = false;
     bool counted = false;
     bool metered = false;
+
+    // The text of the reply's numbers, written with its headers.
+    struct {
+        Digits remaining;
+        Digits reset;
+        Digits retry_after;
+    } digits;
 
     // Runs in place of the phases when the request resumes.
     void (*continuation)(Passage&) = nullptr;

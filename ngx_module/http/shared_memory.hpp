@@ -31,8 +31,8 @@ private:
     static ngx_int_t initialize(ngx_shm_zone_t* nginx_zone, void* earlier_data) noexcept;
 
     // The pool's own mutex is the one that nginx's master frees when a worker dies.
-    void lock() override { ngx_shmtx_lock(&pool_->mutex); }
-    void unlock() override { ngx_shmtx_unlock(&pool_->mutex); }
+    [[gnu::hot]] void lock() override { ngx_shmtx_lock(&pool_->mutex); }
+    [[gnu::hot]] void unlock() override { ngx_shmtx_unlock(&pool_->mutex); }
 
     ngx_slab_pool_t* pool_;
     Zone zone_;

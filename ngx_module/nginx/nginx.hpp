@@ -79,6 +79,10 @@ void for_each_header(ngx_list_t& headers, Visit visit) {
 
 // A place for one more header, not initialised. Throws std::bad_alloc.
 inline ngx_table_elt_t& push_header(ngx_list_t& headers) {
+    // Every limited reply takes three, and the call would cost more than the work.
+    if (ngx_list_part_t& last = *headers.last; last.nelts < headers.nalloc) [[likely]] {
+        return static_cast<ngx_table_elt_t*>(last.elts)[last.nelts++];
+    }
     void* header = ngx_list_push(&headers);
     if (header == nullptr) {
         throw std::bad_alloc();
