@@ -29,6 +29,7 @@ local kind, amount, capacity, period, life_ms, lease_ms, patience_ms, may_recall
 local id = ARGV[2]
 local is_quota = kind ~= RATE and kind ~= CONCURRENCY
 local scale = kind == RATE and period or 1  -- debt counts in 1/scale of a token
+local answers_ms = life_ms + floor(life_ms / 4)
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + floor(time[2] / 1000)
@@ -85,13 +86,14 @@ end
 
 -- A rate's debt now. A spend stays in the history only while a late report could still fill an
 -- idle gap before it; that gives back the refill that would be lost while tokens sat in escrow.
-local function replay_spends()
+-- No report is to come of tokens spent before `reports_from`.
+local function replay_spends(reports_from)
     local level, at, later = debt, mark, {}
     for i = 1, #spends, 2 do
         local spent_at = min(spends[i], now)
         local left = level - (spent_at - at) * amount
         level, at = min(max(left, 0) + spends[i + 1] * scale, capacity * scale), spent_at
-        local settled = left >= 0 or at < now - life_ms or #spends - i >= 2 * MOST_SPENDS
+        local settled = left >= 0 or at <= reports_from or #spends - i >= 2 * MOST_SPENDS
         if settled and #later == 0 and spends[i] <= now then
             debt, mark = level, at
         else
@@ -105,7 +107,7 @@ end
 
 -- Whoever stayed silent past its lease spent all of it, at the last moment.
 local mine
-local others, others_hold, sharers = {}, 0, 1
+local others, others_hold, sharers, reports_from = {}, 0, 1, now
 local silence_ms = (is_quota and #holders <= MOST_HOLDERS) and LATE_HAND_BACK_MS or 0
 for i = 1, #holders do
     local holder = holders[i]
@@ -116,6 +118,9 @@ for i = 1, #holders do
     else
         others[#others + 1] = holder
         others_hold = others_hold + holder[HELD]
+        if holder[HELD] > 0 then
+            reports_from = min(reports_from, holder[ANSWERS_UNTIL] - answers_ms)
+        end
         sharers = sharers + (now < holder[ANSWERS_UNTIL] and 1 or 0)
     end
 end
@@ -150,7 +155,7 @@ if is_quota and (mark == 0 or debt + others_hold + kept == 0) then
         or kind == DAILY_QUOTA and now - now % DAY_MS + DAY_MS
         or month_end()
 end
-local owed = (kind == RATE and replay_spends() or debt) + others_hold * scale
+local owed = (kind == RATE and replay_spends(reports_from) or debt) + others_hold * scale
 local free = max(floor((capacity * scale - owed) / scale) - kept, 0)
 
 -- Waiting requests come first. Tokens ahead of demand shrink as the bucket drains.
@@ -192,7 +197,6 @@ if recall ~= '' then
     redis.pcall('PUBLISH', ARGV[3], 'R' .. recall)
 end
 
-local answers_ms = life_ms + floor(life_ms / 4)
 local ttl_ms = answers_ms
 if is_quota then
     ttl_ms = mark - now

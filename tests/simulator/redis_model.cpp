@@ -51,6 +51,7 @@ private:
         return limit_.kind != LimitKind::rate && limit_.kind != LimitKind::concurrency;
     }
     [[nodiscard]] std::int64_t scale() const { return Meter::scale(limit_); }
+    [[nodiscard]] Millis answers() const { return request_.life + (request_.life / 4); }
     [[nodiscard]] Tokens in_use() const {
         return limit_.kind == LimitKind::concurrency ? request_.overdraft : 0;
     }
@@ -82,8 +83,7 @@ private:
             level = std::min(std::max<std::int64_t>(left, 0) + (tokens * scale()), full);
             at = std::min(time, now_);
             const bool too_many = left_to_replay-- > most_spends;
-            if (later.empty() && time <= now_ &&
-                (left >= 0 || at < now_ - request_.life || too_many)) {
+            if (later.empty() && time <= now_ && (left >= 0 || at <= reports_from_ || too_many)) {
                 state.debt = level;
                 state.mark = at;
             } else {
@@ -95,6 +95,7 @@ private:
     }
 
     void drop_silent_holders() {
+        reports_from_ = now_;
         const Millis silence = is_quota() && state.holders.size() <= 256 ? minute_ms : 0;
         for (const Holder& holder : std::exchange(state.holders, {})) {
             if (holder.id == request_.holder) {
@@ -104,6 +105,9 @@ private:
             } else {
                 state.holders.push_back(holder);
                 others_hold_ += holder.held;
+                if (holder.held > 0) {
+                    reports_from_ = std::min(reports_from_, holder.answers_until - answers());
+                }
                 sharers_ += now_ < holder.answers_until ? 1 : 0;
             }
         }
@@ -178,9 +182,8 @@ private:
 
     void store(SyncReply& reply) {
         constexpr Millis shelter = 50;
-        const Millis answers = request_.life + (request_.life / 4);
         reply.lease = request_.lease;
-        result_.ttl = answers;
+        result_.ttl = answers();
         if (is_quota()) {
             result_.ttl = reply.window_left = state.mark - now_;
             reply.lease = std::min(reply.lease, reply.window_left);
@@ -189,7 +192,7 @@ private:
                 (reply.owed + (reply.held * scale()) + limit_.amount - 1) / limit_.amount;
         }
         state.holders.push_back({request_.holder, request_.sequence, request_.spent_total,
-                                 reply.held, now_ + reply.lease, now_ + answers, recalled_at_,
+                                 reply.held, now_ + reply.lease, now_ + answers(), recalled_at_,
                                  request_.flooded ? now_ + shelter : 0});
     }
 
@@ -200,6 +203,7 @@ private:
     std::optional<Holder> mine_;
     Tokens others_hold_ = 0;
     Tokens sharers_ = 1;
+    Millis reports_from_ = 0;
     Tokens kept_ = 0;
     Millis recalled_at_ = 0;
 };
