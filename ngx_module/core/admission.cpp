@@ -294,7 +294,7 @@ Standing Admission::take(Charge& charge, const Zone::Access& zone) const {
     entry.tally = {earlier_requests + 1, standing.remaining < charge.cost};
     entry.keep_until = zone.now + standing.until_full + clock_error(standing.until_full);
     if (charge.from_share) [[unlikely]] {
-        overdraw(*charge.entry, charge.cost, zone.now);
+        overdraw(*charge.entry, charge.counter->limit, charge.cost, zone.now);
     }
     return standing;
 }

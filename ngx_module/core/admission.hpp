@@ -37,7 +37,7 @@ private:
     [[nodiscard]] Ledger ledger_of(const Charge& charge) const;
     template <std::size_t count>
     [[gnu::hot, gnu::flatten, gnu::noinline]] Decision decide_all(std::span<Charge, count> charges,
-                                                        Millis arrival, Now now);
+                                                                  Millis arrival, Now now);
     bool locate(std::span<Charge> charges, Zone::Access& zone) const;
     void create_missing(std::span<Charge> charges, Zone::Access& zone) const;
     bool may_use_share(const Charge& charge, Zone::Access& zone) const;

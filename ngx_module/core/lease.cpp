@@ -14,7 +14,7 @@ constexpr Tokens renew_at_one_in = 4;
 // expires.
 constexpr Tokens generous_horizons = 6;
 
-// A dry bucket is left alone at least this long, so that a flood draws its tokens in batches.
+// A dry bucket is left alone this long, so that a flood draws its tokens in batches.
 constexpr Millis longest_pause = 20;
 constexpr Millis pause_after_failure = 10;
 
@@ -30,6 +30,12 @@ Millis pause_for(const Limit& limit) {
         return longest_pause;
     }
     return std::clamp<Millis>(limit.capacity * limit.period / limit.amount / 4, 1, longest_pause);
+}
+
+// Nobody misses this many tokens, so a lease need not grow to them step by step.
+Tokens refill_of_a_moment(const Limit& limit) {
+    constexpr Millis moment = 32;
+    return limit.kind == LimitKind::rate ? limit.amount * moment / limit.period : 0;
 }
 
 // How long Redis is sure not to have more to give than it had.
@@ -48,7 +54,9 @@ Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncRepl
     if (limit.kind == LimitKind::rate) {
         const Millis next_token =
             entry.meter.time_until(limit, entry.meter.remaining(limit) + 1, now);
-        quiet = std::max(next_token + entry.lease.asked_at.ahead_of(now), pause_for(limit));
+        // What has just emptied the bucket may be a short burst, and over before a whole pause.
+        const Millis pause = request.flooded ? pause_for(limit) : (pause_for(limit) + 3) / 4;
+        quiet = std::max(next_token + entry.lease.asked_at.ahead_of(now), pause);
     }
     return std::min(quiet, reply.others_may_return ? pause_for(limit) : request.life);
 }
@@ -67,16 +75,16 @@ Tokens spare_for(Lease& lease, const Limit& limit, const Errand& errand, Millis 
     const auto demand = static_cast<Tokens>(std::min(lease.demand, static_cast<float>(max_cost)));
     const Tokens slight = limit.capacity / (limit.kind == LimitKind::rate ? 32 : 1000);
     const Tokens usual = std::max(demand, 2 * errand.unit);
-    return std::min(std::clamp(slight, usual, usual * generous_horizons), max_cost);
+    const Tokens most = std::max(usual * generous_horizons, refill_of_a_moment(limit));
+    return std::min(std::clamp(slight, usual, most), max_cost);
 }
 
 }  // namespace
 
-void overdraw(Entry& entry, Tokens cost, Millis now) {
+void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
     Lease& lease = entry.lease;
     lease.overdraft += static_cast<std::uint32_t>(cost);
-    lease.spent_total += static_cast<std::uint32_t>(cost);
-    lease.spends.add(cost, now);
+    note_spent(lease, limit, cost, now);
     entry.keep_until = now + day_ms;
 }
 
@@ -131,7 +139,7 @@ SyncRequest begin_sync(Entry& entry, const Limit& limit, const Errand& errand,
         .unit = errand.unit,
         .need = std::min(errand.need, max_cost),
         .spare = spare,
-        .spends = lease.spends.take(now),
+        .spends = lease.spends.take(limit, now),
     };
 
     if (errand.purpose != Purpose::hand_back) {

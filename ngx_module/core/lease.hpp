@@ -22,6 +22,13 @@ inline Supply lease_supply(const Entry& entry, Tokens cost, Millis arrival, Mill
                                                                    : Supply::unknown;
 }
 
+inline void note_spent(Lease& lease, const Limit& limit, Tokens cost, Millis now) {
+    lease.spent_total += static_cast<std::uint32_t>(cost);
+    if (limit.kind == LimitKind::rate) {
+        lease.spends.add(limit, cost, now);
+    }
+}
+
 // Returns whether to renew now. It says so once for each lease.
 inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Millis life,
                              Millis now) {
@@ -31,11 +38,14 @@ inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Mill
     if (limit.kind == LimitKind::concurrency) {
         ++lease.overdraft;
     } else {
-        lease.spent_total += static_cast<std::uint32_t>(cost);
-        lease.spends.add(cost, now);
+        note_spent(lease, limit, cost, now);
     }
+    // It takes a request to start the renewal. A busy key is sure to get one in less time.
+    constexpr Tokens busy_requests = 16;
+    const Millis margin =
+        lease.demand < static_cast<float>(busy_requests * cost) ? life / 4 : life / 8;
     const bool running_out =
-        lease.tokens < lease.renew_below || 4 * lease.expires.ahead_of(now) < life;
+        lease.tokens < lease.renew_below || lease.expires.ahead_of(now) < margin;
     if (!running_out || lease.renew_below == 0) [[likely]] {
         return false;
     }
@@ -44,7 +54,7 @@ inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Mill
 }
 
 // Tokens that were spent from the node's share, for Redis to charge when it is back.
-void overdraw(Entry& entry, Tokens cost, Millis now);
+void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);
 
 void release_leased_slot(Entry& entry);
 

@@ -1,65 +1,46 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 
-#include "ngx_module/core/time.hpp"
 #include "shared/counter/sync.hpp"
 
 namespace headgate {
 
-// When the tokens since the last sync were spent, in a few groups. A group bears the time of its
-// latest token, so Redis is never told that a token was spent earlier than it was.
+// When the tokens of a rate were spent since the last sync, in a few groups. A group bears the time
+// of its latest token, and tokens only ever move to a newer group, so Redis is never told that one
+// was spent earlier than it was. Telling it later costs the caller refill, most of all for recent
+// tokens, so groups are small at first and merge as they age.
 class SpendLog {
 public:
-    void add(Tokens tokens, Millis now) {
+    void add(const Limit& limit, Tokens tokens, Millis now) {
         const auto time = static_cast<std::uint16_t>(now);
-        if ((time ^ times_[0]) >= slice_ms && tokens_[0] != 0) {
-            start_group();
+        if (open_tokens_ >= grain_of(limit) && time != open_time_) {
+            close_group(limit, time);
         }
-        tokens_[0] += static_cast<std::uint32_t>(tokens);
-        times_[0] = time;
+        open_tokens_ += static_cast<std::uint32_t>(tokens);
+        open_time_ = time;
     }
 
-    [[nodiscard]] bool empty() const { return tokens_[0] == 0; }
+    [[nodiscard]] bool empty() const { return open_tokens_ == 0; }
 
-    std::array<Spend, spends_per_sync> take(Millis now) {
-        std::array<Spend, spends_per_sync> spends{};
-        for (std::size_t i = 0; i < spends.size(); ++i) {
-            // An age that wraps comes out smaller, which is the safe side.
-            const Millis age = static_cast<std::uint16_t>(now - times_[i]);
-            spends[i] = {std::max<Millis>(age - clock_error(age), within_this_millisecond),
-                         tokens_[i]};
-        }
-        tokens_ = {};
-        return spends;
-    }
+    // Empties the log.
+    std::array<Spend, spends_per_sync> take(const Limit& limit, Millis now);
 
 private:
-    static constexpr int slice_ms = 32;                    // a power of two
-    static constexpr Millis within_this_millisecond = -1;  // Redis rounds its time down
+    static constexpr std::size_t closed_groups = spends_per_sync - 1;
 
-    // Makes room by moving one group into the next newer one, where that delays tokens the least.
-    [[gnu::noinline]] void start_group() {
-        const auto delay_of = [&](std::size_t i) {
-            return std::uint64_t{tokens_[i]} *
-                   static_cast<std::uint16_t>(times_[i - 1] - times_[i]);
-        };
-        std::size_t moved = spends_per_sync - 1;
-        for (std::size_t i = moved - 1; i > 0; --i) {
-            moved = delay_of(i) < delay_of(moved) ? i : moved;
-        }
-        tokens_[moved - 1] += tokens_[moved];
-        for (std::size_t i = moved; i > 0; --i) {
-            tokens_[i] = tokens_[i - 1];
-            times_[i] = times_[i - 1];
-        }
-        tokens_[0] = 0;
-    }
+    // In this unit, a whole bucket fits in a byte.
+    static Tokens grain_of(const Limit& limit) { return (limit.capacity >> 8U) + 1; }
 
-    std::array<std::uint32_t, spends_per_sync> tokens_;  // newest first
-    std::array<std::uint16_t, spends_per_sync> times_;
+    [[gnu::noinline]] void close_group(const Limit& limit, std::uint16_t now);
+    [[nodiscard]] std::size_t cheapest_to_move(const Limit& limit, std::uint16_t now) const;
+
+    std::uint32_t open_tokens_;
+    std::uint16_t open_time_;
+    // Newest first, and zero grains where unused. The oldest may hold more than it counts.
+    std::array<std::uint16_t, closed_groups> times_;
+    std::array<std::uint8_t, closed_groups> grains_;
 };
 
 }  // namespace headgate

@@ -29,8 +29,8 @@ void add_header(ngx_http_request_t* r, std::string_view name, std::string_view v
     header.value = to_ngx(value);
 }
 
-// For a number that is not negative. std::to_chars was an eighth of the module's time for a request:
-// its code and tables are out of the cache by the next one.
+// For a number that is not negative. std::to_chars was an eighth of the module's time for a
+// request: its code and tables are out of the cache by the next one.
 std::string_view write_digits(std::int64_t number, Digits& room) {
     char* const end = room.data() + room.size();
     char* first = end;

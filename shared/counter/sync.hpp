@@ -27,7 +27,7 @@ struct Spend {
     Tokens tokens = 0;
 };
 
-inline constexpr std::size_t spends_per_sync = 4;
+inline constexpr std::size_t spends_per_sync = 7;
 
 struct SyncRequest {
     Limit limit;

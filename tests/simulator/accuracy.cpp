@@ -159,7 +159,7 @@ void add_burst(Report& report, Tokens rate, int percent_before) {
         }
     });
     report.add(rate, fmt::format("A burst on one node, after {}% on all", percent_before), totals,
-               totals.share() >= 0.95, false);
+               totals.share() >= 0.97, false);
 }
 
 }  // namespace

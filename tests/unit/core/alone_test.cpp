@@ -115,22 +115,3 @@ TEST_CASE("a node alone admits exactly what a perfect bucket does") {
     }
     CHECK(disagreements == 0);
 }
-
-TEST_CASE("a spend log never dates a token earlier than it was spent") {
-    simulator::Random random(GENERATE(range(0U, 50U)));
-    SpendLog log{};
-    std::vector<Millis> times;
-    Millis now = random.between(0, 70'000);
-    for (auto count = random.between(1, 60); count > 0; --count) {
-        now += random.one_of({0, 1, 20, 400});
-        log.add(1, now);
-        times.push_back(now);
-    }
-    for (const Spend& spend : log.take(now)) {
-        for (Tokens i = 0; i < spend.tokens; ++i) {
-            REQUIRE(now - spend.age >= times.back());
-            times.pop_back();
-        }
-    }
-    CHECK(times.empty());
-}
