@@ -6,15 +6,15 @@ keys, charges their plan, and meters.
 
 import contextlib
 import os
-import re
 import statistics
 import subprocess
 import time
 from pathlib import Path
 
 from bench.contenders import BARE, LUA, NEVER_REACHED, Arena, arena
-from bench.speed import CONNECTIONS, ROUNDS, SECONDS
+from bench.speed import ROUNDS, SECONDS
 from bench.table import heading, row
+from bench.wrk import wrk
 from harness.gateway import HEADGATE, Gateway
 
 STORED_KEYS = int(os.environ.get("BENCH_KEYS", 1_000_000))
@@ -46,13 +46,11 @@ def start_gateway(ground: Arena, stack: contextlib.ExitStack, access_log: str | 
 
 
 def requests_per_second(port: int, consumers: range) -> float:
-    output = subprocess.run(
-        ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", str(LUA / "issued_keys.lua"),
-         f"http://127.0.0.1:{port}/proxied", "--", str(consumers.start), str(len(consumers))],
-        check=True, capture_output=True, text=True).stdout
-    if "Socket errors" in output or "Non-2xx" in output:
-        raise RuntimeError(f"some requests failed:\n{output}")
-    return float(re.findall(r"Requests/sec:\s*([\d.]+)", output)[0])
+    load = wrk(port, "/proxied", SECONDS, LUA / "issued_keys.lua",
+               (consumers.start, len(consumers)))
+    if load.failed:
+        raise RuntimeError(f"some requests failed: {load}")
+    return load.per_second
 
 
 def main() -> None:

@@ -10,13 +10,13 @@ import itertools
 import json
 import re
 import statistics
-import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Iterator
 
+from bench.wrk import wrk
 from harness.client import Connection
 from harness.gateway import Gateway
 from harness.nginx import Node
@@ -28,17 +28,6 @@ CLIENTS = 8
 def registration(number: int, uri: str) -> dict[str, Any]:
     routes = [f"/s{number}{rest}" for rest in ("", "/:id", "/:id/parts", "/search", "/files/**")]
     return {"name": f"service-{number}", "uri": uri, "routes": routes, "ttlSeconds": 3600}
-
-
-def wrk(port: int, path: str, seconds: int, script: Path | None = None) -> tuple[int, int]:
-    """Requests made, and those that failed."""
-    output = subprocess.run(
-        ["wrk", "-t1", "-c32", f"-d{seconds}s", "--timeout", "10s",
-         *(["-s", str(script)] if script else []), f"http://127.0.0.1:{port}{path}"],
-        capture_output=True, text=True, check=True).stdout
-    errors = "".join(re.findall(r"(?:Socket errors|responses):(.*)", output))
-    return (int(re.findall(r"(\d+) requests in", output)[0]),
-            sum(map(int, re.findall(r"\d+", errors))))
 
 
 def post_script(folder: Path, bodies: list[str]) -> Path:
@@ -101,17 +90,17 @@ def scale_row(services: int, uri: str, single: Gateway, seconds: int) -> str:
         for _ in range(5):
             many = wrk(gateway.port, f"/s{services - 1}/files/a/b", seconds)
             one = wrk(single.port, "/s0/files/a/b", seconds)
-            assert many[1] == one[1] == 0
-            ratios.append(many[0] / one[0])
+            assert many.failed == one.failed == 0
+            ratios.append(many.requests / one.requests)
 
         reloads = gateway.reloads()
         bodies = [json.dumps(registration(number, uri)) for number in range(services)]
-        beats, failed = wrk(gateway.admin_port, "/internal/service", 2 * seconds,
-                            post_script(gateway.folder, bodies))
-        assert failed == 0 and gateway.reloads() == reloads
+        beats = wrk(gateway.admin_port, "/internal/service", 2 * seconds,
+                    post_script(gateway.folder, bodies))
+        assert beats.failed == 0 and gateway.reloads() == reloads
         assert len(gateway.services()) == services + len(live)
         return (f"| {services:,} | {statistics.median(live):.2f} s | {max(live):.2f} s "
-                f"| {statistics.median(ratios):.2f} | {beats / (2 * seconds):,.0f} "
+                f"| {statistics.median(ratios):.2f} | {beats.per_second:,.0f} "
                 f"| {megabytes(gateway.process.pid, 'VmHWM'):.0f} MB "
                 f"| {megabytes(gateway.pid_of('nginx'), 'VmRSS'):.0f} MB |")
 
@@ -122,8 +111,8 @@ def churn_row(gateway: Gateway, uri: str, requests: int) -> str:
         script = post_script(gateway.folder, ["order"])
         made = failed = 0
         while made < requests:
-            counts = wrk(gateway.port, "/s0", 5, script)
-            made, failed = made + counts[0], failed + counts[1]
+            run = wrk(gateway.port, "/s0", 5, script)
+            made, failed = made + run.requests, failed + run.failed
         return made, failed
 
     reloads = gateway.reloads()

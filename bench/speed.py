@@ -1,7 +1,6 @@
 """Requests a second and latency of Headgate beside bare nginx, limit_req, and Lua with Redis."""
 
 import os
-import re
 import statistics
 import subprocess
 import uuid
@@ -11,12 +10,12 @@ from pathlib import Path
 from bench.chart import speed_chart
 from bench.contenders import BARE, HEADGATE, LIMIT_REQ, LUA, LUA_REDIS, NAMES, NEVER_REACHED, arena
 from bench.table import heading, row
+from bench.wrk import CONNECTIONS, wrk
 from harness.system import BUILD
 
 TURNS = (BARE, LIMIT_REQ, HEADGATE, LUA_REDIS)  # the closest rivals run back to back
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 7))
+ROUNDS = max(int(os.environ.get("BENCH_ROUNDS", 9)), 2)  # quartiles need two
 SECONDS = 4  # of a turn
-CONNECTIONS = 64
 
 
 @dataclass(frozen=True)
@@ -36,31 +35,35 @@ class Work:
 
 HOT = Work("One hot key, no upstream", "/", 1)
 PROXIED = Work("1,000 keys, proxied", "/proxied", 1000)
-WORKS = [HOT, PROXIED, Work("Every request a new key", "/", 0), Work("A refused flood", "/", 1, 10),
-         Work("One hot key, 4 workers", "/", 1, workers=4),
-         Work("1,000 keys, proxied, 4 workers", "/proxied", 1000, workers=4)]
+REFUSED = Work("A refused flood", "/", 1, rate=10)
+CHARTED = [HOT, PROXIED, Work("Every request a new key", "/", 0), REFUSED]
+WORKS = [*CHARTED, Work("One hot key, 4 workers", "/", 1, workers=4),
+         Work("1,000 keys, proxied, 4 workers", "/proxied", 1000, workers=4),
+         Work("1,000 keys, proxied, limit 1,000 r/s", "/proxied", 1000, rate=1000)]
 
 
 def requests_per_second(port: int, work: Work) -> float:
-    url = f"http://127.0.0.1:{port}{work.path}"
     run = uuid.uuid4().hex[:8]
-    target = ([f"{url}?k={run}"] if work.keys == 1
-              else ["-s", str(LUA / "keys.lua"), url, "--", str(work.keys), run])
-    output = subprocess.run(["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{work.seconds}s", *target],
-                            check=True, capture_output=True, text=True).stdout
-    if "Socket errors" in output or ("Non-2xx" in output and work.rate == NEVER_REACHED):
-        raise RuntimeError(f"{work.title}: some requests failed:\n{output}")
-    return float(re.findall(r"Requests/sec:\s*([\d.]+)", output)[0])
+    load = (wrk(port, f"{work.path}?k={run}", work.seconds) if work.keys == 1
+            else wrk(port, work.path, work.seconds, LUA / "keys.lua", (work.keys, run)))
+    if load.broken or (load.refused and work is not REFUSED):
+        raise RuntimeError(f"{work.title}: some requests failed: {load}")
+    return load.per_second
 
 
 def compare(work: Work) -> dict[str, list[float]]:
-    """Each contender's speed in each round. Every other round runs backwards."""
+    """Each contender's speed in each round. Every other round runs backwards.
+
+    Each turn has a new nginx. Where a process happens to lie in memory changes its speed by a few
+    percent, and one that stayed would hand its leases back in the next contender's turn.
+    """
     speeds: dict[str, list[float]] = {name: [] for name in NAMES}
     with arena() as ground:
-        nodes = {name: ground.contender(name, work.rate, work.workers) for name in NAMES}
         for turn in range(ROUNDS if work.seconds == SECONDS else 3 * ROUNDS):
             for name in TURNS[::-1] if turn % 2 else TURNS:
-                speeds[name].append(requests_per_second(nodes[name].port, work))
+                node = ground.contender(name, work.rate, work.workers)
+                speeds[name].append(requests_per_second(node.port, work))
+                node.stop()
                 ground.redis.client.flushall()
     return speeds
 
@@ -94,7 +97,8 @@ def main() -> None:
         medians[work.title] = {name: statistics.median(speeds[name]) for name in NAMES}
         ratios = [ratio_text(speeds[HEADGATE], speeds[rival]) for rival in (LIMIT_REQ, LUA_REDIS)]
         row(work.title, *(f"{speed:,.0f}" for speed in medians[work.title].values()), *ratios)
-    (BUILD / "speed.svg").write_text(speed_chart(dict(list(medians.items())[:4])))
+    (BUILD / "speed.svg").write_text(
+        speed_chart({work.title: medians[work.title] for work in CHARTED}))
 
     heading("p99 at half of Headgate's saturation", "Requests a second", LIMIT_REQ, HEADGATE)
     with arena() as ground:

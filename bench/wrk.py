@@ -1,0 +1,38 @@
+"""One run of wrk."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+CONNECTIONS = 64
+
+
+@dataclass(frozen=True)
+class Load:
+    requests: int
+    per_second: float
+    refused: int  # answered with a status of 400 or more
+    broken: int  # not answered
+
+    @property
+    def failed(self) -> int:
+        return self.refused + self.broken
+
+
+def wrk(port: int, path: str, seconds: int, script: Path | None = None,
+        arguments: Sequence[object] = ()) -> Load:
+    """`arguments` are for the script."""
+    output = subprocess.run(
+        ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "10s",
+         *(["-s", script] if script else []), f"http://127.0.0.1:{port}{path}",
+         "--", *map(str, arguments)],
+        check=True, capture_output=True, text=True).stdout
+
+    def total_after(label: str) -> int:
+        return sum(map(int, re.findall(r"\d+", "".join(re.findall(f"{label}:(.*)", output)))))
+
+    return Load(requests=int(re.findall(r"(\d+) requests in", output)[0]),
+                per_second=float(re.findall(r"Requests/sec:\s*([\d.]+)", output)[0]),
+                refused=total_after("responses"), broken=total_after("Socket errors"))
