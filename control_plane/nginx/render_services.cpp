@@ -57,8 +57,8 @@ void render_route(ConfigText& out, const Service& service, const routing::Route&
     if (route.cost != 1) {
         terms += fmt::format(" cost={}", route.cost);
     }
-    if (route.auth() != "optional") {
-        terms += fmt::format(" auth={}", route.auth());
+    if (route.auth != routing::Auth::optional) {
+        terms += fmt::format(" auth={}", name_of(route.auth));
     }
     if (!route.own_limits.limits.empty()) {
         terms += " plan=" + route_plan(service.name(), route).name;

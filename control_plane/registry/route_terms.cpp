@@ -32,6 +32,17 @@ Json limit_json(const Limit& limit, bool shadow) {
     return json;
 }
 
+routing::Auth read_auth(const Field& field) {
+    using enum routing::Auth;
+    const std::string name = field.optional_text().value_or("optional");
+    for (const auto auth : {optional, required, ignored}) {
+        if (name == name_of(auth)) {
+            return auth;
+        }
+    }
+    field.fail(R"(must be "required", "optional" or "ignored")");
+}
+
 }  // namespace
 
 Plan read_limits(const Field& field) {
@@ -55,12 +66,7 @@ Plan read_limits(const Field& field) {
 }
 
 void read_route_terms(const Field& object, routing::Route& route) {
-    const std::string auth = object["auth"].optional_text().value_or("optional");
-    route.auth_required = auth == "required";
-    route.auth_ignored = auth == "ignored";
-    if (!route.auth_required && !route.auth_ignored && auth != "optional") {
-        object["auth"].fail(R"(must be "required", "optional" or "ignored")");
-    }
+    route.auth = read_auth(object["auth"]);
     route.own_limits = read_limits(object["limit"]);
     route.shadow = is_set(object["shadow"]);
     if (is_set(object["exempt"])) {
@@ -75,8 +81,8 @@ void read_route_terms(const Field& object, routing::Route& route) {
 }
 
 void write_route_terms(const routing::Route& route, Json& object) {
-    if (route.auth() != "optional") {
-        object["auth"] = route.auth();
+    if (route.auth != routing::Auth::optional) {
+        object["auth"] = name_of(route.auth);
     }
     for (const Limit& limit : route.own_limits.limits) {
         object["limit"].push_back(limit_json(limit, route.own_limits.shadow));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,21 +23,23 @@ bool overlap(const Methods& a, const Methods& b);
 // "get" gives "GET". Throws InvalidInput.
 std::string parse_method(std::string_view text);
 
+// What a route makes of an API key. Where it is ignored, every caller counts as anonymous.
+enum class Auth : std::uint8_t { optional, required, ignored };
+
+// In a registration, and as the mode of `headgate_auth`.
+constexpr std::string_view name_of(Auth auth) {
+    return auth == Auth::required ? "required" : auth == Auth::ignored ? "ignored" : "optional";
+}
+
 struct Route {
     Pattern path;
     Methods methods{};
     Tokens cost = 1;  // zero if it is exempt
-    bool auth_required = false;
+    Auth auth = Auth::optional;
     std::size_t strip_prefix = 0;  // leading segments that the service does not receive
-    bool auth_ignored = false;     // every caller counts as anonymous
     Plan own_limits{};             // in requests, for each caller; it has no name
     bool shadow = false;           // no limit refuses a request here
     std::int64_t cache_seconds = 0;
-
-    // The mode of `headgate_auth`.
-    [[nodiscard]] std::string_view auth() const {
-        return auth_required ? "required" : auth_ignored ? "ignored" : "optional";
-    }
 
     bool operator==(const Route&) const = default;
 };

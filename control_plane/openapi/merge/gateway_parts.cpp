@@ -112,7 +112,8 @@ Json default_security() {
 }
 
 std::string terms_in_words(const routing::Route& route) {
-    std::string text = fmt::format("**Cost:** {} · **API key:** {}", route.cost, route.auth());
+    std::string text =
+        fmt::format("**Cost:** {} · **API key:** {}", route.cost, name_of(route.auth));
     if (!route.own_limits.limits.empty()) {
         text += " · **Requests for each caller:** " + limits_in_words(route.own_limits);
     }
@@ -131,11 +132,11 @@ void add_gateway_terms(Json& operation, const routing::Route& route, bool is_sta
                                            is_stale ? " · **Stale:** this may be out of date" : "",
                                            own.empty() ? "" : "\n\n", own);
     operation["x-headgate-cost"] = route.cost;
-    operation["x-headgate-auth"] = route.auth();
+    operation["x-headgate-auth"] = name_of(route.auth);
     if (is_stale) {
         operation["x-headgate-stale"] = true;
     }
-    add_key(operation, route.auth_required);
+    add_key(operation, route.auth == routing::Auth::required);
     // Where the service describes a status of its own, its words stand.
     operation["responses"].emplace(
         "401", Json::object({{"$ref", "#/components/responses/GatewayUnauthorized"}}));

@@ -32,7 +32,7 @@ components: {schemas: {Error: {type: )" +
 
 TEST_CASE("a document's security reaches its own operations and no others") {
     routing::Route keyed = route("/a/keyed");
-    keyed.auth_required = true;
+    keyed.auth = routing::Auth::required;
     keyed.cost = 5;
     const Document document(
         {service("a", version_30(R"(
