@@ -49,16 +49,16 @@ def test_a_flood_never_exceeds_burst_plus_rate(start_fleet, redis_server):
     statuses = concurrently(ports(nodes), 6000)
     elapsed = time.monotonic() - began
     assert set(statuses) == {200, 429}
-    assert 50 <= statuses[200] <= 50 + 50 * elapsed
+    assert 50 < statuses[200] <= 50 + 50 * elapsed
     assert redis_server.script_calls() < 100 + 600 * elapsed
 
 
 def test_requests_further_apart_than_a_lease_are_charged_once_each(start_node, redis_server):
     node = start_node(f"headgate_redis {redis_server.url}; {HUNDRED}", limited("p"))
     assert node.statuses(4) == [200] * 4
-    for remaining in ("95", "94"):
-        time.sleep(1.4)
-        assert node.get().headers["X-RateLimit-Remaining"] == remaining
+    for remaining in range(95, 85, -1):
+        time.sleep(1.3)
+        assert node.get().headers["X-RateLimit-Remaining"] == str(remaining)
 
 
 def test_a_node_that_stops_hands_its_leases_back(start_fleet):

@@ -29,6 +29,18 @@ def test_one_charge_and_one_set_of_headers(start_node, any_store, upstream, path
     assert node.get(path).status == 429
 
 
+@pytest.mark.parametrize("check, refusal", [
+    ("deny all;", 403),
+    ("auth_basic shop; auth_basic_user_file /dev/null;", 401),
+    ("auth_request /check;", 403),
+])
+def test_the_limiter_runs_before_nginx_checks_access(start_node, any_store, check, refusal):
+    node = start_node(any_store + TWO, f"""
+        location / {{ headgate_limit two; {check} empty_gif; }}
+        location /check {{ return 403; }}""")
+    assert node.statuses(3) == [refusal, refusal, 429]
+
+
 def test_a_service_cannot_add_a_second_standing(start_node, upstream):
     upstream.reply_headers = {"x-ratelimit-limit": "999"}
     node = start_node(TWO, f"location / {{ headgate_limit two; proxy_pass {upstream.url}; }}")

@@ -28,13 +28,13 @@ std::vector<Spend> report_of_steady_use(const Limit& limit, Millis gap) {
 
 }  // namespace
 
-TEST_CASE("a spend log dates every token, and none earlier than it was spent") {
+TEST_CASE("a spend log dates no token earlier than it was spent, even after a lost report") {
     simulator::Random random(GENERATE(range(0U, 300U)));
     const Limit limit = rate_of(random.one_of<Tokens>({1, 10, 255, 256, 500, 40'000, max_rate}));
     SpendLog log{};
     Millis now = random.between(0, 70'000);
-    for (int report = 0; report < 3; ++report) {
-        std::vector<std::pair<Millis, Tokens>> spent;
+    std::vector<std::pair<Millis, Tokens>> spent;  // that Redis has not heard of
+    for (int report = 0; report < 4; ++report) {
         for (auto count = random.between(1, 60); count > 0; --count) {
             // As in an outage, the total may be many times the bucket.
             const Tokens cost = random.between(1, 1 + (limit.capacity / random.one_of({16, 300})));
@@ -42,7 +42,12 @@ TEST_CASE("a spend log dates every token, and none earlier than it was spent") {
             log.add(limit, cost, now);
             spent.emplace_back(now, cost);
         }
-        for (auto [age, tokens] : log.take(limit, now)) {
+        const auto sent = log.take(limit, now);
+        CHECK(log.empty());
+        if (const bool lost = random.chance(0.3); lost) {
+            continue;
+        }
+        for (auto [age, tokens] : sent) {
             while (tokens > 0 && !spent.empty()) {
                 auto& [time, left] = spent.back();
                 REQUIRE(now - age >= time);
@@ -54,8 +59,6 @@ TEST_CASE("a spend log dates every token, and none earlier than it was spent") {
                 }
             }
         }
-        CHECK(spent.empty());
-        CHECK(log.empty());
     }
 }
 
