@@ -190,7 +190,8 @@ bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
 }
 
 [[gnu::noinline]] bool Admission::may_use_share(const Charge& charge, Zone::Access& zone) const {
-    if (!outage_ || charge.share == nullptr || charge.cost > charge.counter->share.capacity) {
+    if (!outage_ || charge.share == nullptr || charge.cost > charge.counter->share.capacity ||
+        !can_overdraw(*charge.entry, charge.counter->limit, charge.cost)) {
         return false;
     }
     if (zone.header.outage_began == 0) {

@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <limits>
 
+#include "ngx_module/core/lease_size.hpp"
+
 namespace headgate {
 namespace {
 
-// A lease covers about this much of the node's demand, and is renewed when a quarter is left.
-constexpr Millis demand_horizon = 400;
+// A lease is renewed when this part of it is left.
 constexpr Tokens renew_at_one_in = 4;
-
-// While that is a slight part of the limit, it covers several times more, and lasts until it
-// expires.
-constexpr Tokens generous_horizons = 6;
 
 // A dry bucket is left alone this long, so that a flood draws its tokens in batches.
 constexpr Millis longest_pause = 20;
@@ -20,22 +17,19 @@ constexpr Millis pause_after_failure = 10;
 
 constexpr Tokens most_tokens = std::numeric_limits<std::int32_t>::max();
 
+// With a whole lease on top, this still fits the 32 bits in which totals are reported.
+constexpr Tokens most_overdraft = 2'000'000'000;
+
 std::int32_t as_lease_tokens(Tokens tokens) {
     return static_cast<std::int32_t>(std::clamp(tokens, -most_tokens, most_tokens));
 }
 
-// Short enough that a small bucket does not overflow meanwhile.
+// A burst that ends within a pause misses its refill, so that is a slight part of the bucket.
 Millis pause_for(const Limit& limit) {
     if (limit.kind != LimitKind::rate) {
         return longest_pause;
     }
-    return std::clamp<Millis>(limit.capacity * limit.period / limit.amount / 4, 1, longest_pause);
-}
-
-// Nobody misses this many tokens, so a lease need not grow to them step by step.
-Tokens refill_of_a_moment(const Limit& limit) {
-    constexpr Millis moment = 32;
-    return limit.kind == LimitKind::rate ? limit.amount * moment / limit.period : 0;
+    return std::clamp<Millis>(limit.capacity * limit.period / limit.amount / 32, 1, longest_pause);
 }
 
 // How long Redis is sure not to have more to give than it had.
@@ -61,30 +55,21 @@ Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncRepl
     return std::min(quiet, reply.others_may_return ? pause_for(limit) : request.life);
 }
 
-Tokens spare_for(Lease& lease, const Limit& limit, const Errand& errand, Millis life, Millis now) {
-    const Millis since_last = -lease.asked_at.ahead_of(now);
-    const auto fading =
-        static_cast<float>(demand_horizon) / static_cast<float>(demand_horizon + since_last);
-    lease.demand = since_last < life ? lease.demand * fading : 0;
-    if (errand.purpose == Purpose::hand_back || errand.no_spare || lease.demand == 0) {
-        return 0;
-    }
-    if (limit.kind == LimitKind::concurrency) {
-        return std::max<Tokens>(lease.overdraft, 1);
-    }
-    const auto demand = static_cast<Tokens>(std::min(lease.demand, static_cast<float>(max_cost)));
-    const Tokens slight = limit.capacity / (limit.kind == LimitKind::rate ? 32 : 1000);
-    const Tokens usual = std::max(demand, 2 * errand.unit);
-    const Tokens most = std::max(usual * generous_horizons, refill_of_a_moment(limit));
-    return std::min(std::clamp(slight, usual, most), max_cost);
-}
-
 }  // namespace
+
+bool can_overdraw(const Entry& entry, const Limit& limit, Tokens cost) {
+    return limit.kind == LimitKind::rate || entry.lease.overdraft + cost <= most_overdraft;
+}
 
 void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
     Lease& lease = entry.lease;
-    lease.overdraft += static_cast<std::uint32_t>(cost);
-    note_spent(lease, limit, cost, now);
+    // Only a rate goes further, and by then it owes more than its bucket holds.
+    const auto owed = static_cast<std::uint32_t>(std::min(cost, most_overdraft - lease.overdraft));
+    lease.overdraft += owed;
+    lease.spent_total += owed;
+    if (limit.kind == LimitKind::rate) {
+        lease.spends.add(limit, cost, now);
+    }
     entry.keep_until = now + day_ms;
 }
 

@@ -22,13 +22,6 @@ inline Supply lease_supply(const Entry& entry, Tokens cost, Millis arrival, Mill
                                                                    : Supply::unknown;
 }
 
-inline void note_spent(Lease& lease, const Limit& limit, Tokens cost, Millis now) {
-    lease.spent_total += static_cast<std::uint32_t>(cost);
-    if (limit.kind == LimitKind::rate) {
-        lease.spends.add(limit, cost, now);
-    }
-}
-
 // Returns whether to renew now. It says so once for each lease.
 inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Millis life,
                              Millis now) {
@@ -38,10 +31,13 @@ inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Mill
     if (limit.kind == LimitKind::concurrency) {
         ++lease.overdraft;
     } else {
-        note_spent(lease, limit, cost, now);
+        lease.spent_total += static_cast<std::uint32_t>(cost);
     }
-    // It takes a request to start the renewal. A busy key is sure to get one in less time.
-    constexpr Tokens busy_requests = 16;
+    if (limit.kind == LimitKind::rate) {
+        lease.spends.add(limit, cost, now);
+    }
+    // It takes a request to start the renewal. A busy key seldom goes long without one.
+    constexpr Tokens busy_requests = 48;
     const Millis margin =
         lease.demand < static_cast<float>(busy_requests * cost) ? life / 4 : life / 8;
     const bool running_out =
@@ -52,6 +48,9 @@ inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Mill
     lease.renew_below = 0;
     return true;
 }
+
+// Whether Redis could still be told of that much more.
+[[nodiscard]] bool can_overdraw(const Entry& entry, const Limit& limit, Tokens cost);
 
 // Tokens that were spent from the node's share, for Redis to charge when it is back.
 void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);

@@ -159,7 +159,7 @@ void add_burst(Report& report, Tokens rate, int percent_before) {
         }
     });
     report.add(rate, fmt::format("A burst on one node, after {}% on all", percent_before), totals,
-               totals.share() >= 0.97, false);
+               totals.share() >= (percent_before < 90 ? 0.97 : 0.95), false);
 }
 
 }  // namespace
@@ -171,6 +171,8 @@ bool report_accuracy(std::ostream& out) {
         add_burst(report, rate, 30);
         add_burst(report, rate, 80);
     }
+    add_burst(report, 500, 90);
+    add_burst(report, 5000, 90);
     add_burst(report, 10'000, 30);
     return report.all_on_target;
 }

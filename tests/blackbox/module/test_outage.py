@@ -51,6 +51,19 @@ def test_what_was_admitted_is_charged_even_after_a_reload(start_sharing, durable
     assert other.statuses(81) == [200] * 80 + [429]
 
 
+def test_a_node_admits_no_more_of_a_quota_than_it_can_report(start_node, durable_redis):
+    http = (f"headgate_redis {durable_redis.url} {PATIENT}; headgate_outage nodes=1;"
+            "headgate_plan p quota=100000000000 window=1h;")
+    node, other = (start_node(http, limited("p cost=$arg_cost")) for _ in range(2))
+    durable_redis.stop()
+    assert node.statuses(6, "/?cost=1000000000") == [200] * 2 + [503] * 4
+
+    durable_redis.start()
+    wait_until(durable_redis.client.keys, "the node to report by itself")
+    wait_until(lambda: other.metrics()["gateway_limiter_redis_up"])
+    assert other.get().headers["X-RateLimit-Remaining"] == "97999999999"
+
+
 def test_a_share_is_a_part_of_what_was_left(start_sharing, durable_redis):
     node = start_sharing("quota=100 window=1h")
     assert node.statuses(101) == [200] * 100 + [429]
