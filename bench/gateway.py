@@ -65,7 +65,8 @@ def main() -> None:
         for title, consumers, logs in (("One busy consumer", ON_A_RATE[:1], False),
                                        ("1,000 busy consumers", ON_A_RATE, False),
                                        ("1,000, and both write an access log", ON_A_RATE, True),
-                                       ("1,000, each with a monthly quota too", ON_BOTH, False)):
+                                       ("1,000, each with a monthly quota too", ON_BOTH, False),
+                                       ("1,000, with the quota and the logs", ON_BOTH, True)):
             ports = (ground.contender(BARE, access_log=BUFFERED_LOG if logs else "off").port,
                      (logging if logs else quiet).port)
             rounds = [[requests_per_second(port, consumers) for port in ports]

@@ -26,7 +26,7 @@ def wrk(port: int, path: str, seconds: int, script: Path | None = None,
     """`arguments` are for the script."""
     output = subprocess.run(
         ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "10s",
-         *(["-s", script] if script else []), f"http://127.0.0.1:{port}{path}",
+         *(["-s", str(script)] if script else []), f"http://127.0.0.1:{port}{path}",
          "--", *map(str, arguments)],
         check=True, capture_output=True, text=True).stdout
 
