@@ -96,6 +96,11 @@ local function replay_spends(reports_from)
         local settled = left >= 0 or at <= reports_from or #spends - i >= 2 * MOST_SPENDS
         if settled and #later == 0 and spends[i] <= now then
             debt, mark = level, at
+        elseif #later > 0 and left >= later[#later] * scale and spends[i] <= now then
+            -- Older debt lasts until here, so the spend before loses no refill by joining this
+            -- one, unless that lies ahead. A burst thus takes few places, and pushes no gap out
+            -- of the history.
+            later[#later - 1], later[#later] = spends[i], later[#later] + spends[i + 1]
         else
             later[#later + 1] = spends[i]
             later[#later + 1] = spends[i + 1]

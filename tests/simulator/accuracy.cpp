@@ -57,6 +57,7 @@ public:
     }
 
     void pause(Micros span) { world_.run_for(span); }
+    void set_trip_to_redis(Micros one_way) { world_.network.one_way = one_way; }
 
     void finish() {
         totals_.seconds += static_cast<double>(world_.now()) / second_us;
@@ -144,16 +145,19 @@ void add_steady(Report& report, Tokens rate) {
     }
 }
 
-// Only the burst is counted: twice the bucket, within 20 ms.
+// Only the burst is counted: twice the bucket. The slower it is and the nearer Redis, the more
+// syncs it takes.
 void add_burst(Report& report, Tokens rate, int percent_before) {
     const Totals totals = measure(rate, [&](Trial& trial) {
-        for (int round = 0; round < 3; ++round) {
+        for (const auto& [span, one_way] : std::initializer_list<std::pair<Micros, Micros>>{
+                 {20'000, 250}, {50'000, 100}, {200'000, 250}}) {
+            trial.set_trip_to_redis(one_way);
             trial.counting = false;
             trial.steady(static_cast<double>(rate * percent_before) / 100, evenly, 4 * second_us);
             trial.counting = true;
             for (Tokens i = 0; i < 2 * rate; ++i) {
                 trial.arrive(0);
-                trial.pause(10 * millisecond_us / rate);
+                trial.pause(span / (2 * rate));
             }
             trial.pause(2 * second_us);
         }

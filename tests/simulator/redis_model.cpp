@@ -86,6 +86,8 @@ private:
             if (later.empty() && time <= now_ && (left >= 0 || at <= reports_from_ || too_many)) {
                 state.debt = level;
                 state.mark = at;
+            } else if (!later.empty() && left >= later.back().second * scale() && time <= now_) {
+                later.back() = {time, later.back().second + tokens};
             } else {
                 later.emplace_back(time, tokens);
             }
