@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,21 @@ def poisson(per_second: float, seconds: float, weights: tuple[int, ...] = EVENLY
     while (at := at + chance.expovariate(per_second)) < seconds:
         arrivals.append((at, chance.choices(range(3), weights)[0]))
     return arrivals
+
+
+def bursts_after(per_second: float) -> tuple[Arrivals, list[int]]:
+    """Eight times: steady traffic, then 1,000 requests on one node in 50 ms. With the places of
+    those. Each burst meets the leases at another age."""
+    arrivals: Arrivals = []
+    places: list[int] = []
+    began = 0.0
+    for number in range(8):
+        steady = 2 + number / 8
+        arrivals += [(began + at, node) for at, node in poisson(per_second, steady)]
+        places += range(len(arrivals), len(arrivals) + 1000)
+        arrivals += [(began + steady + i / 20_000, 0) for i in range(1000)]
+        began += steady + 1.5  # the bucket fills again
+    return arrivals, places
 
 
 async def play(ports: list[int], arrivals: Arrivals) -> list[Result]:
@@ -79,17 +95,18 @@ def waited(nodes: list[Any]) -> float:
     return float(sum(node.metrics()["gateway_decision_redis_total"] for node in nodes))
 
 
-def trial(name: str, rate: int, traffic: str, arrivals: Arrivals, counted: int = 0) -> None:
-    """With `counted`, only that many of the last requests are compared."""
+def trial(name: str, rate: int, traffic: str, arrivals: Arrivals,
+          counted: Sequence[int] = ()) -> None:
+    """With `counted`, only the requests at those places are compared."""
+    counted = counted or range(len(arrivals))
     with arena() as ground:
         nodes = [ground.contender(name, rate, workers=2) for _ in range(3)]
         results = asyncio.run(play([node.port for node in nodes], arrivals))
-        passed = sum(result.passed for result in results[-counted:])
+        perfect = perfect_bucket(results, rate)
+        share = sum(results[i].passed for i in counted) / sum(perfect[i] for i in counted)
         at_once = f"{1 - waited(nodes) / len(results):.1%}" if name == HEADGATE else ""
-        row(name, f"{rate} r/s", traffic,
-            f"{passed / sum(perfect_bucket(results, rate)[-counted:]):.1%}",
-            f"{overshoot(results, rate):.0f}", at_once,
-            f"{ground.redis.script_calls() / len(results):.3f}")
+        row(name, f"{rate} r/s", traffic, f"{share:.1%}", f"{overshoot(results, rate):.0f}",
+            at_once, f"{ground.redis.script_calls() / len(results):.3f}")
 
 
 def main() -> None:
@@ -104,9 +121,8 @@ def main() -> None:
     for rate in (50, 10):
         trial(HEADGATE, rate, "A flood of 3,000 r/s", poisson(3000, 8))
     for share in (0.3, 0.8):
-        burst = [(4 + i / 20_000, 0) for i in range(1000)]
         trial(HEADGATE, 500, f"A burst on one node, after {share:.0%} on all",
-              poisson(share * 500, 4) + burst, counted=len(burst))
+              *bursts_after(share * 500))
 
 
 if __name__ == "__main__":
