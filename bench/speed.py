@@ -1,5 +1,6 @@
 """Requests a second and latency of Headgate beside bare nginx, limit_req, and Lua with Redis."""
 
+import argparse
 import os
 import statistics
 import subprocess
@@ -89,14 +90,25 @@ def p99_ms(port: int, work: Work, per_second: float, folder: Path) -> float:
     return statistics.quantiles([int(micros) for _, _, micros in requests], n=100)[98] / 1000
 
 
-def main() -> None:
+def print_speeds(works: list[Work]) -> dict[str, dict[str, float]]:
+    """Returns the medians, by work and contender."""
     heading("Requests a second", *NAMES, "To limit_req", "To Lua and Redis")
     medians = {}
-    for work in WORKS:
+    for work in works:
         speeds = compare(work)
         medians[work.title] = {name: statistics.median(speeds[name]) for name in NAMES}
         ratios = [ratio_text(speeds[HEADGATE], speeds[rival]) for rival in (LIMIT_REQ, LUA_REDIS)]
         row(work.title, *(f"{speed:,.0f}" for speed in medians[work.title].values()), *ratios)
+    return medians
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--row", choices=[work.title for work in WORKS], help="run only this one")
+    if title := parser.parse_args().row:
+        print_speeds([work for work in WORKS if work.title == title])
+        return
+    medians = print_speeds(WORKS)
     (BUILD / "speed.svg").write_text(
         speed_chart({work.title: medians[work.title] for work in CHARTED}))
 
