@@ -67,9 +67,7 @@ void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
     const auto owed = static_cast<std::uint32_t>(std::min(cost, most_overdraft - lease.overdraft));
     lease.overdraft += owed;
     lease.spent_total += owed;
-    if (limit.kind == LimitKind::rate) {
-        lease.spends.add(limit, cost, now);
-    }
+    lease.spends.add(limit, cost, now);
     entry.keep_until = now + day_ms;
 }
 

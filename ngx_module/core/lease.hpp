@@ -32,8 +32,6 @@ inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Mill
         ++lease.overdraft;
     } else {
         lease.spent_total += static_cast<std::uint32_t>(cost);
-    }
-    if (limit.kind == LimitKind::rate) {
         lease.spends.add(limit, cost, now);
     }
     // It takes a request to start the renewal. A busy key seldom goes long without one.
