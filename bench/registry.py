@@ -88,15 +88,15 @@ def scale_row(services: int, uri: str, single: Gateway, seconds: int) -> str:
         ratios = []
         wrk(gateway.port, "/s0", seconds)  # a new worker first copies the pages that it writes to
         for _ in range(5):
-            many = wrk(gateway.port, f"/s{services - 1}/files/a/b", seconds)
-            one = wrk(single.port, "/s0/files/a/b", seconds)
+            many = wrk(gateway.port, f"/s{services - 1}/files/a/b", seconds, patience=10)
+            one = wrk(single.port, "/s0/files/a/b", seconds, patience=10)
             assert many.failed == one.failed == 0
             ratios.append(many.requests / one.requests)
 
         reloads = gateway.reloads()
         bodies = [json.dumps(registration(number, uri)) for number in range(services)]
         beats = wrk(gateway.admin_port, "/internal/service", 2 * seconds,
-                    post_script(gateway.folder, bodies))
+                    post_script(gateway.folder, bodies), patience=10)
         assert beats.failed == 0 and gateway.reloads() == reloads
         assert len(gateway.services()) == services + len(live)
         return (f"| {services:,} | {statistics.median(live):.2f} s | {max(live):.2f} s "
@@ -111,7 +111,7 @@ def churn_row(gateway: Gateway, uri: str, requests: int) -> str:
         script = post_script(gateway.folder, ["order"])
         made = failed = 0
         while made < requests:
-            run = wrk(gateway.port, "/s0", 5, script)
+            run = wrk(gateway.port, "/s0", 5, script, patience=10)
             made, failed = made + run.requests, failed + run.failed
         return made, failed
 

@@ -22,10 +22,10 @@ class Load:
 
 
 def wrk(port: int, path: str, seconds: int, script: Path | None = None,
-        arguments: Sequence[object] = ()) -> Load:
-    """`arguments` are for the script."""
+        arguments: Sequence[object] = (), patience: int = 2) -> Load:
+    """`arguments` are for the script. A request is broken after `patience` seconds."""
     output = subprocess.run(
-        ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "10s",
+        ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", f"{patience}s",
          *(["-s", str(script)] if script else []), f"http://127.0.0.1:{port}{path}",
          "--", *map(str, arguments)],
         check=True, capture_output=True, text=True).stdout

@@ -57,7 +57,7 @@ def test_requests_further_apart_than_a_lease_are_charged_once_each(start_node, r
     node = start_node(f"headgate_redis {redis_server.url}; {HUNDRED}", limited("p"))
     assert node.statuses(4) == [200] * 4
     for remaining in range(95, 85, -1):
-        time.sleep(1.3)
+        time.sleep(1.4)
         assert node.get().headers["X-RateLimit-Remaining"] == str(remaining)
 
 

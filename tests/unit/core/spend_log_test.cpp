@@ -59,6 +59,7 @@ TEST_CASE("a spend log dates no token earlier than it was spent, even after a lo
                 }
             }
         }
+        CHECK(spent.empty());
     }
 }
 
