@@ -10,8 +10,8 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 # From the bottom up: a folder may include only those that it names here, and theirs.
-headgate_library(control_system system shared PkgConfig::libuv OpenSSL::Crypto Threads::Threads)
-headgate_library(control_input input shared nlohmann_json::nlohmann_json)
+headgate_library(control_system system shared_text PkgConfig::libuv OpenSSL::Crypto Threads::Threads)
+headgate_library(control_input input shared_text nlohmann_json::nlohmann_json)
 headgate_library(control_net net control_system)
 headgate_library(control_registry registry control_input control_net shared_routing shared_redis)
 headgate_embed(control_registry registry_script lua/registry.lua)

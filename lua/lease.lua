@@ -1,7 +1,7 @@
 -- One node's sync with one counter: settle what it spent, then lease it more.
 --
 -- KEYS[1]  the counter
--- ARGV[1]  the numbers of a SyncRequest (shared/counter/sync.hpp), as little-endian doubles
+-- ARGV[1]  the numbers of a SyncRequest (shared/limits/sync.hpp), as little-endian doubles
 -- ARGV[2]  the holder's id; empty to look without changing anything
 -- ARGV[3]  the channel for recalls
 --

@@ -2,9 +2,9 @@ include(${PROJECT_SOURCE_DIR}/cmake/Nginx.cmake)
 
 headgate_library(module_nginx nginx nginx_headers)
 headgate_library(module_redis redis module_nginx shared_redis)
-headgate_library(module_gateway gateway module_nginx shared_routing shared_counter)
+headgate_library(module_gateway gateway module_nginx shared_routing shared_callers)
 
-headgate_library(module_core core shared_counter)
+headgate_library(module_core core shared_callers)
 # Nearly every request runs through this code, and the simulator many millions of times.
 target_compile_options(module_core PRIVATE -O2)
 headgate_unit_tests(core module_core simulator_parts)

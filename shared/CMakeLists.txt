@@ -1,18 +1,18 @@
-headgate_library(shared . fmt::fmt)
-headgate_unit_tests(shared shared)
-headgate_fuzzer(shared shared)
+headgate_library(shared_text text fmt::fmt)
 
-headgate_library(shared_routing routing shared)
+headgate_library(shared_limits limits shared_text)
+headgate_embed(shared_limits lease_lua lua/lease.lua)
+headgate_unit_tests(limits shared_limits)
+
+headgate_library(shared_routing routing shared_limits)
 headgate_unit_tests(routing shared_routing)
 headgate_fuzzer(routing shared_routing)
 
-headgate_library(shared_redis redis shared PkgConfig::hiredis OpenSSL::SSL)
+headgate_library(shared_redis redis shared_text PkgConfig::hiredis OpenSSL::SSL)
 headgate_unit_tests(redis shared_redis)
 headgate_fuzzer(redis shared_redis)
 
-headgate_library(shared_counter counter shared OpenSSL::Crypto)
-headgate_embed(shared_counter lease_lua lua/lease.lua)
-
-headgate_library(shared_callers callers shared_counter)
-headgate_unit_tests(shared_callers shared_callers)
+headgate_library(shared_callers callers shared_limits shared_redis OpenSSL::Crypto)
+headgate_unit_tests(callers shared_callers)
 headgate_fuzzer(key_pattern shared_callers)
+headgate_fuzzer(shared shared_callers)

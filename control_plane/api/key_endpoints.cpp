@@ -5,7 +5,7 @@
 #include "control_plane/keys/key_ring.hpp"
 #include "control_plane/settings/callers.hpp"
 #include "control_plane/system/log.hpp"
-#include "shared/counter/names.hpp"
+#include "shared/callers/names.hpp"
 
 namespace headgate {
 namespace {

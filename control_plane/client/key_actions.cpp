@@ -4,8 +4,8 @@
 #include "control_plane/client/table.hpp"
 #include "control_plane/keys/calendar.hpp"
 #include "control_plane/keys/key_file.hpp"
+#include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
-#include "shared/counter/names.hpp"
 
 namespace headgate::actions {
 namespace {

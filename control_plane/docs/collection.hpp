@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "control_plane/openapi/convert/description.hpp"
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::docs {
 

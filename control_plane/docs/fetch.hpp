@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "control_plane/net/destination_guard.hpp"
-#include "shared/invalid_input.hpp"
-#include "shared/units.hpp"
+#include "shared/text/invalid_input.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::docs {
 

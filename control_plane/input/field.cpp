@@ -8,7 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 namespace {

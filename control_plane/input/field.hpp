@@ -10,7 +10,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 

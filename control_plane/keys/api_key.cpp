@@ -7,8 +7,8 @@
 
 #include "control_plane/keys/calendar.hpp"
 #include "control_plane/system/secrets.hpp"
+#include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
-#include "shared/counter/names.hpp"
 
 namespace headgate {
 namespace {

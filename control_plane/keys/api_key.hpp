@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control_plane/input/field.hpp"
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "shared/callers/records.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <thread>
 
-#include "shared/counter/notice.hpp"
-#include "shared/counter/sync.hpp"
+#include "shared/limits/notice.hpp"
+#include "shared/limits/sync.hpp"
 
 namespace headgate {
 namespace {

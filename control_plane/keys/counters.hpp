@@ -6,7 +6,7 @@
 
 #include "control_plane/keys/store.hpp"
 #include "control_plane/net/ip_address.hpp"
-#include "shared/counter/names.hpp"
+#include "shared/callers/names.hpp"
 
 namespace headgate {
 

@@ -4,8 +4,8 @@
 #include <cctype>
 
 #include "control_plane/net/ip_address.hpp"
-#include "shared/invalid_input.hpp"
-#include "shared/units.hpp"
+#include "shared/text/invalid_input.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 namespace {

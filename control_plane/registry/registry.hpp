@@ -6,7 +6,7 @@
 #include "control_plane/registry/snapshot.hpp"
 #include "control_plane/system/loop.hpp"
 #include "shared/redis/client.hpp"
-#include "shared/redis_names.hpp"
+#include "shared/redis/names.hpp"
 
 namespace headgate {
 

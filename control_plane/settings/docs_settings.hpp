@@ -9,7 +9,7 @@
 
 #include "control_plane/input/field.hpp"
 #include "control_plane/net/ip_address.hpp"
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 
 namespace headgate {
 

@@ -4,7 +4,7 @@
 
 #include "control_plane/input/field.hpp"
 #include "control_plane/net/ip_address.hpp"
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 

@@ -8,8 +8,8 @@
 #include "control_plane/settings/edge_settings.hpp"
 #include "control_plane/settings/yaml_document.hpp"
 #include "control_plane/system/files.hpp"
+#include "shared/redis/names.hpp"
 #include "shared/redis/options.hpp"
-#include "shared/redis_names.hpp"
 
 namespace headgate {
 

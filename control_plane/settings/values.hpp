@@ -5,7 +5,7 @@
 
 #include "control_plane/input/field.hpp"
 #include "control_plane/system/files.hpp"
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 

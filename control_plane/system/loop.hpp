@@ -6,7 +6,7 @@
 #include <thread>
 #include <type_traits>
 
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 struct uv_loop_s;
 struct uv_timer_s;

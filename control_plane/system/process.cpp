@@ -12,7 +12,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

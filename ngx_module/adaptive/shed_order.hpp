@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 
 namespace headgate {
 

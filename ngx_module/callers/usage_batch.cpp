@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "shared/invalid_input.hpp"
-#include "shared/units.hpp"
+#include "shared/text/invalid_input.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 namespace {

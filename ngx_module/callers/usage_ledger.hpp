@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "ngx_module/callers/usage_batch.hpp"
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 #include "shared/redis/client.hpp"
-#include "shared/redis_names.hpp"
+#include "shared/redis/names.hpp"
 
 namespace headgate {
 

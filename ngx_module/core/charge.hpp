@@ -8,7 +8,7 @@
 
 #include "ngx_module/core/entry.hpp"
 #include "ngx_module/core/fingerprint.hpp"
-#include "shared/counter/names.hpp"
+#include "shared/callers/names.hpp"
 
 namespace headgate {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "ngx_module/core/fingerprint.hpp"
-#include "shared/counter/sync.hpp"
+#include "shared/limits/sync.hpp"
 
 namespace headgate {
 

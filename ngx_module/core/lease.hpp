@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "ngx_module/core/charge.hpp"
-#include "shared/counter/sync.hpp"
+#include "shared/limits/sync.hpp"
 
 namespace headgate {
 

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "ngx_module/core/alone.hpp"
-#include "shared/counter/notice.hpp"
+#include "shared/limits/notice.hpp"
 
 namespace headgate {
 

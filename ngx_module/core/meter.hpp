@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 
 namespace headgate {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "shared/counter/sync.hpp"
+#include "shared/limits/sync.hpp"
 
 namespace headgate {
 

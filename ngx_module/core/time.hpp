@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 

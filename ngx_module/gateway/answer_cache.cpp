@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "shared/counter/names.hpp"
+#include "shared/callers/names.hpp"
 
 namespace headgate::gateway {
 namespace {

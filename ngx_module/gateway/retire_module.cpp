@@ -10,7 +10,7 @@
 
 #include "ngx_module/gateway/modules.hpp"
 #include "ngx_module/gateway/worker_roll.hpp"
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::gateway {
 namespace {

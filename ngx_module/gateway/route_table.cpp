@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "shared/invalid_input.hpp"
 #include "shared/routing/path.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::gateway {
 namespace {

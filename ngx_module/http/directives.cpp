@@ -5,7 +5,7 @@
 
 #include "ngx_module/http/parameters.hpp"
 #include "ngx_module/redis/config.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

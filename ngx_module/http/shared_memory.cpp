@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 

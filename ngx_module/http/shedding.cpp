@@ -8,7 +8,7 @@
 #include "ngx_module/http/parameters.hpp"
 #include "ngx_module/http/worker.hpp"
 #include "ngx_module/nginx/boundary.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

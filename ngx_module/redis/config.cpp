@@ -9,8 +9,8 @@
 #include <fmt/format.h>
 
 #include "ngx_module/redis/resolver.hpp"
-#include "shared/invalid_input.hpp"
 #include "shared/redis/make_client.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

@@ -6,9 +6,9 @@
 #include "ngx_module/nginx/nginx.hpp"
 #include "shared/redis/client.hpp"
 #include "shared/redis/host_names.hpp"
+#include "shared/redis/names.hpp"
 #include "shared/redis/options.hpp"
 #include "shared/redis/tls.hpp"
-#include "shared/redis_names.hpp"
 
 namespace headgate {
 

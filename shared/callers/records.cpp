@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "shared/counter/names.hpp"
+#include "shared/callers/names.hpp"
 
 namespace headgate {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "shared/redis_names.hpp"
-#include "shared/units.hpp"
+#include "shared/redis/names.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::redis {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "shared/redis_address.hpp"
-#include "shared/units.hpp"
+#include "shared/redis/address.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::redis {
 

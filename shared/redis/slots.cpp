@@ -5,7 +5,7 @@
 #include <span>
 
 #include "shared/redis/resp.hpp"
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::redis {
 namespace {

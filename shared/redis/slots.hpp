@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "shared/redis/address.hpp"
 #include "shared/redis/client.hpp"
-#include "shared/redis_address.hpp"
 
 namespace headgate::redis {
 

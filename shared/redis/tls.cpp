@@ -9,8 +9,8 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-#include "shared/invalid_input.hpp"
 #include "shared/redis/address_book.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::redis {
 namespace {

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/redis_address.hpp"
-#include "shared/units.hpp"
+#include "shared/redis/address.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::redis {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <cctype>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::routing {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 #include "shared/routing/pattern.hpp"
 
 namespace headgate::routing {

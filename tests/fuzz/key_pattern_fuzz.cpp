@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "shared/callers/key_pattern.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 using namespace headgate;
 

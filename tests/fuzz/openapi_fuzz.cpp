@@ -8,7 +8,7 @@
 
 #include "../unit/openapi/soundness.hpp"
 #include "control_plane/openapi/merge/merge.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 using namespace headgate;
 using namespace headgate::openapi;

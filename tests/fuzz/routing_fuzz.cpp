@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "shared/invalid_input.hpp"
 #include "shared/routing/path.hpp"
 #include "shared/routing/router.hpp"
+#include "shared/text/invalid_input.hpp"
 
 using namespace headgate;
 using namespace headgate::routing;

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "shared/invalid_input.hpp"
-#include "shared/plan.hpp"
-#include "shared/redis_address.hpp"
+#include "shared/limits/plan.hpp"
+#include "shared/redis/address.hpp"
+#include "shared/text/invalid_input.hpp"
 
 using namespace headgate;
 

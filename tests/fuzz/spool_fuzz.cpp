@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "ngx_module/callers/usage_batch.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 using namespace headgate;
 

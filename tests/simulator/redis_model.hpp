@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "shared/counter/sync.hpp"
+#include "shared/limits/sync.hpp"
 
 namespace headgate::simulator {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "ngx_module/core/alone.hpp"
-#include "shared/counter/notice.hpp"
+#include "shared/limits/notice.hpp"
 #include "tests/simulator/private_zone.hpp"
 
 namespace headgate::simulator {

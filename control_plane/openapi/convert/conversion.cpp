@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::openapi {
 namespace {

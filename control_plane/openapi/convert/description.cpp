@@ -2,7 +2,7 @@
 
 #include "control_plane/openapi/convert/converters.hpp"
 #include "control_plane/openapi/tree/read.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::openapi {
 namespace {

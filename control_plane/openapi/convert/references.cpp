@@ -1,7 +1,7 @@
 #include "control_plane/openapi/convert/references.hpp"
 
 #include "control_plane/openapi/convert/urls.hpp"
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::openapi {
 namespace {

@@ -1,7 +1,7 @@
 // Of a server only the path matters: its host is replaced by the gateway.
 
 #include "control_plane/openapi/convert/converters.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::openapi {
 namespace {

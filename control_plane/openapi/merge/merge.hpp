@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "control_plane/openapi/convert/description.hpp"
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 #include "shared/routing/route.hpp"
 
 namespace headgate::openapi {

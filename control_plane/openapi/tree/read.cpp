@@ -1,6 +1,6 @@
 #include "control_plane/openapi/tree/read.hpp"
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::openapi {
 

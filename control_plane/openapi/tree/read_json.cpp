@@ -11,7 +11,7 @@
 #include <rapidjson/reader.h>
 
 #include "control_plane/openapi/tree/read.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::openapi {
 namespace {

@@ -9,7 +9,7 @@
 #include <yaml.h>
 
 #include "control_plane/openapi/tree/read.hpp"
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::openapi {
 namespace {

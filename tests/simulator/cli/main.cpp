@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 #include "tests/simulator/accuracy.hpp"
 #include "tests/simulator/checker.hpp"
 #include "tests/simulator/storm.hpp"

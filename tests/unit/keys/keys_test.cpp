@@ -5,7 +5,7 @@
 #include "control_plane/keys/calendar.hpp"
 #include "control_plane/keys/csv.hpp"
 #include "control_plane/keys/key_file.hpp"
-#include "shared/counter/names.hpp"
+#include "shared/callers/names.hpp"
 
 using namespace headgate;
 

@@ -5,12 +5,12 @@
 #include <filesystem>
 #include <fstream>
 
-#include "shared/invalid_input.hpp"
 #include "shared/redis/command.hpp"
 #include "shared/redis/options.hpp"
 #include "shared/redis/resp.hpp"
 #include "shared/redis/slots.hpp"
 #include "shared/redis/transport.hpp"
+#include "shared/text/invalid_input.hpp"
 
 using namespace headgate;
 using namespace headgate::redis;

@@ -3,8 +3,8 @@
 #include <catch2/catch.hpp>
 #include <random>
 
-#include "shared/invalid_input.hpp"
 #include "shared/routing/path.hpp"
+#include "shared/text/invalid_input.hpp"
 
 using namespace headgate;
 using namespace headgate::routing;

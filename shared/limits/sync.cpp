@@ -1,4 +1,4 @@
-#include "shared/counter/sync.hpp"
+#include "shared/limits/sync.hpp"
 
 #include <bit>
 #include <cstring>

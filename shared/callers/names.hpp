@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "shared/plan.hpp"
-#include "shared/redis_names.hpp"
+#include "shared/limits/plan.hpp"
+#include "shared/redis/names.hpp"
 
 struct sockaddr;
 

@@ -1,10 +1,10 @@
-#include "shared/units.hpp"
+#include "shared/text/units.hpp"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

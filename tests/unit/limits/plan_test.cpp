@@ -1,4 +1,4 @@
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 
 #include <catch2/catch.hpp>
 #include <random>

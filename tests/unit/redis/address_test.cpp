@@ -1,4 +1,4 @@
-#include "shared/redis_address.hpp"
+#include "shared/redis/address.hpp"
 
 #include <catch2/catch.hpp>
 

@@ -1,8 +1,8 @@
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 
 #include <algorithm>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {

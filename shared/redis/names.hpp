@@ -18,13 +18,13 @@ public:
     // The registry's keys share a hash tag, so that one script can reach all of them in a cluster.
     [[nodiscard]] std::string registry(std::string_view part) const;
 
-    // What the names of all counters start with; shared/counter/names.hpp has the rest.
+    // What the names of all counters start with; shared/callers/names.hpp has the rest.
     [[nodiscard]] std::string counters() const { return prefix_ + ":c:"; }
 
     // What each node last said of itself; see lua/presence.lua.
     [[nodiscard]] std::string nodes() const { return prefix_ + ":nodes"; }
 
-    // The channel on which every worker listens; see shared/counter/notice.hpp.
+    // The channel on which every worker listens; see shared/limits/notice.hpp.
     [[nodiscard]] std::string notices() const { return prefix_ + ":notices"; }
 
 private:

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "shared/plan.hpp"
+#include "shared/limits/plan.hpp"
 
 namespace headgate {
 

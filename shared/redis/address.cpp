@@ -1,4 +1,4 @@
-#include "shared/redis_address.hpp"
+#include "shared/redis/address.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 #include <limits>
 #include <utility>
 
-#include "shared/invalid_input.hpp"
-#include "shared/units.hpp"
+#include "shared/text/invalid_input.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate {
 namespace {

@@ -1,9 +1,9 @@
-#include "shared/redis_names.hpp"
+#include "shared/redis/names.hpp"
 
 #include <algorithm>
 #include <cctype>
 
-#include "shared/invalid_input.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 

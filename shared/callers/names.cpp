@@ -1,4 +1,4 @@
-#include "shared/counter/names.hpp"
+#include "shared/callers/names.hpp"
 
 #include <netinet/in.h>
 #include <openssl/sha.h>

@@ -4,8 +4,8 @@
 #include <random>
 
 #include "shared/callers/key_pattern.hpp"
+#include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
-#include "shared/counter/names.hpp"
 
 using namespace headgate;
 
