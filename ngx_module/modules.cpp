@@ -1,7 +1,7 @@
 // What `load_module` looks for. nginx's own build would generate this file.
 
-#include "ngx_module/gateway/modules.hpp"
-#include "ngx_module/http/config.hpp"
+#include "ngx_module/router/modules.hpp"
+#include "ngx_module/config/config.hpp"
 #include "ngx_module/nginx/nginx.hpp"
 
 #pragma GCC visibility push(default)

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "ngx_module/core/time.hpp"
+#include "ngx_module/limiter/time.hpp"
 
 namespace headgate {
 

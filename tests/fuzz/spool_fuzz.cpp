@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "ngx_module/callers/usage_batch.hpp"
+#include "ngx_module/usage/usage_batch.hpp"
 #include "shared/text/invalid_input.hpp"
 
 using namespace headgate;

@@ -1,4 +1,4 @@
-headgate_library(simulator_parts . module_core)
+headgate_library(simulator_parts . module_limiter)
 target_compile_options(simulator_parts PRIVATE -O2)
 
 add_executable(simulator cli/main.cpp)

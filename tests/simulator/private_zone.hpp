@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "ngx_module/core/zone.hpp"
+#include "ngx_module/limiter/zone.hpp"
 
 namespace headgate::simulator {
 

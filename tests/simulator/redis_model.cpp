@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ngx_module/core/alone.hpp"
+#include "ngx_module/limiter/alone.hpp"
 
 namespace headgate::simulator {
 namespace {

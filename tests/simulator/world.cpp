@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "ngx_module/core/alone.hpp"
+#include "ngx_module/limiter/alone.hpp"
 #include "shared/limits/notice.hpp"
 #include "tests/simulator/private_zone.hpp"
 

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "ngx_module/core/limiter.hpp"
+#include "ngx_module/limiter/limiter.hpp"
 #include "tests/simulator/redis_model.hpp"
 
 namespace headgate::simulator {

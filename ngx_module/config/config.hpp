@@ -1,0 +1,145 @@
+#pragma once
+
+// What the directives say, once read.
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ngx_module/adaptive/controller.hpp"
+#include "ngx_module/config/value.hpp"
+#include "ngx_module/limiter/charge.hpp"
+#include "shared/callers/key_pattern.hpp"
+
+extern "C" ngx_module_t ngx_http_headgate_module;
+
+namespace headgate {
+
+struct RedisConfig;
+class Worker;
+
+// A counter, with the texts that replies about it need.
+struct NamedCounter : Counter {
+    std::string capacity_text;
+    std::string refusal_body;
+    std::string impossible_body;
+    std::string ietf_name;
+    std::string ietf_policy;
+};
+
+struct PlanConfig {
+    Plan plan;
+    std::vector<NamedCounter> counters;  // one for each limit, made when the worker starts
+    Rank rank = 0;
+};
+
+// In place of a plan or a key: those of the caller whom `headgate_auth` identified.
+inline constexpr std::string_view identified_caller = "@caller";
+
+inline constexpr std::size_t most_rules = 8;
+
+// A cost: a number, or variables that give one.
+struct Cost {
+    Tokens fixed = 1;
+    std::optional<Value> variable;
+};
+
+// One `headgate_limit`.
+struct Rule {
+    Value plan_name;
+    const PlanConfig* plan = nullptr;  // if the name is fixed
+    Value key;
+    bool by_caller = false;  // the key is the identified caller
+    Cost cost;
+    bool shadow = false;
+    std::optional<Value> shadow_if;
+};
+
+struct AuthRule {
+    Value mode;
+    std::optional<Value> key;
+};
+
+struct UsageRule {
+    Value service;
+    Cost cost;
+};
+
+struct AdaptiveRule {
+    Value service;
+    Value latency;  // empty: the default
+    Value errors;
+};
+
+// Null or unset means inherited.
+struct LocationConfig {
+    std::vector<Rule*>* rules = nullptr;
+    const AuthRule* auth = nullptr;
+    const UsageRule* usage = nullptr;
+    const AdaptiveRule* adaptive = nullptr;
+    ngx_flag_t ietf_headers = NGX_CONF_UNSET;
+    bool has_gate = false;  // once merged: any of the above gives the gate work
+};
+
+struct PatternConfig {
+    KeyPattern pattern;
+    const PlanConfig* plan = nullptr;
+    const PlanConfig* ceiling = nullptr;
+};
+
+struct KeysConfig {
+    std::string header = "x-api-key";           // in lower case, with '-' for '_'
+    std::optional<ngx_uint_t> header_variable;  // the index of its $http_ variable, if that is used
+    bool bearer = false;
+    std::string challenge = R"(ApiKey header="X-API-Key")";
+    const PlanConfig* anonymous = nullptr;
+    Limit unknown{LimitKind::rate, 60, 20, minute_ms};  // for each address
+    std::vector<std::unique_ptr<PatternConfig>> patterns;
+};
+
+struct MainConfig {
+    std::map<std::string, PlanConfig, std::less<>> plans;
+    KeysConfig keys;
+    RedisConfig* redis = nullptr;
+    LimiterSettings limiter;
+    std::size_t zone_size = std::size_t{32} << 20U;
+    ngx_path_t* usage_spool = nullptr;
+    std::string spool_owner;  // marks this nginx's files, where the folder is not its own
+    std::vector<std::string_view> shed_order;
+    bool in_use = false;  // some location needs the zone and a worker
+
+    // A directive may name a plan that is defined further down, so these run when all are known.
+    struct Check {
+        std::string place;
+        std::function<void()> run;
+    };
+    std::vector<Check> checks;
+    std::vector<std::string_view> seen;  // directives that may appear only once
+
+    ngx_shm_zone_t* zone = nullptr;
+    ngx_shm_zone_t* adaptive_zone = nullptr;
+    Worker* worker = nullptr;  // in a worker process
+
+    [[nodiscard]] const PlanConfig* find_plan(std::string_view name) const {
+        const auto found = plans.find(name);
+        return found == plans.end() ? nullptr : &found->second;
+    }
+};
+
+inline MainConfig& main_config(ngx_conf_t* cf) {
+    return *static_cast<MainConfig*>(
+        ngx_http_conf_get_module_main_conf(cf, ngx_http_headgate_module));
+}
+
+inline MainConfig& main_config(ngx_http_request_t* r) {
+    return *static_cast<MainConfig*>(ngx_http_get_module_main_conf(r, ngx_http_headgate_module));
+}
+
+inline const LocationConfig& location_config(ngx_http_request_t* r) {
+    return *static_cast<LocationConfig*>(ngx_http_get_module_loc_conf(r, ngx_http_headgate_module));
+}
+
+}  // namespace headgate

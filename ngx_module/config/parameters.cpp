@@ -1,0 +1,42 @@
+#include "ngx_module/config/parameters.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "shared/text/invalid_input.hpp"
+
+namespace headgate {
+namespace {
+
+std::string_view parameter_name(ngx_str_t word) {
+    const auto equals = view(word).find('=');
+    return equals == std::string_view::npos ? view(word) : view(word).substr(0, equals + 1);
+}
+
+}  // namespace
+
+Parameters::Parameters(std::span<ngx_str_t> words, std::initializer_list<std::string_view> known)
+    : words_(words) {
+    for (const ngx_str_t& word : words) {
+        const auto name = parameter_name(word);
+        if (std::ranges::find(known, name) == known.end()) {
+            throw InvalidInput("unknown parameter \"{}\"; this directive takes {}", view(word),
+                               fmt::join(known, ", "));
+        }
+        if (std::ranges::count(words, name, parameter_name) > 1) {
+            throw InvalidInput("\"{}\" is given twice", name);
+        }
+    }
+}
+
+std::optional<std::string_view> Parameters::find(std::string_view name) const {
+    const auto word = std::ranges::find(words_, name, parameter_name);
+    return word == words_.end() ? std::nullopt : std::optional(view(*word).substr(name.size()));
+}
+
+std::optional<std::string> Parameters::copy(std::string_view name) const {
+    return std::optional<std::string>(find(name));
+}
+
+}  // namespace headgate

@@ -1,0 +1,127 @@
+#include "ngx_module/gate/charges.hpp"
+
+#include <memory>
+
+#include <fmt/core.h>
+
+#include "ngx_module/gate/worker.hpp"
+
+namespace headgate {
+namespace {
+
+// A variable may hold anything, a secret too, so the log gets only the start of it.
+[[gnu::cold, gnu::noinline]] void refuse_value(Passage& passage, std::string_view problem,
+                                               std::string_view value) {
+    constexpr std::size_t shown = 24;
+    passage.refusal = Refusal::misconfigured;
+    const auto* location = core_location(passage.request);
+    passage.worker.complain(fmt::format(R"(cannot charge a request in location "{}": {} "{}{}")",
+                                        view(location->name), problem, value.substr(0, shown),
+                                        value.size() > shown ? "..." : ""));
+}
+
+bool is_shadow(ngx_http_request_t* r, const Rule& rule) {
+    if (rule.shadow || !rule.shadow_if) {
+        return rule.shadow;
+    }
+    const auto value = rule.shadow_if->of(r);
+    return value == "1" || value == "on";
+}
+
+}  // namespace
+
+Tokens cost_of(Passage& passage, const Cost& cost) {
+    const auto text = cost.variable ? cost.variable->of(passage.request) : "";
+    if (text.empty()) {
+        return cost.fixed;
+    }
+    const auto number = whole_number(text);
+    if (!number || *number > max_cost) {
+        refuse_value(passage, "its cost is not a whole number up to 1000000000:", text);
+        return 0;
+    }
+    return *number;
+}
+
+std::span<Charge> ChargeList::gather(Passage& passage, std::span<Rule* const> rules) {
+    for (const Rule* rule : rules) {
+        if (add_rule(passage, *rule)) [[likely]] {
+            continue;
+        }
+        if (passage.refusal != Refusal::misconfigured || !is_shadow(passage.request, *rule)) {
+            return {};
+        }
+        passage.refusal = Refusal::none;
+    }
+    return {charges_.data(), size_};
+}
+
+bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
+    ngx_http_request_t* r = passage.request;
+    const Identity* identity = rule.by_caller ? passage.identity : nullptr;
+    const bool callers_plan = rule.plan == nullptr && rule.plan_name.text() == identified_caller;
+    const PlanConfig* plan = rule.plan;
+    if (callers_plan) {
+        plan = identity != nullptr ? identity->plan : main_config(r).keys.anonymous;
+        if (plan == nullptr) {
+            passage.refusal = Refusal::missing_key;
+            return false;
+        }
+    } else if (plan == nullptr) {
+        const auto name = rule.plan_name.of(r);
+        if (name == exempt_plan) {
+            return true;
+        }
+        plan = main_config(r).find_plan(name);
+        if (plan == nullptr) {
+            refuse_value(passage, "unknown plan", name);
+            return false;
+        }
+    }
+    const Tokens cost = cost_of(passage, rule.cost);
+    if (cost == 0) {
+        return passage.refusal == Refusal::none;
+    }
+
+    const Limiter& limiter = passage.worker.limiter();
+    const bool shadow = is_shadow(r, rule);
+    Caller caller =
+        identity != nullptr ? identity->caller : Caller{CallerKind::key, rule.key.of(r)};
+    if (caller.bytes.empty()) {
+        caller = caller_at(*r->connection->sockaddr);
+    }
+    add_plan(limiter, *plan, caller, cost, shadow);
+    if (identity != nullptr && identity->ceiling != nullptr) {
+        add_plan(limiter, callers_plan ? *identity->ceiling : *plan,
+                 caller_at(*r->connection->sockaddr), cost, shadow);
+    }
+    return true;
+}
+
+void ChargeList::add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller,
+                          Tokens cost, bool shadow) {
+    const Fingerprint caller_key = limiter.fingerprint(caller);
+    const std::span earlier(charges_.data(), size_);
+    for (const Counter& counter : plan.counters) {
+        const Charge& charge = *new (&charges_[size_]) Charge(
+            Limiter::charge(counter, caller, caller_key, cost, shadow || plan.plan.shadow));
+        // Two rules that lead to one bucket charge it once: at the higher cost, and for real.
+        const auto twin = std::ranges::find(earlier, charge.key, &Charge::key);
+        if (twin == earlier.end()) {
+            ++size_;
+        } else if (twin->shadow == charge.shadow ? charge.cost > twin->cost : twin->shadow) {
+            *twin = charge;
+        }
+    }
+}
+
+std::span<Charge> keep_charges(ngx_pool_t* pool, std::span<const Charge> charges) {
+    auto* kept = static_cast<Charge*>(ngx_palloc(pool, charges.size_bytes()));
+    if (kept == nullptr) {
+        throw std::bad_alloc();
+    }
+    std::uninitialized_copy(charges.begin(), charges.end(), kept);
+    return {kept, charges.size()};
+}
+
+}  // namespace headgate

@@ -1,0 +1,40 @@
+#pragma once
+
+// From a request and its location's rules to what the limiter is asked.
+
+#include <array>
+#include <span>
+
+#include "ngx_module/gate/passage.hpp"
+
+namespace headgate {
+
+// If the cost's variable holds no number, refuses the request and returns zero.
+Tokens cost_of(Passage& passage, const Cost& cost);
+
+// Lives on the stack, so that a request that is decided at once allocates nothing for its charges.
+class ChargeList {
+public:
+    // One charge for each bucket. Empty if the request is exempt, or has been refused.
+    std::span<Charge> gather(Passage& passage, std::span<Rule* const> rules);
+
+private:
+    bool add_rule(Passage& passage, const Rule& rule);
+    void add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller, Tokens cost,
+                  bool shadow);
+
+    static_assert(most_charges >= most_rules * max_limits_per_plan * 2, "a plan and its ceiling");
+
+    std::size_t size_ = 0;
+    union {
+        std::array<Charge, most_charges> charges_;  // in a union, so that nothing initialises them
+    };
+
+public:
+    ChargeList() {}  // NOLINT(modernize-use-equals-default): `= default` would be deleted
+};
+
+// A copy that lives as long as the pool.
+[[gnu::noinline]] std::span<Charge> keep_charges(ngx_pool_t* pool, std::span<const Charge> charges);
+
+}  // namespace headgate

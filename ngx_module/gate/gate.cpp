@@ -1,0 +1,175 @@
+#include "ngx_module/gate/gate.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "ngx_module/gate/charges.hpp"
+#include "ngx_module/gate/identify.hpp"
+#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/problem.hpp"
+#include "ngx_module/gate/shedding.hpp"
+#include "ngx_module/gate/worker.hpp"
+#include "ngx_module/nginx/boundary.hpp"
+
+namespace headgate {
+namespace {
+
+Refusal refusal_for(Verdict verdict) {
+    switch (verdict) {
+        case Verdict::refused: return Refusal::over_limit;
+        case Verdict::impossible: return Refusal::impossible_cost;
+        case Verdict::unavailable: return Refusal::unavailable;
+        case Verdict::zone_full: return Refusal::zone_full;
+        default: return Refusal::none;
+    }
+}
+
+// Returns false if the request has to wait.
+bool apply_limits(Passage& passage, std::span<Rule* const> rules) {
+    ChargeList list;
+    const std::span<Charge> charges = list.gather(passage, rules);
+    if (charges.empty()) {
+        return true;
+    }
+    Limiter& limiter = passage.worker.limiter();
+    const Now now = nginx_now();
+    passage.limited = true;
+    new (&passage.decision) Decision(limiter.admit(charges, passage.arrival, now));  // no copy
+
+    const bool waits = passage.decision.verdict == Verdict::waiting;
+    if (waits || passage.decision.holds_slots) {
+        passage.charges = keep_charges(passage.request->pool, charges);
+    }
+    if (waits) {
+        passage.park();
+        limiter.park(passage, passage.charges, passage.arrival, now);
+    }
+    return !waits;
+}
+
+void count(Passage& passage) {
+    Metrics::Shard& metrics = passage.worker.metrics();
+    if (!std::exchange(passage.counted, true)) {
+        metrics.add(passage.waited ? Count::decided_after_redis : Count::decided_locally);
+    }
+    if (passage.refusal != Refusal::none && passage.refusal != Refusal::shed) {
+        const ngx_uint_t status = status_of(passage.refusal);
+        metrics.add(status == NGX_HTTP_TOO_MANY_REQUESTS       ? Count::denied
+                    : status >= NGX_HTTP_INTERNAL_SERVER_ERROR ? Count::failed
+                                                               : Count::unauthorized);
+    }
+}
+
+void conclude_limits(Passage& passage) {
+    const Decision& decision = passage.decision;
+    passage.concluded = true;
+    passage.refusal = refusal_for(decision.verdict);
+    passage.retry_after = decision.standing.until_affordable;
+    passage.ietf_headers = location_config(passage.request).ietf_headers != 0;
+    if (decision.from_share) {
+        passage.worker.metrics().add(Count::decided_in_outage);
+    }
+    if (decision.verdict == Verdict::allowed && (decision.shadow_verdict == Verdict::refused ||
+                                                 decision.shadow_verdict == Verdict::impossible)) {
+        passage.worker.metrics().add(Count::shadow_denied);
+    }
+}
+
+[[gnu::noinline]] void note_usage(Passage& passage, const UsageRule& rule) {
+    if (passage.identity == nullptr || passage.identity->consumer().empty()) {
+        return;
+    }
+    const auto service = rule.service.of(passage.request);
+    if (!service.empty() && service != "off") {
+        passage.identity->service = service;
+        passage.identity->units = cost_of(passage, rule.cost);
+    }
+}
+
+// An `error_page` of a refusal may show a file. It must not be a way round the gate, to a service
+// or to the file that the caller asked for.
+[[gnu::noinline]] ngx_int_t visit_error_page(Passage& passage) {
+    ngx_http_request_t* r = passage.request;
+    const auto* core = core_location(r);
+    const bool serves_the_request =
+        core->handler != nullptr || (core->named && r->err_status < NGX_HTTP_BAD_REQUEST);
+    return serves_the_request ? send_own_problem(passage) : NGX_DECLINED;
+}
+
+ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
+    Passage* known = Passage::find(r);
+    if (known != nullptr && known->refusal != Refusal::none) {
+        return visit_error_page(*known);
+    }
+    Worker* worker = main_config(r).worker;
+    if (worker == nullptr) {
+        throw std::logic_error("a reload needs \"master_process on\"");
+    }
+    Passage& passage = known != nullptr ? *known : Passage::start(r, *worker);
+
+    if (location.auth != nullptr && !identify(passage, *location.auth)) {
+        return NGX_DONE;
+    }
+    if (location.adaptive != nullptr) [[unlikely]] {
+        protect_service(passage, location);
+    }
+    if (location.usage != nullptr && passage.refusal == Refusal::none && !passage.metered) {
+        note_usage(passage, *location.usage);
+    }
+    if (passage.refusal == Refusal::none && !passage.limited && location.rules != nullptr &&
+        !apply_limits(passage, *location.rules)) {
+        return NGX_DONE;
+    }
+    // Until it has been limited, a later location may still refuse it.
+    if (passage.limited) {
+        if (!passage.concluded) {
+            conclude_limits(passage);
+        }
+        passage.meter();
+    }
+    if (passage.limited || passage.identity != nullptr || passage.refusal != Refusal::none) {
+        count(passage);
+    }
+    if (passage.refusal == Refusal::none) {
+        return NGX_DECLINED;
+    }
+    if (passage.identity != nullptr) {
+        note_refusal(passage);
+    }
+    return send_problem(passage);
+}
+
+[[gnu::hot]] ngx_int_t gate_handler(ngx_http_request_t* r) noexcept {
+    const ngx_int_t result = pass_gate(r);
+    if (result == NGX_DECLINED || result == NGX_DONE) {
+        return result;
+    }
+    ngx_http_finalize_request(r, result);
+    return NGX_DONE;
+}
+
+}  // namespace
+
+// Flattened, because calls were a third of the hot path. What is off that path is marked noinline.
+[[gnu::hot, gnu::flatten]] ngx_int_t pass_gate(ngx_http_request_t* r) noexcept {
+    const LocationConfig& location = location_config(r);
+    if (!location.has_gate || r != r->main) {
+        return NGX_DECLINED;
+    }
+    return guarded(r->connection->log, ngx_int_t{NGX_ERROR},
+                   [&] { return go_through(r, location); });
+}
+
+void install_gate(ngx_conf_t* cf) {
+    auto* core = core_config(cf);
+    ngx_array_t& array = core->phases[NGX_HTTP_PREACCESS_PHASE].handlers;
+    if (ngx_array_push(&array) == nullptr) {
+        throw std::bad_alloc();
+    }
+    // nginx runs a phase's handlers from the last to the first.
+    const std::span handlers(static_cast<ngx_http_handler_pt*>(array.elts), array.nelts);
+    std::shift_right(handlers.begin(), handlers.end(), 1);
+    handlers.front() = gate_handler;
+}
+
+}  // namespace headgate

@@ -1,0 +1,121 @@
+#include "ngx_module/gate/headers.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/problem.hpp"
+#include "ngx_module/nginx/boundary.hpp"
+
+namespace headgate {
+namespace {
+
+ngx_http_output_header_filter_pt next_header_filter = nullptr;
+
+constexpr std::string_view limit_header = "X-RateLimit-Limit";
+constexpr std::string_view remaining_header = "X-RateLimit-Remaining";
+constexpr std::string_view reset_header = "X-RateLimit-Reset";
+
+std::int64_t whole_seconds(Millis time) {
+    return (time + second_ms - 1) / second_ms;
+}
+
+void add_header(ngx_http_request_t* r, std::string_view name, std::string_view value) {
+    ngx_table_elt_t& header = push_header(r->headers_out.headers);
+    header = {};
+    header.hash = 1;
+    header.key = to_ngx(name);
+    header.value = to_ngx(value);
+}
+
+// For a number that is not negative. std::to_chars was an eighth of the module's time for a
+// request: its code and tables are out of the cache by the next one.
+std::string_view write_digits(std::int64_t number, Digits& room) {
+    char* const end = room.data() + room.size();
+    char* first = end;
+    auto rest = static_cast<std::uint64_t>(number);
+    do {
+        *--first = static_cast<char>('0' + (rest % 10));
+        rest /= 10;
+    } while (rest != 0);
+    return {first, end};
+}
+
+// A service's own headers of these names would leave the caller with two answers.
+[[gnu::noinline]] void hide_upstream_standing(ngx_http_request_t* r) {
+    for_each_header(r->headers_out.headers, [](ngx_table_elt_t& header) {
+        for (const auto name : {limit_header, remaining_header, reset_header}) {
+            if (header.key.len == name.size() &&
+                ngx_strncasecmp(header.key.data, to_ngx(name).data, name.size()) == 0) {
+                header.hash = 0;
+            }
+        }
+    });
+}
+
+[[gnu::noinline]] void add_ietf_standing(const Passage& passage, const NamedCounter& counter) {
+    ngx_http_request_t* r = passage.request;
+    const Standing& standing = passage.decision.standing;
+    // Retry-After must not point earlier than `t`.
+    const Millis wait =
+        passage.refusal == Refusal::over_limit ? standing.until_affordable : standing.until_full;
+    const auto state =
+        fmt::format("{};r={};t={}", counter.ietf_name, standing.remaining, whole_seconds(wait));
+    add_header(r, "RateLimit-Policy", counter.ietf_policy);
+    add_header(r, "RateLimit", view(copy_to(r->pool, state)));
+}
+
+void add_standing(Passage& passage) {
+    ngx_http_request_t* r = passage.request;
+    const Standing& standing = passage.decision.standing;
+    const auto& counter = *static_cast<const NamedCounter*>(standing.counter);
+    if (r->upstream != nullptr) {
+        hide_upstream_standing(r);
+    }
+    add_header(r, limit_header, counter.capacity_text);
+    add_header(r, remaining_header, write_digits(standing.remaining, passage.digits.remaining));
+    add_header(r, reset_header,
+               write_digits(whole_seconds(standing.until_full), passage.digits.reset));
+    if (passage.ietf_headers) [[unlikely]] {
+        add_ietf_standing(passage, counter);
+    }
+}
+
+void add_advice(Passage& passage) {
+    ngx_http_request_t* r = passage.request;
+    const ngx_uint_t status = status_of(passage.refusal);
+    if (status == NGX_HTTP_UNAUTHORIZED) {
+        add_header(r, "WWW-Authenticate", main_config(r).keys.challenge);
+    } else if (passage.refusal != Refusal::impossible_cost &&
+               (status == NGX_HTTP_TOO_MANY_REQUESTS || status == NGX_HTTP_SERVICE_UNAVAILABLE)) {
+        const auto seconds = std::max<std::int64_t>(whole_seconds(passage.retry_after), 1);
+        add_header(r, "Retry-After", write_digits(seconds, passage.digits.retry_after));
+    }
+}
+
+[[gnu::hot, gnu::flatten]] ngx_int_t header_filter(ngx_http_request_t* r) noexcept {
+    Passage* passage = r == r->main ? Passage::find(r) : nullptr;
+    const bool added =
+        passage == nullptr || guarded(r->connection->log, false, [&] {
+            if (!passage->limited) {
+                passage->meter();
+            }
+            if (passage->concluded && passage->decision.standing.counter != nullptr) {
+                add_standing(*passage);
+            }
+            if (passage->refusal != Refusal::none) {
+                add_advice(*passage);
+            }
+            return true;
+        });
+    return added ? next_header_filter(r) : NGX_ERROR;
+}
+
+}  // namespace
+
+void install_header_filter() {
+    next_header_filter = std::exchange(ngx_http_top_header_filter, header_filter);
+}
+
+}  // namespace headgate

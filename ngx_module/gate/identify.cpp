@@ -1,0 +1,139 @@
+#include "ngx_module/gate/identify.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "ngx_module/gate/key_headers.hpp"
+#include "ngx_module/gate/worker.hpp"
+#include "shared/callers/records.hpp"
+
+namespace headgate {
+namespace {
+
+void accept_issued(Passage& passage) {
+    Identity& identity = *passage.identity;
+    identity.caller = {CallerKind::consumer, identity.answer.consumer()};
+    identity.plan = passage.worker.plan_of(identity.answer.facts);
+    if (identity.plan == nullptr) {
+        passage.refusal = Refusal::misconfigured;
+        passage.worker.complain(
+            fmt::format("refused a request: consumer \"{}\" is on a plan that is not defined here",
+                        identity.consumer()));
+        return;
+    }
+    replace_key_headers(passage.request, main_config(passage.request).keys, identity.key,
+                        identity.consumer());
+}
+
+void accept_unverified(Passage& passage, const PatternConfig& pattern) {
+    Identity& identity = *passage.identity;
+    ngx_str_t key = to_ngx(identity.key);
+    if (pattern.pattern.ignores_case()) {
+        key = copy_to(passage.request->pool, identity.key);
+        ngx_strlow(key.data, key.data, key.len);
+    }
+    identity.caller = {CallerKind::key, view(key)};
+    identity.plan = pattern.plan;
+    identity.ceiling = pattern.ceiling;
+}
+
+const PatternConfig* pattern_for(const KeysConfig& keys, std::string_view key) {
+    const auto found = std::ranges::find_if(
+        keys.patterns, [&](const auto& candidate) { return candidate->pattern.matches(key); });
+    return found == keys.patterns.end() ? nullptr : found->get();
+}
+
+KeyShape shape_of(Identity& identity, const KeysConfig& keys) {
+    if (!identity.shape) {
+        identity.shape = looks_issued(identity.key)                   ? KeyShape::issued
+                         : pattern_for(keys, identity.key) != nullptr ? KeyShape::patterned
+                                                                      : KeyShape::other;
+    }
+    return *identity.shape;
+}
+
+// A pattern takes the keys that were not issued. Where Redis could not say so, the shape has to.
+const PatternConfig* accepting_pattern(Identity& identity, const KeysConfig& keys) {
+    const KeyStatus status = identity.answer.status;
+    const bool not_issued =
+        status == KeyStatus::unknown ||
+        (status != KeyStatus::withdrawn && shape_of(identity, keys) == KeyShape::patterned);
+    return not_issued ? pattern_for(keys, identity.key) : nullptr;
+}
+
+void settle(Passage& passage, const KeysConfig& keys, const Caller& address) {
+    Identity& identity = *passage.identity;
+    const KeyStatus status = identity.answer.status;
+    identity.settled = true;
+    identity.caller = address;
+    if (identity.key.empty()) {
+        identity.plan = keys.anonymous;
+    } else if (status == KeyStatus::valid) {
+        accept_issued(passage);
+    } else if (const PatternConfig* pattern = accepting_pattern(identity, keys)) {
+        accept_unverified(passage, *pattern);
+        identity.was_looked_up = passage.waited;
+    } else if (status == KeyStatus::unavailable) {
+        passage.refusal = Refusal::unavailable;
+    } else {
+        // One client that keeps retrying an old key must not lock out its neighbours' keys.
+        const bool known_bad =
+            status == KeyStatus::withdrawn || (status == KeyStatus::unknown && !passage.waited);
+        passage.retry_after = passage.worker.keys().count_miss(
+            known_bad ? KeyShape::known_bad : shape_of(identity, keys), address);
+        passage.refusal = passage.retry_after > 0 || status == KeyStatus::not_looked_up
+                              ? Refusal::too_many_invalid_keys
+                              : Refusal::invalid_key;
+    }
+}
+
+}  // namespace
+
+bool identify(Passage& passage, const AuthRule& rule) {
+    ngx_http_request_t* r = passage.request;
+    const auto mode = rule.mode.of(r);
+    if (mode == "off") {
+        return true;
+    }
+    const KeysConfig& keys = main_config(r).keys;
+    const Caller address = caller_at(*r->connection->sockaddr);
+    if (passage.identity == nullptr) {
+        Identity& identity = *(passage.identity = make_in<Identity>(r->pool, passage));
+        const SentKey sent = read_key_headers(r, keys);
+        if (mode == "ignored") {
+            replace_key_headers(r, keys, sent.key, "");
+        } else if (sent.sent_twice) {
+            passage.refusal = Refusal::two_keys;
+            return true;
+        } else {
+            const auto given = rule.key ? rule.key->of(r) : "";
+            identity.key = given.empty() ? sent.key : given;
+        }
+        KeyDirectory& directory = passage.worker.keys();
+        if (!identity.key.empty() && !directory.find(identity.key, identity.answer, nginx_now()) &&
+            !directory.look_up(identity.key, shape_of(identity, keys), address, identity.answer,
+                               identity)) {
+            passage.park();
+            passage.worker.watch_key_waiters();
+            return false;
+        }
+    }
+    if (!passage.identity->settled) {
+        settle(passage, keys, address);
+    }
+    // Any other word requires a key, so that a mistaken variable opens nothing.
+    if (passage.identity->key.empty() && mode != "optional" && mode != "ignored") {
+        passage.refusal = Refusal::missing_key;
+    }
+    return true;
+}
+
+void note_refusal(Passage& passage) {
+    if (Identity& identity = *passage.identity; identity.was_looked_up) {
+        passage.worker.keys().count_miss(shape_of(identity, main_config(passage.request).keys),
+                                         caller_at(*passage.request->connection->sockaddr));
+    }
+}
+
+}  // namespace headgate

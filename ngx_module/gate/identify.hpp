@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ngx_module/gate/passage.hpp"
+
+namespace headgate {
+
+// Finds who is calling, and sets the passage's identity or its refusal. Returns false if the
+// request has been parked. Afterwards the request's headers hold no issued key, and no X-User-Id
+// but ours.
+[[gnu::noinline]] bool identify(Passage& passage, const AuthRule& rule);
+
+// For an identified request that is refused. Keys that match a pattern use up their address's
+// lookups only then: while they are admitted, the ceiling bounds them.
+[[gnu::noinline]] void note_refusal(Passage& passage);
+
+}  // namespace headgate

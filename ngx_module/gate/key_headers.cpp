@@ -1,0 +1,103 @@
+#include "ngx_module/gate/key_headers.hpp"
+
+#include <algorithm>
+
+namespace headgate {
+namespace {
+
+constexpr std::string_view user_header = "X-User-Id";
+constexpr std::string_view user_header_lower = "x-user-id";
+
+// Many servers read '_' in a header's name as '-'.
+bool is_named(const ngx_table_elt_t& header, std::string_view name) {
+    return std::ranges::equal(lower_name(header), name,
+                              [](char a, char b) { return a == b || (a == '_' && b == '-'); });
+}
+
+bool claims_a_user(const ngx_table_elt_t& header) {
+    return is_named(header, user_header_lower);
+}
+
+// nginx points at the old elements from many places, so they stay where they are.
+void drop_claimed_users(ngx_http_request_t* r) {
+    constexpr ngx_uint_t usual_header_count = 20;
+    ngx_list_t& headers = r->headers_in.headers;
+    ngx_list_t old = headers;
+    if (ngx_list_init(&headers, r->pool, usual_header_count, sizeof(ngx_table_elt_t)) != NGX_OK) {
+        throw std::bad_alloc();
+    }
+    for_each_header(old, [&](const ngx_table_elt_t& header) {
+        if (!claims_a_user(header)) {
+            push_header(headers) = header;
+        }
+    });
+}
+
+std::string_view bearer_token(const ngx_table_elt_t& header) {
+    constexpr std::string_view scheme = "bearer ";
+    if (lower_name(header) != "authorization" || header.value.len <= scheme.size() ||
+        ngx_strncasecmp(header.value.data, to_ngx(scheme).data, scheme.size()) != 0) {
+        return {};
+    }
+    const auto token = view(header.value).substr(scheme.size());
+    return token.substr(std::min(token.find_first_not_of(' '), token.size()));
+}
+
+}  // namespace
+
+SentKey read_key_headers(ngx_http_request_t* r, const KeysConfig& keys) {
+    SentKey sent;
+    bool in_own_header = false;
+    bool claims_user = false;
+    for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
+        claims_user |= claims_a_user(header);
+        const auto token = keys.bearer ? bearer_token(header) : "";
+        if (token.empty() && is_named(header, keys.header)) {
+            sent.sent_twice |= std::exchange(in_own_header, true);
+            sent.key = header.value.len > 0 ? view(header.value) : sent.key;
+        } else if (sent.key.empty()) {
+            sent.key = token;
+        }
+    });
+    if (claims_user) {
+        drop_claimed_users(r);
+    }
+    return sent;
+}
+
+void replace_key_headers(ngx_http_request_t* r, const KeysConfig& keys, std::string_view key,
+                         std::string_view consumer) {
+    const auto carries_key = [&](const ngx_table_elt_t& header) {
+        return is_named(header, keys.header) || (!key.empty() && bearer_token(header) == key);
+    };
+    if (keys.header_variable) {
+        ngx_http_get_indexed_variable(r, *keys.header_variable);  // nginx keeps what it has read
+    }
+    if (r->headers_in.authorization != nullptr && carries_key(*r->headers_in.authorization)) {
+        r->headers_in.authorization = nullptr;
+    }
+
+    ngx_table_elt_t user{};
+    user.key = to_ngx(user_header);
+    user.lowcase_key = to_ngx(user_header_lower).data;
+    user.hash = ngx_hash_key(user.lowcase_key, user.key.len);
+    user.value = to_ngx(consumer);
+
+    // Usually one header carries the key, and the name can simply take its place.
+    std::size_t carriers = 0;
+    for_each_header(r->headers_in.headers, [&](ngx_table_elt_t& header) {
+        if (carries_key(header)) {
+            header = user;
+            ++carriers;
+        }
+    });
+    // A request in HTTP/0.9 has no list of headers until this makes one.
+    if (carriers > (consumer.empty() ? 0U : 1U) || r->headers_in.headers.last == nullptr) {
+        drop_claimed_users(r);
+    }
+    if (carriers != 1 && !consumer.empty()) {
+        push_header(r->headers_in.headers) = user;
+    }
+}
+
+}  // namespace headgate

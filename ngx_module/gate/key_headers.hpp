@@ -1,0 +1,24 @@
+#pragma once
+
+// The request headers that say who is calling: reading them, and deciding what the service sees.
+
+#include <string_view>
+
+#include "ngx_module/config/config.hpp"
+
+namespace headgate {
+
+struct SentKey {
+    std::string_view key;  // empty if there is none
+    bool sent_twice = false;
+};
+
+// Also removes any X-User-Id that the caller sent. The configured header wins over a bearer token,
+// which may then be the service's own.
+SentKey read_key_headers(ngx_http_request_t* r, const KeysConfig& keys);
+
+// Removes every header that carries the key, and adds X-User-Id unless `consumer` is empty.
+void replace_key_headers(ngx_http_request_t* r, const KeysConfig& keys, std::string_view key,
+                         std::string_view consumer);
+
+}  // namespace headgate

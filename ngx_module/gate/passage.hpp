@@ -1,0 +1,122 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "ngx_module/config/config.hpp"
+#include "ngx_module/identity/key_directory.hpp"
+#include "ngx_module/limiter/limiter.hpp"
+
+namespace headgate {
+
+// Why a request goes no further.
+enum class Refusal : std::uint8_t {
+    none,
+    over_limit,
+    impossible_cost,
+    unavailable,
+    zone_full,
+    misconfigured,
+    missing_key,
+    invalid_key,
+    two_keys,
+    too_many_invalid_keys,
+    shed,
+};
+
+using Digits = std::array<char, 20>;  // holds any 64-bit number
+
+class Passage;
+
+// Who is calling, as `headgate_auth` found.
+struct Identity final : KeyWaiter {
+    explicit Identity(Passage& its_passage) : passage(its_passage) {}
+    void on_key_known(const KeyAnswer& result) override;
+
+    Passage& passage;
+    std::string_view key;           // empty for an anonymous caller
+    std::optional<KeyShape> shape;  // worked out only off the hot path
+    KeyAnswer answer;
+    bool settled = false;  // the rest is filled in
+
+    Caller caller{};
+    const PlanConfig* plan = nullptr;
+    const PlanConfig* ceiling = nullptr;  // for each address, if the key is unverified
+    bool was_looked_up = false;           // in vain, before a pattern took the key
+
+    // What the request adds to the consumer's usage, unless it is refused.
+    std::string_view service;
+    Tokens units = 0;
+
+    [[nodiscard]] std::string_view consumer() const {
+        return settled && caller.kind == CallerKind::consumer ? caller.bytes : "";
+    }
+};
+
+// One request's way through the gate. It lives in the request's pool, as a cleanup, and so outlasts
+// internal redirects, which clear a module's context.
+class Passage final : public Waiter {
+public:
+    static Passage* find(ngx_http_request_t* r) {
+        void* context = ngx_http_get_module_ctx(r, ngx_http_headgate_module);
+        return context != nullptr || !r->internal ? static_cast<Passage*>(context) : recover(r);
+    }
+
+    static Passage& start(ngx_http_request_t* r, Worker& worker);
+
+    // The phase handler runs again after `resume`. Meanwhile a client that leaves is noticed.
+    [[gnu::noinline]] void park();
+    void resume();
+
+    // Adds the request to its consumer's usage, once. Call when nothing can refuse it any more.
+    void meter() {
+        if (identity != nullptr && !identity->service.empty()) {
+            add_usage();
+        }
+    }
+
+    ngx_http_request_t* const request;
+    Worker& worker;
+    const Millis arrival;
+
+    Identity* identity = nullptr;
+    std::span<Charge> charges;  // kept only while it waits or holds slots
+    Decision decision;
+    Refusal refusal = Refusal::none;
+    Millis retry_after = 0;
+    bool limited = false;    // the limiter has been asked
+    bool concluded = false;  // and has answered, in `decision`
+    bool ietf_headers = false;
+    bool waited = false;
+    bool counted = false;
+    bool metered = false;
+
+    // The text of the reply's numbers, written with its headers.
+    struct {
+        Digits remaining;
+        Digits reset;
+        Digits retry_after;
+    } digits;
+
+    // Runs in place of the phases when the request resumes.
+    void (*continuation)(Passage&) = nullptr;
+    void* continuation_data = nullptr;
+
+private:
+    Passage(ngx_http_request_t* r, Worker& its_worker);
+
+    [[gnu::noinline]] void add_usage();
+    static Passage* recover(ngx_http_request_t* r);
+    static void end(void* data) noexcept;
+    static void on_resume(ngx_event_t* event) noexcept;
+
+    void on_decided(const Decision& result) override {
+        decision = result;
+        resume();
+    }
+
+    ngx_pool_cleanup_t cleanup_;
+    ngx_event_t* resumption_ = nullptr;
+};
+
+}  // namespace headgate

@@ -1,0 +1,127 @@
+#include "ngx_module/gate/problem.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+namespace headgate {
+namespace {
+
+struct Problem {
+    Refusal refusal;
+    ngx_uint_t status;
+    std::string_view verdict;
+    std::string_view detail;  // needs no escaping in JSON
+};
+
+constexpr std::array<Problem, 11> problems{{
+    {Refusal::none, NGX_HTTP_OK, "allowed", ""},
+    {Refusal::over_limit, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
+    {Refusal::impossible_cost, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
+    {Refusal::unavailable, NGX_HTTP_SERVICE_UNAVAILABLE, "unavailable",
+     "The gateway cannot check its limits at the moment. The request was not forwarded."},
+    {Refusal::zone_full, NGX_HTTP_SERVICE_UNAVAILABLE, "unavailable",
+     "The gateway has no room for another caller at the moment. The request was not forwarded."},
+    {Refusal::misconfigured, NGX_HTTP_INTERNAL_SERVER_ERROR, "error",
+     "The gateway has no valid plan or cost for this request. Its log has the cause."},
+    {Refusal::missing_key, NGX_HTTP_UNAUTHORIZED, "unauthorized", "This request needs an API key."},
+    {Refusal::invalid_key, NGX_HTTP_UNAUTHORIZED, "unauthorized",
+     "The API key is unknown, revoked or expired."},
+    {Refusal::two_keys, NGX_HTTP_BAD_REQUEST, "unauthorized",
+     "The request has more than one API key header."},
+    {Refusal::too_many_invalid_keys, NGX_HTTP_TOO_MANY_REQUESTS, "denied",
+     "Too many invalid API keys came from this address."},
+    {Refusal::shed, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
+     "The service is overloaded. The request was not forwarded, and cost nothing."},
+}};
+
+static_assert(std::ranges::all_of(problems, [](const Problem& problem) {
+    return &problem == &problems.at(static_cast<std::size_t>(problem.refusal));
+}));
+
+const Problem& problem_for(Refusal refusal) {
+    return problems.at(static_cast<std::size_t>(refusal));
+}
+
+std::string_view title_of(ngx_uint_t status) {
+    switch (status) {
+        case NGX_HTTP_BAD_REQUEST: return "Bad Request";
+        case NGX_HTTP_UNAUTHORIZED: return "Unauthorized";
+        case NGX_HTTP_TOO_MANY_REQUESTS: return "Too Many Requests";
+        case NGX_HTTP_SERVICE_UNAVAILABLE: return "Service Unavailable";
+        default: return "Internal Server Error";
+    }
+}
+
+std::string problem_json(ngx_uint_t status, std::string_view detail, std::string_view more = "") {
+    return fmt::format(R"({{"title":"{}","status":{},"detail":"{}"{}}})"
+                       "\n",
+                       title_of(status), status, detail, more);
+}
+
+bool has_error_page(ngx_http_request_t* r, ngx_uint_t status) {
+    const auto* core = core_location(r);
+    if (core->error_pages == nullptr || r->error_page) {
+        return false;
+    }
+    const std::span pages(static_cast<ngx_http_err_page_t*>(core->error_pages->elts),
+                          core->error_pages->nelts);
+    return std::ranges::find(pages, static_cast<ngx_int_t>(status), &ngx_http_err_page_t::status) !=
+           pages.end();
+}
+
+}  // namespace
+
+ngx_uint_t status_of(Refusal refusal) {
+    return problem_for(refusal).status;
+}
+
+std::string_view verdict_word(Refusal refusal) {
+    return problem_for(refusal).verdict;
+}
+
+std::string refusal_body(const Counter& counter, bool impossible) {
+    const std::string limit = format_limit(counter.limit);
+    return problem_json(
+        NGX_HTTP_TOO_MANY_REQUESTS,
+        impossible ? "The request costs more than this limit ever holds, so it can never pass."
+                   : fmt::format("Over the limit of plan {}.", counter.plan),
+        fmt::format(R"(,"plan":"{}","limit":"{}")", counter.plan, limit));
+}
+
+std::string_view problem_body(const Passage& passage) {
+    const auto* counter = static_cast<const NamedCounter*>(passage.decision.standing.counter);
+    switch (passage.refusal) {
+        case Refusal::none: return {};
+        case Refusal::over_limit: return counter->refusal_body;
+        case Refusal::impossible_cost: return counter->impossible_body;
+        default: break;
+    }
+    const Problem& problem = problem_for(passage.refusal);
+    return view(copy_to(passage.request->pool, problem_json(problem.status, problem.detail)));
+}
+
+ngx_int_t send_problem(Passage& passage) {
+    const ngx_uint_t status = status_of(passage.refusal);
+    return has_error_page(passage.request, status) ? static_cast<ngx_int_t>(status)
+                                                   : send_own_problem(passage);
+}
+
+ngx_int_t send_own_problem(Passage& passage) {
+    ngx_http_request_t* r = passage.request;
+    r->expect_tested = 1;  // a client that waits for "100 Continue" need not send its body
+    r->err_status = 0;
+    return send_text(r, status_of(passage.refusal), "application/problem+json",
+                     problem_body(passage));
+}
+
+ngx_int_t send_text(ngx_http_request_t* r, ngx_uint_t status, std::string_view type,
+                    std::string_view body) {
+    ngx_str_t content_type = to_ngx(type);
+    ngx_http_complex_value_t text{};
+    text.value = to_ngx(body);
+    return ngx_http_send_response(r, status, &content_type, &text);
+}
+
+}  // namespace headgate

@@ -1,0 +1,32 @@
+#pragma once
+
+// The replies to requests that go no further.
+
+#include <string>
+
+#include "ngx_module/gate/passage.hpp"
+
+namespace headgate {
+
+ngx_uint_t status_of(Refusal refusal);
+
+// The word for `$headgate_verdict`.
+std::string_view verdict_word(Refusal refusal);
+
+std::string refusal_body(const Counter& counter, bool impossible);
+
+// Empty if the request has not been refused. Lives as long as the request.
+std::string_view problem_body(const Passage& passage);
+
+// Sends problem JSON, unless the location has an `error_page` for the status. Returns what to
+// finalize the request with.
+[[gnu::noinline]] ngx_int_t send_problem(Passage& passage);
+
+// Whatever `error_page` says.
+ngx_int_t send_own_problem(Passage& passage);
+
+// Returns what to finalize the request with. The body lives as long as the request.
+ngx_int_t send_text(ngx_http_request_t* r, ngx_uint_t status, std::string_view type,
+                    std::string_view body);
+
+}  // namespace headgate

@@ -1,0 +1,23 @@
+#pragma once
+
+// Adaptive limits in nginx: their directives, their zone, and each request's place at its service.
+
+#include <string>
+
+#include "ngx_module/gate/passage.hpp"
+
+namespace headgate {
+
+void read_adaptive(ngx_conf_t* cf, LocationConfig& location);
+void read_shed_order(ngx_conf_t* cf, MainConfig& config);
+
+// At the end of the http block. Does nothing unless some block has `headgate_adaptive`.
+void install_shedding(MainConfig& config);
+
+// Refuses the request, or gives it a place until its reply begins. Only the first call counts.
+void protect_service(Passage& passage, const LocationConfig& location);
+
+// Prometheus text.
+std::string shedding_exposition(const MainConfig& config);
+
+}  // namespace headgate

@@ -1,0 +1,203 @@
+#include "ngx_module/gate/worker.hpp"
+
+#include <csignal>
+
+#include <fmt/core.h>
+
+#include "ngx_module/gate/problem.hpp"
+#include "ngx_module/gate/shedding.hpp"
+#include "ngx_module/nginx/boundary.hpp"
+#include "ngx_module/redis/config.hpp"
+
+namespace headgate {
+namespace {
+
+// nginx does not tell modules that a worker is shutting down, so it has to look this often.
+constexpr Millis longest_sleep = 100;
+constexpr ngx_msec_t patrol_interval = 500;
+
+NamedCounter named(const Counter& counter) {
+    const Limit& limit = counter.limit;
+    NamedCounter result{counter,
+                        std::to_string(limit.capacity),
+                        refusal_body(counter, false),
+                        refusal_body(counter, true),
+                        fmt::format("\"{}\"", counter.suffix),
+                        {}};
+    result.ietf_policy = fmt::format("{};q={}", result.ietf_name, limit.amount);
+    if (limit.kind == LimitKind::concurrency) {
+        result.ietf_policy += R"(;qu="concurrent-requests")";
+    } else if (limit.period > 0) {
+        result.ietf_policy += fmt::format(";w={}", (limit.period + second_ms - 1) / second_ms);
+    }
+    return result;
+}
+
+}  // namespace
+
+Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
+    : config_(config),
+      log_(cycle->log),
+      memory_(*config.zone),
+      metrics_(memory_.preamble().metrics.shard(ngx_worker)),
+      redis_(config.redis != nullptr ? connect_redis(*config.redis, cycle) : nullptr),
+      limiter_(memory_.zone(), config.limiter, *this, ngx_pid, nginx_now()),
+      keys_({memory_.zone(), config.limiter, config.keys.unknown, redis_.get(), nginx_now,
+             [this] { metrics_.add(Count::key_lookups); }}) {
+    for (auto& [name, plan] : config.plans) {
+        for (const Limit& limit : plan.plan.limits) {
+            plan.counters.push_back(named(limiter_.counter_for(name, limit)));
+            counts_slots_ |= limit.kind == LimitKind::concurrency;
+        }
+        plans_by_id_[keys_.plan_id(name)] = &plan;
+    }
+    if (redis_) {
+        const auto on_notice = [this](std::string_view message) {
+            limiter_.on_notice(message, nginx_now());
+        };
+        redis_->subscribe(config.limiter.redis->notices(), on_notice, [] {});
+    }
+    // Also without `headgate_usage`: an earlier configuration may have left usage on disk.
+    if (redis_ && config.usage_spool != nullptr) {
+        usage_.emplace(config, *redis_, memory_.preamble().usage_files_written, log_,
+                       [this] { metrics_.add(Count::usage_failures); });
+    }
+
+    wake_.data = patrol_.data = this;
+    wake_.log = patrol_.log = log_;
+    wake_.handler = [](ngx_event_t* event) {
+        guarded(event->log, [&] { static_cast<Worker*>(event->data)->on_wake(); });
+    };
+    patrol_.handler = [](ngx_event_t* event) {
+        guarded(event->log, [&] { static_cast<Worker*>(event->data)->on_patrol(); });
+    };
+    patrol_.cancelable = 1;
+    usage_forgotten_ = Zone::Access(memory_.zone(), nginx_now()).header.usage_forgotten;
+    on_patrol();
+}
+
+Worker::~Worker() {
+    cancel_event(wake_);
+    cancel_event(patrol_);
+    Zone::Access(memory_.zone(), nginx_now()).remove_worker(ngx_pid, counts_slots_);
+}
+
+const PlanConfig* Worker::plan_of(const KeyFacts& facts) const {
+    const auto found = plans_by_id_.find(facts.plan);
+    return found == plans_by_id_.end() ? nullptr : found->second;
+}
+
+std::string Worker::exposition() {
+    std::size_t capacity = 0;
+    std::size_t live = 0;
+    std::uint64_t forgotten = 0;
+    {
+        const Zone::Access zone(memory_.zone(), nginx_now());
+        capacity = zone.table.capacity();
+        live = zone.table.estimate_live(zone.now);
+        forgotten = zone.header.usage_forgotten;
+    }
+    auto text = memory_.preamble().metrics.exposition();
+    text +=
+        exposition_of("gateway_zone_capacity", "gauge", "Entries that the zone holds.", capacity);
+    text += exposition_of("gateway_zone_entries", "gauge", "Entries in use, from a sample.", live);
+    text +=
+        exposition_of("gateway_zone_forgotten_total", "counter",
+                      "Buckets that a full zone forgot while Redis did not hold them.", forgotten);
+    if (redis_) {
+        const auto shards = redis_->status().shards;
+        text += exposition_of("gateway_limiter_redis_up", "gauge",
+                              "Whether the worker that answered can reach every shard of Redis.",
+                              std::ranges::all_of(shards, &redis::ShardStatus::available) ? 1 : 0);
+    }
+    return text + shedding_exposition(config_);
+}
+
+void Worker::complain(std::string_view text) {
+    const Millis now = nginx_now().monotonic;
+    if (now >= quiet_until_) {
+        quiet_until_ = now + second_ms;
+        log(NGX_LOG_ERR, log_, text);
+    }
+}
+
+void Worker::send(const std::string& counter, const Flight& flight) {
+    metrics_.add(Count::lease_calls);
+    redis_->run(
+        lease_script(), {counter},
+        {encode(flight.request), encode(flight.request.holder), config_.limiter.redis->notices()},
+        [this, flight](const redis::Reply& reply) {
+            const auto answer = reply.ok() ? decode_sync_reply(reply.text) : std::nullopt;
+            if (!reply.ok()) {
+                metrics_.add(Count::lease_failures);
+            }
+            // The client logs a lost connection itself.
+            if (reply.kind == redis::Reply::Kind::error) {
+                complain("Redis refused a lease: " + reply.text);
+            }
+            limiter_.on_reply(flight, answer, nginx_now());
+        });
+}
+
+void Worker::wake_by(Millis time) {
+    const Millis delay = std::min(time - nginx_now().monotonic, longest_sleep);
+    if (delay <= 0) {
+        ngx_post_event(&wake_, &ngx_posted_events);
+        return;
+    }
+    const auto due = ngx_current_msec + static_cast<ngx_msec_t>(delay);
+    if (!wake_.timer_set || due < wake_.timer.key) {
+        // ngx_add_timer leaves a timer alone if it would move by less than 300 ms.
+        if (wake_.timer_set) {
+            ngx_del_timer(&wake_);
+        }
+        ngx_add_timer(&wake_, static_cast<ngx_msec_t>(delay));
+    }
+}
+
+void Worker::on_wake() {
+    ngx_time_update();  // this may be the end of a long turn of the loop
+    if (ngx_exiting != 0 && !std::exchange(retiring_, true)) {
+        limiter_.retire(nginx_now());
+    }
+    limiter_.run(nginx_now());
+    watch_key_waiters();
+}
+
+void Worker::watch_key_waiters() {
+    if (const auto deadline = keys_.expire_waiters()) {
+        wake_by(*deadline);
+    }
+}
+
+void Worker::on_patrol() {
+    ngx_add_timer(&patrol_, patrol_interval);
+    forget_dead_workers();
+    if (ngx_exiting != 0) {
+        return;
+    }
+    std::uint64_t forgotten = 0;
+    {
+        const Zone::Access zone(memory_.zone(), nginx_now());
+        zone.header.serving_until = zone.now + (4 * Millis{patrol_interval});
+        forgotten = zone.header.usage_forgotten;
+    }
+    if (ngx_worker == 0 && std::exchange(usage_forgotten_, forgotten) != forgotten) {
+        complain("the zone is full and forgets its least used keys: raise headgate_zone");
+    }
+}
+
+void Worker::forget_dead_workers() {
+    std::vector<WorkerId> workers;
+    {
+        const Zone::Access zone(memory_.zone(), nginx_now());
+        workers.assign(zone.header.live_workers().begin(), zone.header.live_workers().end());
+    }
+    for (const WorkerId worker : workers) {
+        if (kill(worker, 0) != 0 && errno == ESRCH) {
+            Zone::Access(memory_.zone(), nginx_now()).remove_worker(worker, counts_slots_);
+        }
+    }
+}
+
+}  // namespace headgate

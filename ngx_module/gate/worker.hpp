@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "ngx_module/gate/shared_memory.hpp"
+#include "ngx_module/gate/usage_keeper.hpp"
+#include "ngx_module/identity/key_directory.hpp"
+#include "ngx_module/limiter/limiter.hpp"
+#include "shared/redis/client.hpp"
+
+namespace headgate {
+
+// nginx's cached time: reading it is no system call.
+inline Now nginx_now() {
+    const ngx_time_t* wall = ngx_timeofday();
+    return {static_cast<Millis>(ngx_current_msec),
+            (wall->sec * second_ms) + static_cast<Millis>(wall->msec)};
+}
+
+// Everything that one worker process keeps, tied to nginx's event loop.
+class Worker final : private Host {
+public:
+    Worker(MainConfig& config, ngx_cycle_t* cycle);
+    ~Worker() override;
+
+    Worker(const Worker&) = delete;
+    Worker& operator=(const Worker&) = delete;
+
+    Limiter& limiter() { return limiter_; }
+    KeyDirectory& keys() { return keys_; }
+    UsageKeeper& usage() { return *usage_; }  // if the configuration meters usage
+    Metrics::Shard& metrics() { return metrics_; }
+
+    // The plan that a key's record names; null if this configuration has none such.
+    [[nodiscard]] const PlanConfig* plan_of(const KeyFacts& facts) const;
+
+    [[nodiscard]] std::string exposition();
+
+    // Call after a request has begun to wait for a key.
+    void watch_key_waiters();
+
+    // At most one line a second, so that no flood of requests is a flood of lines. Not in a
+    // request's log, which would add its URL and any key in that.
+    void complain(std::string_view text);
+
+private:
+    bool can_reach(std::string_view counter) override { return redis_->available(counter); }
+    void send(const std::string& counter, const Flight& flight) override;
+    void wake_by(Millis time) override;
+
+    void on_wake();
+    void on_patrol();
+    void forget_dead_workers();
+
+    MainConfig& config_;
+    ngx_log_t* log_;
+    SharedMemory memory_;
+    Metrics::Shard& metrics_;
+    std::unique_ptr<redis::Client> redis_;
+    Limiter limiter_;
+    KeyDirectory keys_;
+    std::optional<UsageKeeper> usage_;
+    std::unordered_map<std::uint64_t, const PlanConfig*> plans_by_id_;
+    bool counts_slots_ = false;
+    bool retiring_ = false;
+    Millis quiet_until_ = 0;
+    std::uint64_t usage_forgotten_ = 0;
+    ngx_event_t wake_{};    // keeps a worker that is shutting down alive
+    ngx_event_t patrol_{};  // does not
+};
+
+}  // namespace headgate

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+
+#include "ngx_module/limiter/charge.hpp"
+#include "ngx_module/limiter/zone.hpp"
+
+namespace headgate {
+
+// Decides a request from the zone alone: checks every charge, then takes all of them or none. It
+// allocates nothing and calls nothing outside.
+class Admission {
+public:
+    Admission(Zone& zone, const LimiterSettings& settings, WorkerId worker);
+
+    // `arrival` is when the request was first decided. With the verdict `waiting`, the charges
+    // whose supply is unknown say what to ask Redis for.
+    Decision decide(std::span<Charge> charges, Millis arrival, Now now) {
+        // The same code twice: with one charge, which is usual, it compiles without loops.
+        return charges.size() == 1 ? decide_all(charges.first<1>(), arrival, now)
+                                   : decide_all(charges, arrival, now);
+    }
+
+    // Gives back the slot that an admitted charge holds.
+    void release(const Charge& charge, Now now);
+
+    // The table key of the charge's own entry.
+    [[nodiscard]] Fingerprint entry_key(const Charge& charge) const;
+
+    // The bucket that stands in for a leased one during an outage.
+    static Fingerprint share_bucket(const Fingerprint& bucket) { return bucket.variant(1); }
+
+private:
+    struct Ledger;
+
+    [[nodiscard]] Fingerprint share_key(const Charge& charge) const;
+    [[nodiscard]] Ledger ledger_of(const Charge& charge) const;
+    template <std::size_t count>
+    [[gnu::hot, gnu::flatten, gnu::noinline]] Decision decide_all(std::span<Charge, count> charges,
+                                                                  Millis arrival, Now now);
+    bool locate(std::span<Charge> charges, Zone::Access& zone) const;
+    void create_missing(std::span<Charge> charges, Zone::Access& zone) const;
+    bool may_use_share(const Charge& charge, Zone::Access& zone) const;
+    Verdict judge(Charge& charge, Millis arrival, Zone::Access& zone) const;
+    [[gnu::noinline]] Standing refusal(const Charge& charge, const Zone::Access& zone) const;
+    Standing take(Charge& charge, const Zone::Access& zone) const;
+
+    Zone& zone_;
+    bool leased_;
+    Millis lease_life_;
+    std::optional<OutagePolicy> outage_;
+    WorkerId worker_;
+};
+
+}  // namespace headgate

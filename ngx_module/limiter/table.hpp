@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "ngx_module/limiter/entry.hpp"
+#include "ngx_module/limiter/fingerprint.hpp"
+
+namespace headgate {
+
+// A fixed hash table over memory that all workers share. It does no locking.
+//
+//   | tags of set 0 | tags of set 1 | ... | 8 entries of set 0 | 8 entries of set 1 | ...
+//     64 bytes: one cache line a look-up     96 bytes each
+//
+// A key lives in one of two sets, and an insert may move a neighbour to its other set, so the table
+// fills to about nine tenths before anything has to go. A tag of zero marks a free place.
+class Table {
+public:
+    static constexpr std::size_t ways = 8;
+
+    // `memory` is aligned to a cache line, and has been through `clear` once.
+    explicit Table(std::span<std::byte> memory);
+
+    void clear();
+
+    [[nodiscard]] Entry* find(const Fingerprint& key) const {
+        const std::uint64_t tag = tag_of(key);
+        const std::size_t home = home_of(key);
+        Entry* entry = find_in(home, tag);
+        return entry != nullptr ? entry : find_in(other_set(home, tag), tag);
+    }
+
+    // Starts both of a look-up's trips to memory at once. Most keys are first in their home set.
+    void prefetch(const Fingerprint& key) const {
+        const std::size_t first = home_of(key) * ways;
+        __builtin_prefetch(tags_ + first);
+        __builtin_prefetch(entries_ + first);
+        __builtin_prefetch(&entries_[first].lease.spends);
+    }
+
+    struct Insertion {
+        Entry* entry = nullptr;  // all zeroes; null if nothing could give way
+        bool forgot_usage = false;
+    };
+
+    // For a key that is not in the table. Pointers to other entries become invalid. An entry whose
+    // `keep_until` is `in_hand` is never evicted.
+    Insertion insert(const Fingerprint& key, Millis now);
+
+    static constexpr Millis in_hand = INT64_MAX;
+
+    void erase(const Entry& entry) { tags_[static_cast<std::size_t>(&entry - entries_)] = 0; }
+
+    template <typename Predicate>
+    void erase_if(Predicate unwanted) {
+        for (std::size_t place = 0; place < capacity(); ++place) {
+            if (tags_[place] != 0 && unwanted(entries_[place])) {
+                tags_[place] = 0;
+            }
+        }
+    }
+
+    [[nodiscard]] std::size_t capacity() const { return sets_ * ways; }
+
+    // Scaled up from the first few thousand places, so that it costs the same in any zone.
+    [[nodiscard]] std::size_t estimate_live(Millis now) const;
+
+private:
+    static std::uint64_t tag_of(const Fingerprint& key) { return key.tag | 1U; }
+
+    [[nodiscard]] std::size_t set_from(std::uint64_t bits) const {
+        return ((bits >> 32U) * sets_) >> 32U;
+    }
+
+    [[nodiscard]] std::size_t home_of(const Fingerprint& key) const { return set_from(key.place); }
+
+    // Leads from either of a key's sets to the other.
+    [[nodiscard]] std::size_t other_set(std::size_t set, std::uint64_t tag) const {
+        const std::size_t sum = set_from(tag);
+        return sum >= set ? sum - set : sum + sets_ - set;
+    }
+
+    [[nodiscard]] Entry* find_in(std::size_t set, std::uint64_t tag) const {
+        const std::uint64_t* tags = tags_ + (set * ways);
+#pragma GCC unroll 8
+        for (std::size_t way = 0; way < ways; ++way) {
+            if (tags[way] == tag) {
+                return entries_ + (set * ways) + way;
+            }
+        }
+        return nullptr;
+    }
+
+    struct Room {
+        std::size_t places = 0;
+        std::size_t first = 0;
+    };
+
+    using SetPair = std::array<std::size_t, 2>;
+
+    [[nodiscard]] bool is_live(std::size_t place, Millis now) const;
+    [[nodiscard]] Room room_in(std::size_t set, Millis now) const;
+    std::optional<std::size_t> make_room_by_moving(const SetPair& sets, Millis now);
+    [[nodiscard]] std::optional<std::size_t> choose_victim(const SetPair& sets, Millis now) const;
+
+    std::size_t sets_;
+    std::uint64_t* tags_;
+    Entry* entries_;
+};
+
+}  // namespace headgate

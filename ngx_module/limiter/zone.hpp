@@ -1,0 +1,113 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <span>
+
+#include "ngx_module/limiter/table.hpp"
+
+namespace headgate {
+
+// Held by one worker of the node at a time. It comes free by itself when its holder dies.
+class Mutex {
+public:
+    virtual ~Mutex() = default;
+    virtual void lock() = 0;
+    virtual void unlock() = 0;
+};
+
+// A worker's view of what all workers of a node share: a header, then the table. The memory
+// outlives reloads but never the loaded module, so its layout needs no version.
+class Zone {
+public:
+    static constexpr std::size_t most_workers = 2048;
+
+    struct alignas(64) Header {
+        Millis
+            latest;  // workers read the clock at different moments; the node's time is the latest
+        bool locked;
+        std::uint32_t next_incarnation;
+        Millis outage_began;  // zero: none
+        Millis outage_last_seen;
+        Millis serving_until;           // some worker that is not leaving keeps this ahead
+        std::uint64_t usage_forgotten;  // meters evicted while they were the truth
+        HashSecret secret;
+        std::size_t worker_count;
+        std::array<WorkerId, most_workers> workers;
+
+        [[nodiscard]] std::span<const WorkerId> live_workers() const {
+            return std::span(workers).first(worker_count);
+        }
+    };
+
+    // `memory` is aligned to a cache line.
+    Zone(std::span<std::byte> memory, Mutex& mutex)
+        : header_(reinterpret_cast<Header*>(memory.data())),
+          table_(memory.subspan(sizeof(Header))),
+          mutex_(&mutex) {}
+
+    // Once for new memory, before any worker runs.
+    void format(const HashSecret& secret);
+
+    [[nodiscard]] Fingerprint fingerprint(std::string_view bytes) const {
+        return fingerprint_of(bytes, header_->secret);
+    }
+
+    // Needs no lock.
+    void prefetch(const Fingerprint& key) const { table_.prefetch(key); }
+
+    // The only way to the header and the table: holds the lock while it lives.
+    class Access {
+    public:
+        Access(Zone& zone, Now time) : header(*zone.header_), table(zone.table_), zone_(zone) {
+            zone.mutex_->lock();
+            if (header.locked) [[unlikely]] {
+                zone.repair();
+            }
+            header.locked = true;
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+            header.latest = std::max(header.latest, time.monotonic);
+            now = header.latest;
+            wall = time.wall;
+        }
+
+        ~Access() {
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+            header.locked = false;
+            zone_.mutex_->unlock();
+        }
+
+        Access(const Access&) = delete;
+        Access& operator=(const Access&) = delete;
+
+        // Null unless the entry is there and still says something.
+        [[nodiscard]] Entry* find(const Fingerprint& key) const {
+            Entry* entry = table.find(key);
+            return entry != nullptr && entry->keep_until > now ? entry : nullptr;
+        }
+
+        // A new entry in place of whatever the key had; see Table::insert.
+        Entry* create(const Fingerprint& key, EntryKind kind);
+
+        void add_worker(WorkerId worker);
+        void remove_worker(WorkerId worker, bool may_hold_slots);
+
+        Header& header;
+        Table& table;
+        Millis now;
+        Millis wall;
+
+    private:
+        Zone& zone_;
+    };
+
+private:
+    [[gnu::noinline]] void repair();
+
+    Header* header_;
+    Table table_;
+    Mutex* mutex_;
+};
+
+}  // namespace headgate

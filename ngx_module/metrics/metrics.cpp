@@ -1,0 +1,68 @@
+#include "ngx_module/metrics/metrics.hpp"
+
+#include <fmt/core.h>
+
+namespace headgate {
+namespace {
+
+struct Description {
+    std::string_view name;
+    std::string_view help;
+};
+
+// In the order of Count.
+constexpr std::array<Description, count_kinds> descriptions{{
+    {"gateway_decision_local_total", "Requests decided without waiting for Redis."},
+    {"gateway_decision_redis_total", "Requests that waited for Redis."},
+    {"gateway_decision_denied_total", "Requests refused with 429."},
+    {"gateway_decision_shadow_denied_total", "Requests that a shadow limit would have refused."},
+    {"gateway_decision_failed_total", "Requests that could not be decided, and got 500 or 503."},
+    {"gateway_decision_outage_total", "Requests decided from this node's share, without Redis."},
+    {"gateway_decision_unauthorized_total", "Requests without a valid API key that needed one."},
+    {"gateway_service_errors_total", "Allowed requests that ended with a 5xx status."},
+    {"gateway_lease_calls_total", "Calls of the lease script."},
+    {"gateway_lease_failures_total", "Calls of the lease script that failed or got no answer."},
+    {"gateway_key_lookups_total", "API keys looked up in Redis."},
+    {"gateway_usage_failures_total", "Attempts to store usage that failed, and will be repeated."},
+}};
+
+}  // namespace
+
+std::string exposition_of(std::string_view name, std::string_view type, std::string_view help,
+                          std::uint64_t value) {
+    return fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help, type, value);
+}
+
+std::string Metrics::exposition() const {
+    const auto total = [&](const auto& counter_in) {
+        std::uint64_t sum = 0;
+        for (const Shard& shard : shards_) {
+            sum += counter_in(shard).load(std::memory_order_relaxed);
+        }
+        return sum;
+    };
+
+    std::string text;
+    for (std::size_t i = 0; i < count_kinds; ++i) {
+        text += exposition_of(descriptions[i].name, "counter", descriptions[i].help,
+                              total([&](const Shard& s) -> auto& { return s.counts_[i]; }));
+    }
+
+    constexpr std::string_view latency = "gateway_request_latency_seconds";
+    const auto seconds = [](auto millis) { return static_cast<double>(millis) / second_ms; };
+    text += fmt::format(
+        "# HELP {0} From the first byte of a decided request to its end.\n# TYPE {0} histogram\n",
+        latency);
+    std::uint64_t count = 0;
+    for (std::size_t i = 0; i <= Shard::latency_bounds.size(); ++i) {
+        count += total([&](const Shard& s) -> auto& { return s.latency_buckets_[i]; });
+        const auto bound = i < Shard::latency_bounds.size()
+                               ? fmt::format("{}", seconds(Shard::latency_bounds[i]))
+                               : "+Inf";
+        text += fmt::format("{}_bucket{{le=\"{}\"}} {}\n", latency, bound, count);
+    }
+    const auto sum = total([](const Shard& s) -> auto& { return s.latency_sum_ms_; });
+    return text + fmt::format("{0}_sum {1}\n{0}_count {2}\n", latency, seconds(sum), count);
+}
+
+}  // namespace headgate

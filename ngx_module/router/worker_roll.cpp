@@ -1,0 +1,44 @@
+#include "ngx_module/router/worker_roll.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace headgate::gateway {
+
+bool WorkerRoll::Slot::alive() const {
+    const ngx_pid_t worker = pid;
+    return worker != 0 && kill(worker, 0) == 0;
+}
+
+void WorkerRoll::join(Generation generation) {
+    Slot& slot = slots_.at(static_cast<std::size_t>(ngx_process_slot));
+    slot.generation = generation;
+    slot.accepting = true;
+    slot.pid = ngx_pid;
+}
+
+void WorkerRoll::stop_accepting() {
+    slots_.at(static_cast<std::size_t>(ngx_process_slot)).accepting = false;
+}
+
+void WorkerRoll::leave() {
+    slots_.at(static_cast<std::size_t>(ngx_process_slot)).pid = 0;
+}
+
+bool WorkerRoll::older_accepting(Generation generation) const {
+    return std::ranges::any_of(slots_, [&](const Slot& slot) {
+        return slot.accepting && slot.generation < generation && slot.alive();
+    });
+}
+
+std::size_t WorkerRoll::retired_after(Generation generation) const {
+    std::set<Generation> retired;
+    for (const Slot& slot : slots_) {
+        if (slot.generation > generation && !slot.accepting && slot.alive()) {
+            retired.insert(slot.generation);
+        }
+    }
+    return retired.size();
+}
+
+}  // namespace headgate::gateway
