@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
-#include "control_plane/keys/calendar.hpp"
-#include "control_plane/keys/key_ring.hpp"
+#include "control_plane/consumers/key_ring.hpp"
 #include "control_plane/settings/callers.hpp"
 #include "control_plane/system/log.hpp"
+#include "control_plane/text/calendar.hpp"
 #include "shared/callers/names.hpp"
 
 namespace headgate {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/keys/calendar.hpp"
+#include "control_plane/text/calendar.hpp"
 
 namespace headgate {
 namespace {

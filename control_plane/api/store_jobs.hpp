@@ -4,7 +4,7 @@
 
 #include "control_plane/api/admin_api.hpp"
 #include "control_plane/api/node.hpp"
-#include "control_plane/keys/store.hpp"
+#include "control_plane/store/store.hpp"
 
 namespace headgate {
 

@@ -1,10 +1,10 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
-#include "control_plane/keys/key_ring.hpp"
-#include "control_plane/keys/standing.hpp"
-#include "control_plane/keys/usage.hpp"
+#include "control_plane/consumers/key_ring.hpp"
+#include "control_plane/consumers/standing.hpp"
 #include "control_plane/system/log.hpp"
+#include "control_plane/usage/usage.hpp"
 
 namespace headgate {
 namespace {

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
-#include "control_plane/keys/api_key.hpp"
-#include "control_plane/keys/calendar.hpp"
-#include "control_plane/keys/usage.hpp"
+#include "control_plane/consumers/api_key.hpp"
+#include "control_plane/text/calendar.hpp"
+#include "control_plane/usage/usage.hpp"
 #include "shared/callers/records.hpp"
 #include "shared/routing/path.hpp"
 

@@ -2,8 +2,8 @@
 
 #include "control_plane/client/actions.hpp"
 #include "control_plane/client/table.hpp"
-#include "control_plane/keys/calendar.hpp"
-#include "control_plane/keys/key_file.hpp"
+#include "control_plane/consumers/key_file.hpp"
+#include "control_plane/text/calendar.hpp"
 #include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
 

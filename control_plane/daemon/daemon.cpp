@@ -7,12 +7,12 @@
 #include "control_plane/api/docs_endpoints.hpp"
 #include "control_plane/api/service_endpoints.hpp"
 #include "control_plane/api/store_jobs.hpp"
+#include "control_plane/console/endpoints.hpp"
 #include "control_plane/daemon/private_redis.hpp"
 #include "control_plane/docs/password_file.hpp"
 #include "control_plane/net/lookup.hpp"
 #include "control_plane/nginx/control.hpp"
 #include "control_plane/redis/connect.hpp"
-#include "control_plane/status/endpoints.hpp"
 #include "control_plane/system/log.hpp"
 
 namespace headgate {

@@ -2,10 +2,10 @@
 
 #include "control_plane/api/health_endpoints.hpp"
 #include "control_plane/api/socket_server.hpp"
+#include "control_plane/console/presence.hpp"
 #include "control_plane/daemon/premises.hpp"
 #include "control_plane/daemon/redis_health.hpp"
 #include "control_plane/daemon/snapshot_keeper.hpp"
-#include "control_plane/status/presence.hpp"
 #include "control_plane/system/supervised.hpp"
 
 namespace headgate {

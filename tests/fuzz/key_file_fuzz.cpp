@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/keys/key_file.hpp"
+#include "control_plane/consumers/key_file.hpp"
 
 using namespace headgate;
 

@@ -3,7 +3,7 @@
 #include <compare>
 #include <map>
 
-#include "control_plane/keys/store.hpp"
+#include "control_plane/store/store.hpp"
 
 namespace headgate {
 

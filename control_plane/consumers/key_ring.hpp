@@ -5,8 +5,8 @@
 
 #include <span>
 
-#include "control_plane/keys/api_key.hpp"
-#include "control_plane/keys/store.hpp"
+#include "control_plane/consumers/api_key.hpp"
+#include "control_plane/store/store.hpp"
 
 namespace headgate {
 

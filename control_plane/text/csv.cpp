@@ -1,4 +1,4 @@
-#include "control_plane/keys/csv.hpp"
+#include "control_plane/text/csv.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,8 +1,8 @@
-#include "control_plane/status/endpoints.hpp"
+#include "control_plane/console/endpoints.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/status/report.hpp"
+#include "control_plane/console/report.hpp"
 #include "embedded/status_chart_js.hpp"
 #include "embedded/status_index_html.hpp"
 #include "embedded/status_page_css.hpp"

@@ -1,10 +1,10 @@
-#include "control_plane/keys/standing.hpp"
+#include "control_plane/consumers/standing.hpp"
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/keys/calendar.hpp"
-#include "control_plane/keys/key_ring.hpp"
+#include "control_plane/consumers/key_ring.hpp"
 #include "control_plane/registry/route_terms.hpp"
+#include "control_plane/text/calendar.hpp"
 #include "shared/callers/key_pattern.hpp"
 #include "shared/routing/path.hpp"
 

@@ -1,4 +1,4 @@
-#include "control_plane/keys/key_ring.hpp"
+#include "control_plane/consumers/key_ring.hpp"
 
 #include <set>
 

@@ -1,12 +1,12 @@
-#include "control_plane/keys/api_key.hpp"
+#include "control_plane/consumers/api_key.hpp"
 
 #include <algorithm>
 #include <cctype>
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/keys/calendar.hpp"
 #include "control_plane/system/secrets.hpp"
+#include "control_plane/text/calendar.hpp"
 #include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
 

@@ -1,4 +1,4 @@
-#include "control_plane/keys/counters.hpp"
+#include "control_plane/consumers/counters.hpp"
 
 #include <netinet/in.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "control_plane/api/admin_api.hpp"
-#include "control_plane/status/presence.hpp"
+#include "control_plane/console/presence.hpp"
 
 namespace headgate {
 

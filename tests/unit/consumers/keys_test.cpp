@@ -2,9 +2,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "control_plane/keys/calendar.hpp"
-#include "control_plane/keys/csv.hpp"
-#include "control_plane/keys/key_file.hpp"
+#include "control_plane/consumers/key_file.hpp"
+#include "control_plane/text/calendar.hpp"
+#include "control_plane/text/csv.hpp"
 #include "shared/callers/names.hpp"
 
 using namespace headgate;

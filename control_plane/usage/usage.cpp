@@ -1,11 +1,11 @@
-#include "control_plane/keys/usage.hpp"
+#include "control_plane/usage/usage.hpp"
 
 #include <unordered_map>
 
 #include <nlohmann/json.hpp>
 
 #include "control_plane/input/field.hpp"
-#include "control_plane/keys/csv.hpp"
+#include "control_plane/text/csv.hpp"
 #include "shared/callers/records.hpp"
 
 namespace headgate {

@@ -2,7 +2,7 @@
 
 // The files that `headgate keys export` writes and `headgate keys import` reads.
 
-#include "control_plane/keys/api_key.hpp"
+#include "control_plane/consumers/api_key.hpp"
 
 namespace headgate {
 

@@ -1,4 +1,4 @@
-#include "control_plane/keys/key_file.hpp"
+#include "control_plane/consumers/key_file.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/keys/csv.hpp"
+#include "control_plane/text/csv.hpp"
 
 namespace headgate {
 namespace {

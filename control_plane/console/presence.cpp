@@ -1,9 +1,9 @@
-#include "control_plane/status/presence.hpp"
+#include "control_plane/console/presence.hpp"
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/console/report.hpp"
 #include "control_plane/nginx/control.hpp"
-#include "control_plane/status/report.hpp"
 #include "control_plane/system/secrets.hpp"
 #include "embedded/presence_script.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "control_plane/keys/store.hpp"
 #include "control_plane/net/ip_address.hpp"
+#include "control_plane/store/store.hpp"
 #include "shared/callers/names.hpp"
 
 namespace headgate {

@@ -1,4 +1,4 @@
-#include "control_plane/status/report.hpp"
+#include "control_plane/console/report.hpp"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 
 // What a caller has left, and why it is refused.
 
-#include "control_plane/keys/counters.hpp"
+#include "control_plane/consumers/counters.hpp"
 #include "control_plane/settings/settings.hpp"
 
 namespace headgate {

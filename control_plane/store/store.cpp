@@ -1,4 +1,4 @@
-#include "control_plane/keys/store.hpp"
+#include "control_plane/store/store.hpp"
 
 #include <algorithm>
 #include <span>

@@ -1,4 +1,4 @@
-#include "control_plane/keys/calendar.hpp"
+#include "control_plane/text/calendar.hpp"
 
 #include <algorithm>
 #include <chrono>

@@ -1,0 +1,7 @@
+headgate_library(control_console . control_api)
+target_compile_definitions(control_console PRIVATE HEADGATE_VERSION="${PROJECT_VERSION}")
+headgate_embed(control_console presence_script lua/presence.lua)
+foreach(file index.html page.css page.js chart.js tables.js traffic.js)
+  string(MAKE_C_IDENTIFIER status_${file} name)
+  headgate_embed(control_console ${name} control_plane/console/ui/${file})
+endforeach()

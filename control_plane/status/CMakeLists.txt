@@ -1,7 +1,0 @@
-headgate_library(control_status . control_api)
-target_compile_definitions(control_status PRIVATE HEADGATE_VERSION="${PROJECT_VERSION}")
-headgate_embed(control_status presence_script lua/presence.lua)
-foreach(file index.html page.css page.js chart.js tables.js traffic.js)
-  string(MAKE_C_IDENTIFIER status_${file} name)
-  headgate_embed(control_status ${name} control_plane/status/ui/${file})
-endforeach()
