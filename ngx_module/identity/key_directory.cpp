@@ -23,7 +23,8 @@ constexpr std::uint64_t first_miss_variant = 3;
 
 KeyAnswer answer_in(const Entry& entry, Millis wall) {
     const bool expired = entry.status == KeyStatus::valid && entry.facts.expires <= wall;
-    return {expired ? KeyStatus::withdrawn : entry.status, entry.facts, entry.owner.name};
+    return {expired ? KeyStatus::withdrawn : entry.status, entry.facts, entry.owner.name,
+            entry.owner.key_id};
 }
 
 // The fields of a record, if Redis sent them and they are in the format that we know.
@@ -59,7 +60,7 @@ bool KeyDirectory::find(std::string_view key, KeyAnswer& answer, Now now) {
             return true;
         }
     }
-    start_lookup(place, key_record(*around_.settings.redis, short_digest(key)));
+    start_lookup(place, digest_of(key));
     return true;
 }
 
@@ -73,11 +74,12 @@ bool KeyDirectory::look_up(std::string_view key, KeyShape shape, const Caller& a
         }
         return true;
     }
-    const std::string record = key_record(*around_.settings.redis, short_digest(key));
+    const Digest key_id = digest_of(key);
+    const std::string record = key_record(*around_.settings.redis, to_hex(key_id));
     if (!around_.redis->available(record) || waiters_.size() >= around_.settings.most_waiting) {
         return true;
     }
-    Lookup& lookup = start_lookup(place, record);
+    Lookup& lookup = start_lookup(place, key_id);
     waiter.key_ = place;
     waiter.deadline_ = around_.clock().monotonic + around_.settings.timeout;
     waiter.places_ = {waiters_.insert(waiters_.end(), &waiter),
@@ -137,11 +139,12 @@ Millis KeyDirectory::check_misses(KeyShape shape, const Caller& address, bool ad
 }
 
 KeyDirectory::Lookup& KeyDirectory::start_lookup(const Fingerprint& cache_key,
-                                                 const std::string& record) {
-    const auto [place, is_new] =
-        lookups_.try_emplace(cache_key.tag, Lookup{cache_key, around_.clock().monotonic, {}});
+                                                 const Digest& key_id) {
+    const auto [place, is_new] = lookups_.try_emplace(
+        cache_key.tag, Lookup{cache_key, key_id, around_.clock().monotonic, {}});
     if (is_new) {
         around_.on_lookup();
+        const std::string record = key_record(*around_.settings.redis, to_hex(key_id));
         around_.redis->call(
             record, {"HMGET", record, "format", "consumer", "expires", "revoked"},
             [this, tag = cache_key.tag](const redis::Reply& reply) { on_key_record(tag, reply); });
@@ -189,7 +192,7 @@ void KeyDirectory::finish_lookup(std::uint64_t tag, const std::optional<KeyAnswe
         fresh.kind = EntryKind::api_key;
         fresh.status = found->status;
         fresh.facts = found->facts;
-        fresh.owner = {found->name, Tick(lookup.sent_at)};
+        fresh.owner = {found->name, Tick(lookup.sent_at), lookup.key_id};
         answer = answer_in(fresh, zone.wall);
 
         // Another worker may have asked later and been answered sooner.

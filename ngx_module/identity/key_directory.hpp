@@ -16,6 +16,7 @@ struct KeyAnswer {
     KeyStatus status = KeyStatus::unknown;
     KeyFacts facts{};
     ConsumerName name{};
+    Digest key_id{};
 
     [[nodiscard]] std::string_view consumer() const {
         return {name.data(),
@@ -86,13 +87,14 @@ public:
 private:
     struct Lookup {
         Fingerprint key;
+        Digest key_id;
         Millis sent_at;
         std::list<KeyWaiter*> waiters;
     };
 
     [[nodiscard]] Fingerprint cache_key(std::string_view key) const;
     Millis check_misses(KeyShape shape, const Caller& address, bool add_one);
-    Lookup& start_lookup(const Fingerprint& cache_key, const std::string& record);
+    Lookup& start_lookup(const Fingerprint& cache_key, const Digest& key_id);
     void on_key_record(std::uint64_t tag, const redis::Reply& reply);
     void finish_lookup(std::uint64_t tag, const std::optional<KeyAnswer>& found);
     KeyAnswer last_known(const Fingerprint& cache_key);

@@ -9,6 +9,7 @@
 #include "ngx_module/limiter/meter.hpp"
 #include "ngx_module/limiter/spend_log.hpp"
 #include "ngx_module/limiter/time.hpp"
+#include "shared/callers/names.hpp"
 
 namespace headgate {
 
@@ -61,6 +62,7 @@ using ConsumerName = std::array<char, 64>;  // padded with zeroes
 struct KeyOwner {
     ConsumerName name;
     Tick fetched;
+    Digest key_id;
 };
 
 enum class EntryKind : std::uint8_t {
@@ -88,6 +90,6 @@ struct Entry {
     };
 };
 
-static_assert(sizeof(Entry) == 96 && std::is_trivial_v<Entry>);
+static_assert(sizeof(Entry) == 112 && std::is_trivial_v<Entry>);
 
 }  // namespace headgate

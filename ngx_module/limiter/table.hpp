@@ -14,7 +14,7 @@ namespace headgate {
 // A fixed hash table over memory that all workers share. It does no locking.
 //
 //   | tags of set 0 | tags of set 1 | ... | 8 entries of set 0 | 8 entries of set 1 | ...
-//     64 bytes: one cache line a look-up     96 bytes each
+//     64 bytes: one cache line a look-up     112 bytes each
 //
 // A key lives in one of two sets, and an insert may move a neighbour to its other set, so the table
 // fills to about nine tenths before anything has to go. A tag of zero marks a free place.

@@ -1,9 +1,10 @@
 #include "shared/callers/names.hpp"
 
 #include <netinet/in.h>
-#include <openssl/sha.h>
+#include <openssl/evp.h>
 
-#include <array>
+#include <algorithm>
+#include <stdexcept>
 
 #include <fmt/core.h>
 
@@ -25,14 +26,24 @@ Caller caller_at(const sockaddr& address) {
     return {CallerKind::address, bytes};
 }
 
-std::string short_digest(std::string_view bytes) {
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-    SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+Digest digest_of(std::string_view bytes) {
+    // SHA256() would look the algorithm up for each call, which takes longer than the hashing.
+    static const EVP_MD* const sha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+    std::array<unsigned char, EVP_MAX_MD_SIZE> whole;
+    if (EVP_Digest(bytes.data(), bytes.size(), whole.data(), nullptr, sha256, nullptr) != 1) {
+        throw std::runtime_error("OpenSSL cannot compute a SHA-256");
+    }
+    Digest digest;
+    std::copy_n(whole.begin(), digest.size(), digest.begin());
+    return digest;
+}
+
+std::string to_hex(std::span<const unsigned char> bytes) {
     constexpr std::string_view hex_digits = "0123456789abcdef";
-    std::string hex(digest.size(), '\0');
-    for (std::size_t i = 0; i < digest.size() / 2; ++i) {
-        hex[2 * i] = hex_digits[digest[i] / 16];
-        hex[(2 * i) + 1] = hex_digits[digest[i] % 16];
+    std::string hex(2 * bytes.size(), '\0');
+    for (std::size_t i = 0; i < bytes.size(); ++i) {
+        hex[2 * i] = hex_digits[bytes[i] / 16];
+        hex[(2 * i) + 1] = hex_digits[bytes[i] % 16];
     }
     return hex;
 }

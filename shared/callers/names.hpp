@@ -2,6 +2,8 @@
 
 // How a counter is named in Redis. Stored quotas depend on every byte of this.
 
+#include <array>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,8 +26,14 @@ struct Caller {
 // of Unix sockets are one caller. The result points into `address`.
 Caller caller_at(const sockaddr& address);
 
-// The first 128 bits of the SHA-256, in hex.
-std::string short_digest(std::string_view bytes);
+using Digest = std::array<unsigned char, 16>;  // the first 128 bits of a SHA-256
+
+Digest digest_of(std::string_view bytes);
+std::string to_hex(std::span<const unsigned char> bytes);
+
+inline std::string short_digest(std::string_view bytes) {
+    return to_hex(digest_of(bytes));
+}
 
 // What stands for the caller in Redis and in logs.
 std::string caller_digest(const Caller& caller);
