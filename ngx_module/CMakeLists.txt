@@ -10,6 +10,9 @@ target_compile_options(module_limiter PRIVATE -O2)
 headgate_unit_tests(limiter module_limiter simulator_parts)
 
 headgate_library(module_identity identity module_limiter)
+headgate_embed(module_identity record_lua lua/record.lua)
+headgate_unit_tests(identity module_identity simulator_parts)
+headgate_fuzzer(key_log module_identity simulator_parts)
 
 headgate_library(module_usage usage module_limiter)
 headgate_embed(module_usage usage_lua lua/usage.lua)

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/console/report.hpp"
+#include "control_plane/consumers/key_upkeep.hpp"
 #include "control_plane/nginx/control.hpp"
 #include "control_plane/system/secrets.hpp"
 #include "embedded/presence_script.hpp"
@@ -10,7 +11,8 @@
 namespace headgate {
 namespace {
 
-constexpr std::size_t node_id_bytes = 8;
+constexpr std::size_t node_id_bytes = 10;
+static_assert(2 * node_id_bytes != unlogged_node_id_digits);
 
 void ignore(const redis::Reply& /*reply*/) {}
 

@@ -4,8 +4,7 @@
 
 namespace headgate {
 
-// Keeps this node's report in Redis, and reads the others'. Only people look at these: no routing
-// or limit depends on them.
+// Keeps this node's report in Redis, and reads the others'. No routing or limit depends on them.
 class Presence {
 public:
     explicit Presence(const Node& node);

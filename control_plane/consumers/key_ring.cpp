@@ -1,9 +1,11 @@
 #include "control_plane/consumers/key_ring.hpp"
 
+#include <map>
 #include <set>
 
 #include <fmt/core.h>
 
+#include "control_plane/consumers/key_log.hpp"
 #include "embedded/record_lua.hpp"
 #include "shared/callers/records.hpp"
 #include "shared/redis/resp.hpp"
@@ -12,6 +14,8 @@ namespace headgate {
 namespace {
 
 using Calls = std::vector<Store::Call>;
+
+constexpr std::size_t keys_per_step = 1000;
 
 // A sorted set of "CONSUMER\tID". A tab sorts before every character of a name.
 std::string key_index(const RedisNames& names) {
@@ -59,9 +63,68 @@ std::vector<ApiKey> keys_in(Store& store, std::span<const std::string> ids,
     return keys;
 }
 
+struct RecordPage {
+    std::vector<std::string> ids;
+    std::vector<redis::Reply> records;
+    std::string next;
+};
+
+RecordPage read_page(Store& store, std::string_view consumer, std::string_view after,
+                     std::size_t most) {
+    const std::string index = key_index(store.names());
+    const std::string start =
+        std::max(std::string(after), consumer.empty() ? "" : fmt::format("{}\t", consumer));
+    const std::string end = consumer.empty() ? "+" : fmt::format("({}\n", consumer);
+    redis::Reply entries = store.run(
+        {index, {"ZRANGEBYLEX", index, '(' + start, end, "LIMIT", "0", std::to_string(most + 1)}});
+
+    RecordPage page;
+    if (entries.elements.size() > most) {
+        entries.elements.pop_back();
+        page.next = entries.elements.back().text;
+    }
+    Calls calls;
+    for (const redis::Reply& entry : entries.elements) {
+        page.ids.push_back(entry.text.substr(entry.text.find('\t') + 1));
+        calls.push_back(read_record(key_record(store.names(), page.ids.back())));
+    }
+    page.records = store.run_all(std::move(calls));
+    // An addition that failed or was refused at its last step has left its entry behind.
+    for (std::size_t i = 0; i < page.records.size(); ++i) {
+        if (entries.elements[i].text != text_in(page.records[i], "consumer") + '\t' + page.ids[i]) {
+            page.records[i] = {};
+        }
+    }
+    return page;
+}
+
 std::optional<ApiKey> one_key(Store& store, const std::string& id, Store::Call call) {
     std::vector<ApiKey> keys = keys_in(store, {&id, 1}, store.run_all({std::move(call)}));
     return keys.empty() ? std::nullopt : std::optional(std::move(keys.front()));
+}
+
+std::optional<ApiKey> change_key(Store& store, const std::string& id, redis::Words fields) {
+    const std::string record = key_record(store.names(), id);
+    if (!find_key(store, id)) {
+        return std::nullopt;
+    }
+    log_step(store, key_log_step::begin, {record});
+    auto key = one_key(store, id, change_record("update", record, std::move(fields)));
+    log_step(store, key_log_step::end, {record});
+    return key;
+}
+
+// Before the record shows that it was done, by its copy of the plan. An id listed twice is
+// harmless.
+void list_ids(Store& store, std::span<const std::string> ids) {
+    std::string digits;
+    for (const std::string& id : ids) {
+        digits.append(id, 0, listed_id_digits);
+    }
+    if (!digits.empty()) {
+        const std::string list = key_id_list(store.names());
+        store.run_all({{list, {"APPEND", list, digits}}, {list, {"PUBLISH", list, ""}}});
+    }
 }
 
 // Takes keys through the steps of being added. The records lie on different shards, so the order
@@ -139,11 +202,17 @@ private:
 
     void index_keys() {
         const std::string index = key_index(store_.names());
+        std::vector<std::string> new_ids;
         for_each_key(
             [&](const ApiKey& key) {
                 return Store::Call{index, {"ZADD", index, "0", key.consumer + '\t' + key.id}};
             },
-            [](const ApiKey&, const redis::Reply&, Addition&) {});
+            [&](const ApiKey& key, const redis::Reply&, const Addition& result) {
+                if (result.outcome == Outcome::added) {
+                    new_ids.push_back(key.id);
+                }
+            });
+        list_ids(store_, new_ids);
     }
 
     // The owner is checked again: the key may have come twice, or from two nodes at once.
@@ -153,8 +222,9 @@ private:
             [&](const ApiKey& key) {
                 return change_record(
                     "create", record_of(key),
-                    {"consumer", key.consumer, "created", std::to_string(key.created), "expires",
-                     number_or_empty(key.expires), "revoked", number_or_empty(key.revoked)});
+                    {"consumer", key.consumer, "plan", key.plan, "created",
+                     std::to_string(key.created), "expires", number_or_empty(key.expires),
+                     "revoked", number_or_empty(key.revoked)});
             },
             [&](const ApiKey& key, const redis::Reply& record, Addition& result) {
                 if (!seen.insert(key.id).second) {
@@ -164,23 +234,31 @@ private:
                     result = {Outcome::refused, "the key is known, with another expiry"};
                 }
                 check_owner(key, text_in(record, "consumer"), result);
+                if (key.revoked && result.outcome != Outcome::refused &&
+                    text_in(record, "revoked").empty()) {
+                    to_revoke_.push_back(&key);
+                }
             });
     }
 
+    // Nothing else of an import is logged: nodes keep no unknown key for long.
     void revoke_known_keys() {
+        redis::Words records;
         Calls calls;
-        for (std::size_t i = 0; i < keys_.size(); ++i) {
-            if (keys_[i].revoked && results_[i].outcome != Outcome::refused) {
-                calls.push_back(change_record("update", record_of(keys_[i]),
-                                              {"revoked", number_or_empty(keys_[i].revoked)}));
-            }
+        for (const ApiKey* key : to_revoke_) {
+            records.push_back(record_of(*key));
+            calls.push_back(change_record("update", records.back(),
+                                          {"revoked", number_or_empty(key->revoked)}));
         }
+        log_step(store_, key_log_step::begin, records);
         store_.run_all(std::move(calls));
+        log_step(store_, key_log_step::end, records);
     }
 
     Store& store_;
     std::span<const ApiKey> keys_;
     std::vector<Addition> results_;
+    std::vector<const ApiKey*> to_revoke_;
 };
 
 }  // namespace
@@ -194,46 +272,39 @@ std::optional<ApiKey> find_key(Store& store, const std::string& id) {
 }
 
 std::optional<ApiKey> revoke_key(Store& store, const std::string& id, Millis now) {
-    return one_key(
-        store, id,
-        change_record("update", key_record(store.names(), id), {"revoked", std::to_string(now)}));
+    return change_key(store, id, {"revoked", std::to_string(now)});
 }
 
 std::optional<ApiKey> set_expiry(Store& store, const std::string& id, std::optional<Millis> when) {
-    return one_key(
-        store, id,
-        change_record("update", key_record(store.names(), id), {"expires", number_or_empty(when)}));
+    return change_key(store, id, {"expires", number_or_empty(when)});
 }
 
 KeyPage list_keys(Store& store, std::string_view consumer, std::string_view after,
                   std::size_t most) {
-    const std::string index = key_index(store.names());
-    const std::string start =
-        std::max(std::string(after), consumer.empty() ? "" : fmt::format("{}\t", consumer));
-    const std::string end = consumer.empty() ? "+" : fmt::format("({}\n", consumer);
-    redis::Reply entries = store.run(
-        {index, {"ZRANGEBYLEX", index, '(' + start, end, "LIMIT", "0", std::to_string(most + 1)}});
+    const RecordPage page = read_page(store, consumer, after, most);
+    return {keys_in(store, page.ids, page.records), page.next};
+}
 
-    KeyPage page;
-    if (entries.elements.size() > most) {
-        entries.elements.pop_back();
-        page.next = entries.elements.back().text;
+std::string complete_keys(Store& store, std::string_view consumer, std::string_view after) {
+    const RecordPage page = read_page(store, consumer, after, keys_per_step);
+    std::map<std::string_view, std::string_view> copies;
+    for (std::size_t i = 0; i < page.ids.size(); ++i) {
+        copies[page.ids[i]] = text_in(page.records[i], "plan");
     }
-    std::vector<std::string> ids;
+    std::vector<std::string> unlisted;
     Calls calls;
-    for (const redis::Reply& entry : entries.elements) {
-        ids.push_back(entry.text.substr(entry.text.find('\t') + 1));
-        calls.push_back(read_record(key_record(store.names(), ids.back())));
-    }
-    std::vector<redis::Reply> records = store.run_all(std::move(calls));
-    // An addition that failed or was refused at its last step has left its entry behind.
-    for (std::size_t i = 0; i < records.size(); ++i) {
-        if (entries.elements[i].text != text_in(records[i], "consumer") + '\t' + ids[i]) {
-            records[i] = {};
+    for (const ApiKey& key : keys_in(store, page.ids, page.records)) {
+        if (copies[key.id].empty()) {
+            unlisted.push_back(key.id);
+        }
+        if (copies[key.id] != key.plan) {
+            calls.push_back(
+                change_record("update", key_record(store.names(), key.id), {"plan", key.plan}));
         }
     }
-    page.keys = keys_in(store, ids, records);
-    return page;
+    list_ids(store, unlisted);
+    store.run_all(std::move(calls));
+    return page.next;
 }
 
 std::vector<std::string> plans_of(Store& store, std::span<const std::string> consumers) {
@@ -249,9 +320,18 @@ std::vector<std::string> plans_of(Store& store, std::span<const std::string> con
 }
 
 bool move_consumer(Store& store, const std::string& consumer, const std::string& plan) {
-    const redis::Reply record = store.run(
-        change_record("update", consumer_record(store.names(), consumer), {"plan", plan}));
-    return !text_in(record, "plan").empty();
+    if (plans_of(store, {&consumer, 1}).front().empty()) {
+        return false;
+    }
+    const std::string record = consumer_record(store.names(), consumer);
+    log_step(store, key_log_step::begin, {record});
+    store.run(change_record("update", record, {"plan", plan}));
+    // Nodes pass over the copies for as long as the log keeps saying that the move is under way.
+    for (std::string after; !(after = complete_keys(store, consumer, after)).empty();) {
+        log_step(store, key_log_step::begin, {record});
+    }
+    log_step(store, key_log_step::end, {record});
+    return true;
 }
 
 }  // namespace headgate

@@ -37,6 +37,10 @@ struct KeyPage {
 KeyPage list_keys(Store& store, std::string_view consumer, std::string_view after,
                   std::size_t most);
 
+// For one page of keys, as `list_keys` would choose it: makes each record's copy of the plan right,
+// and lists the id of one that had no copy. Returns where the next page starts.
+std::string complete_keys(Store& store, std::string_view consumer, std::string_view after);
+
 // The plan of each; empty for one that does not exist.
 std::vector<std::string> plans_of(Store& store, std::span<const std::string> consumers);
 

@@ -116,6 +116,7 @@ void Daemon::run() {
         await_private_redis(node_.site, *private_redis_);
     }
     registry_.start();
+    key_upkeep_.start();
     startup_timer_.every(5);
     loop_.run();
     if (!failure_.empty()) {

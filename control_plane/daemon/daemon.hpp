@@ -3,6 +3,7 @@
 #include "control_plane/api/health_endpoints.hpp"
 #include "control_plane/api/socket_server.hpp"
 #include "control_plane/console/presence.hpp"
+#include "control_plane/consumers/key_upkeep.hpp"
 #include "control_plane/daemon/premises.hpp"
 #include "control_plane/daemon/redis_health.hpp"
 #include "control_plane/daemon/snapshot_keeper.hpp"
@@ -58,6 +59,7 @@ private:
     docs::Documentation documentation_;
     Node node_;
     Presence presence_{node_};
+    KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     AdminApi api_;
     std::optional<SocketServer> server_;
 

@@ -94,6 +94,7 @@ struct KeysConfig {
     std::string header = "x-api-key";           // in lower case, with '-' for '_'
     std::optional<ngx_uint_t> header_variable;  // the index of its $http_ variable, if that is used
     bool bearer = false;
+    bool in_use = false;  // some location identifies callers
     std::string challenge = R"(ApiKey header="X-API-Key")";
     const PlanConfig* anonymous = nullptr;
     Limit unknown{LimitKind::rate, 60, 20, minute_ms};  // for each address

@@ -232,7 +232,7 @@ void read_auth(ngx_conf_t* cf, LocationConfig& location) {
     const auto key = Parameters(arguments(cf).subspan(1), {"key="}).find("key=");
     location.auth = make_in<AuthRule>(
         cf->pool, AuthRule{mode, key ? std::optional(Value(cf, *key)) : std::nullopt});
-    main_config(cf).in_use = true;
+    main_config(cf).in_use = main_config(cf).keys.in_use = true;
 }
 
 void read_usage(ngx_conf_t* cf, LocationConfig& location) {

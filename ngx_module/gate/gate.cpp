@@ -136,6 +136,7 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
     if (passage.identity != nullptr) {
         note_refusal(passage);
     }
+    worker->refusals().note(passage);
     return send_problem(passage);
 }
 

@@ -14,7 +14,7 @@ namespace {
 void accept_issued(Passage& passage) {
     Identity& identity = *passage.identity;
     identity.caller = {CallerKind::consumer, identity.answer.consumer()};
-    identity.plan = passage.worker.plan_of(identity.answer.facts);
+    identity.plan = passage.worker.plan_of(identity.answer);
     if (identity.plan == nullptr) {
         passage.refusal = Refusal::misconfigured;
         passage.worker.complain(
@@ -74,7 +74,7 @@ void settle(Passage& passage, const KeysConfig& keys, const Caller& address) {
     } else if (const PatternConfig* pattern = accepting_pattern(identity, keys)) {
         accept_unverified(passage, *pattern);
         identity.was_looked_up = passage.waited;
-    } else if (status == KeyStatus::unavailable) {
+    } else if (status == KeyStatus::unavailable || status == KeyStatus::crowded_out) {
         passage.refusal = Refusal::unavailable;
     } else {
         // One client that keeps retrying an old key must not lock out its neighbours' keys.

@@ -7,6 +7,7 @@ namespace headgate {
 
 void Identity::on_key_known(const KeyAnswer& result) {
     answer = result;
+    passage.arrival = nginx_now().monotonic;
     passage.resume();
 }
 

@@ -77,7 +77,7 @@ public:
 
     ngx_http_request_t* const request;
     Worker& worker;
-    const Millis arrival;
+    Millis arrival;  // at the limiter: the wait for its key does not count
 
     Identity* identity = nullptr;
     std::span<Charge> charges;  // kept only while it waits or holds slots

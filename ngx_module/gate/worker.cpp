@@ -82,8 +82,8 @@ Worker::~Worker() {
     Zone::Access(memory_.zone(), nginx_now()).remove_worker(ngx_pid, counts_slots_);
 }
 
-const PlanConfig* Worker::plan_of(const KeyFacts& facts) const {
-    const auto found = plans_by_id_.find(facts.plan);
+const PlanConfig* Worker::plan_of(const KeyAnswer& answer) const {
+    const auto found = plans_by_id_.find(answer.plan);
     return found == plans_by_id_.end() ? nullptr : found->second;
 }
 
@@ -175,6 +175,9 @@ void Worker::on_patrol() {
     forget_dead_workers();
     if (ngx_exiting != 0) {
         return;
+    }
+    if (config_.keys.in_use) {
+        keys_.follow_changes();
     }
     std::uint64_t forgotten = 0;
     {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "ngx_module/gate/refusal_log.hpp"
 #include "ngx_module/gate/shared_memory.hpp"
 #include "ngx_module/gate/usage_keeper.hpp"
 #include "ngx_module/identity/key_directory.hpp"
@@ -29,11 +30,12 @@ public:
 
     Limiter& limiter() { return limiter_; }
     KeyDirectory& keys() { return keys_; }
+    RefusalLog& refusals() { return refusals_; }
     UsageKeeper& usage() { return *usage_; }  // if the configuration meters usage
     Metrics::Shard& metrics() { return metrics_; }
 
     // The plan that a key's record names; null if this configuration has none such.
-    [[nodiscard]] const PlanConfig* plan_of(const KeyFacts& facts) const;
+    [[nodiscard]] const PlanConfig* plan_of(const KeyAnswer& answer) const;
 
     [[nodiscard]] std::string exposition();
 
@@ -60,6 +62,7 @@ private:
     std::unique_ptr<redis::Client> redis_;
     Limiter limiter_;
     KeyDirectory keys_;
+    RefusalLog refusals_;
     std::optional<UsageKeeper> usage_;
     std::unordered_map<std::uint64_t, const PlanConfig*> plans_by_id_;
     bool counts_slots_ = false;

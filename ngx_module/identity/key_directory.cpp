@@ -1,6 +1,5 @@
 #include "ngx_module/identity/key_directory.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "shared/callers/records.hpp"
@@ -8,117 +7,196 @@
 namespace headgate {
 namespace {
 
-static_assert(sizeof(ConsumerName) == longest_consumer_name);
-
-// An answer is fetched again in the background when it is a second old, and requests wait for a new
-// one before it is two. While Redis cannot be reached it serves for longer.
-constexpr Millis refresh_after = 1000;
-constexpr Millis recent_for = 1800;
-constexpr Millis serves_in_a_stall = 10 * second_ms;
-constexpr Millis serves_in_an_outage = 2 * hour_ms;
-
-// Apart from CallerKind's, which are letters.
-constexpr std::uint64_t cache_variant = 2;
+// Apart from CallerKind's, which are letters, and from the cache's.
 constexpr std::uint64_t first_miss_variant = 3;
 
-KeyAnswer answer_in(const Entry& entry, Millis wall) {
-    const bool expired = entry.status == KeyStatus::valid && entry.facts.expires <= wall;
-    return {expired ? KeyStatus::withdrawn : entry.status, entry.facts, entry.owner.name,
-            entry.owner.key_id};
-}
-
-// The fields of a record, if Redis sent them and they are in the format that we know.
-const std::vector<redis::Reply>* fields_of(const redis::Reply& reply, std::size_t count) {
-    const bool readable =
-        reply.elements.size() == count && (reply.elements[0].kind == redis::Reply::Kind::nil ||
-                                           reply.elements[0].text == caller_record_format);
-    return readable ? &reply.elements : nullptr;
-}
-
-bool fits_a_header(std::string_view consumer) {
-    return !consumer.empty() && consumer.size() <= longest_consumer_name &&
-           std::ranges::none_of(consumer, [](unsigned char c) { return c < ' '; });
-}
+// The time-out is for one round trip, and the client's breaker opens when one takes longer. Until
+// it does, a request may wait for several: a connection's greetings, the filter, and two records.
+constexpr Millis most_round_trips = 8;
+constexpr Millis breaker_check_interval = 5;
 
 }  // namespace
+
+KeyDirectory::KeyDirectory(Surroundings surroundings)
+    : around_(std::move(surroundings)), cache_(around_.zone, around_.settings) {
+    if (around_.redis != nullptr) {
+        const RedisNames& names = *around_.settings.redis;
+        log_.emplace(around_.zone, *around_.redis, names, around_.clock);
+        filter_.emplace(*around_.redis, names, around_.clock, [this] { on_filter_read(); });
+    }
+}
 
 bool KeyDirectory::find(std::string_view key, KeyAnswer& answer, Now now) {
     if (around_.redis == nullptr) {
         return true;
     }
-    const Fingerprint place = cache_key(key);
-    {
-        const Zone::Access zone(around_.zone, now);
-        Entry* entry = zone.find(place);
-        const Millis age = entry != nullptr ? -entry->owner.fetched.ahead_of(zone.now) : recent_for;
-        if (age >= recent_for) {
-            return false;
-        }
-        answer = answer_in(*entry, zone.wall);
-        if (age < refresh_after ||
-            std::exchange(entry->phase, SyncPhase::in_flight) == SyncPhase::in_flight) {
-            return true;
-        }
+    const Fingerprint place = cache_.place_of(key);
+    const KeyCache::Found found = cache_.find(place, answer, now);
+    if (found == KeyCache::Found::answer_to_refresh) [[unlikely]] {
+        start_lookup(place, digest_of(key));
     }
-    start_lookup(place, digest_of(key));
-    return true;
+    return found != KeyCache::Found::nothing;
 }
 
 bool KeyDirectory::look_up(std::string_view key, KeyShape shape, const Caller& address,
                            KeyAnswer& answer, KeyWaiter& waiter) {
-    const Fingerprint place = cache_key(key);
-    answer = last_known(place);
-    if (answer.status != KeyStatus::valid && check_misses(shape, address, false) > 0) {
-        if (answer.status != KeyStatus::withdrawn) {
-            answer.status = KeyStatus::not_looked_up;
-        }
-        return true;
+    const Now now = around_.clock();
+    waiter.place_ = cache_.place_of(key);
+    waiter.key_id_ = digest_of(key);
+    waiter.address_ = around_.zone.fingerprint(address.bytes);
+    waiter.shape_ = shape;
+    waiter.since_ = now.monotonic;
+    const bool was_valid = !cache_.last_consumer(waiter.place_, now).empty();
+    const auto refusal = was_valid ? join_lookup(waiter) : screen(waiter, false);
+    if (refusal) {
+        answer = answer_without_redis(waiter, *refusal);
     }
-    const Digest key_id = digest_of(key);
-    const std::string record = key_record(*around_.settings.redis, to_hex(key_id));
-    if (!around_.redis->available(record) || waiters_.size() >= around_.settings.most_waiting) {
-        return true;
-    }
-    Lookup& lookup = start_lookup(place, key_id);
-    waiter.key_ = place;
-    waiter.deadline_ = around_.clock().monotonic + around_.settings.timeout;
-    waiter.places_ = {waiters_.insert(waiters_.end(), &waiter),
-                      lookup.waiters.insert(lookup.waiters.end(), &waiter)};
-    return false;
+    return refusal.has_value();
 }
 
 void KeyDirectory::cancel(KeyWaiter& waiter) {
-    if (const auto places = std::exchange(waiter.places_, std::nullopt)) {
-        waiters_.erase(places->first);
-        lookups_.find(waiter.key_.tag)->second.waiters.erase(places->second);
+    if (Queue* queue = std::exchange(waiter.queue_, nullptr)) {
+        queue->erase(waiter.in_queue_);
+        waiters_.erase(waiter.among_all_);
     }
 }
 
 Millis KeyDirectory::count_miss(KeyShape shape, const Caller& address) {
-    return check_misses(shape, address, true);
+    return check_misses(shape, around_.zone.fingerprint(address.bytes), true);
 }
 
 std::optional<Millis> KeyDirectory::expire_waiters() {
-    while (!waiters_.empty()) {
-        KeyWaiter& waiter = *waiters_.front();
-        if (waiter.deadline_ > around_.clock().monotonic) {
-            return waiter.deadline_;
+    const Millis now = around_.clock().monotonic;
+    const Millis timeout = around_.settings.timeout;
+    std::optional<Millis> due;
+    for (auto next = waiters_.begin(); next != waiters_.end();) {
+        KeyWaiter& waiter = **next++;
+        if (now < waiter.since_ + timeout) {
+            return due.value_or(waiter.since_ + timeout);
         }
-        cancel(waiter);
-        waiter.on_key_known(last_known(waiter.key_));
+        if (now < waiter.since_ + (most_round_trips * timeout) && can_go_on(waiter)) {
+            due = now + breaker_check_interval;
+        } else {
+            cancel(waiter);
+            waiter.on_key_known(answer_without_redis(waiter, KeyStatus::unavailable));
+        }
     }
+    return due;
+}
+
+void KeyDirectory::follow_changes() {
+    if (log_ && filter_) {
+        log_->read_if_due();
+        filter_->forget_if_unused();
+    }
+}
+
+// For a key that the node has not known as valid. Queues the waiter, or says why not. Any key is
+// looked up while its address is within its limit and half of the room for waiters is free.
+// Otherwise the filter has to vouch for it, so the last quarter of the room is for stored keys.
+std::optional<KeyStatus> KeyDirectory::screen(KeyWaiter& waiter, bool filter_was_read) {
+    const std::size_t room = around_.settings.most_waiting;
+    const bool over_limit = check_misses(waiter.shape_, waiter.address_, false) > 0;
+    if (!over_limit && 2 * waiters_.size() < room) {
+        if (4 * waiters_.size() >= room) {
+            filter_->refresh();  // so that it is there when the room runs short
+        }
+        return join_lookup(waiter);
+    }
+    const KeyStatus refusal = over_limit ? KeyStatus::not_looked_up : KeyStatus::crowded_out;
+    if (filter_->may_hold(waiter.key_id_)) {
+        waiter.shape_ = KeyShape::listed;
+        return check_misses(waiter.shape_, waiter.address_, false) > 0 ? refusal
+                                                                       : join_lookup(waiter);
+    }
+    if (filter_was_read || !filter_->refresh() || 4 * waiters_.size() >= 3 * room) {
+        return refusal;
+    }
+    enqueue(waiter, awaiting_filter_);
     return std::nullopt;
 }
 
-Fingerprint KeyDirectory::cache_key(std::string_view key) const {
-    return around_.zone.fingerprint(key).variant(cache_variant) ^ redis_salt_;
+void KeyDirectory::on_filter_read() {
+    while (!awaiting_filter_.empty()) {
+        KeyWaiter& waiter = *awaiting_filter_.front();
+        cancel(waiter);
+        waiter.since_ = around_.clock().monotonic;
+        if (const auto refusal = screen(waiter, true)) {
+            waiter.on_key_known(answer_without_redis(waiter, *refusal));
+        }
+    }
+}
+
+std::optional<KeyStatus> KeyDirectory::join_lookup(KeyWaiter& waiter) {
+    if (!around_.redis->available(key_record(*around_.settings.redis, to_hex(waiter.key_id_)))) {
+        return KeyStatus::unavailable;
+    }
+    if (waiters_.size() >= around_.settings.most_waiting) {
+        return KeyStatus::crowded_out;
+    }
+    enqueue(waiter, start_lookup(waiter.place_, waiter.key_id_).waiters);
+    return std::nullopt;
+}
+
+void KeyDirectory::enqueue(KeyWaiter& waiter, Queue& queue) {
+    waiter.among_all_ = waiters_.insert(waiters_.end(), &waiter);
+    waiter.in_queue_ = queue.insert(queue.end(), &waiter);
+    waiter.queue_ = &queue;
+}
+
+KeyDirectory::Lookup& KeyDirectory::start_lookup(const Fingerprint& place, const Digest& key_id) {
+    if (const auto under_way = lookups_.find(place.tag); under_way != lookups_.end()) {
+        return under_way->second;
+    }
+    around_.on_lookup();
+    const ChangeMark mark = cache_.mark(around_.clock());
+    const auto on_copy = [this, place, mark](const StoredKey& key) {
+        if (cache_.is_settled(mark, key.answer, around_.clock())) {
+            answer_all(lookups_.at(place.tag).waiters,
+                       cache_.store(place, key, mark, false, around_.clock()));
+        }
+    };
+    const auto on_done = [this, place, mark](const std::optional<StoredKey>& key) {
+        answer_all(lookups_.at(place.tag).waiters,
+                   key ? cache_.store(place, *key, mark, true, around_.clock())
+                       : cache_.last_known(place, around_.clock()));
+        lookups_.erase(place.tag);
+    };
+    auto fetch = std::make_shared<KeyFetch>(*around_.redis, *around_.settings.redis, cache_, key_id,
+                                            KeyFetch::Callbacks{on_copy, on_done});
+    fetch->start(cache_.last_consumer(place, around_.clock()));
+    return lookups_[place.tag] = {std::move(fetch), {}};
+}
+
+void KeyDirectory::answer_all(Queue& queue, const KeyAnswer& answer) {
+    while (!queue.empty()) {
+        KeyWaiter& waiter = *queue.front();
+        cancel(waiter);
+        if (waiter.shape_ == KeyShape::listed && answer.status == KeyStatus::unknown) {
+            check_misses(KeyShape::listed, waiter.address_, true);
+        }
+        waiter.on_key_known(answer);
+    }
+}
+
+KeyAnswer KeyDirectory::answer_without_redis(const KeyWaiter& waiter, KeyStatus why) {
+    const KeyAnswer known = cache_.last_known(waiter.place_, around_.clock());
+    const bool says_nothing =
+        known.status == KeyStatus::unavailable ||
+        (known.status == KeyStatus::unknown && why == KeyStatus::not_looked_up);
+    return says_nothing ? KeyAnswer{why} : known;
+}
+
+bool KeyDirectory::can_go_on(const KeyWaiter& waiter) const {
+    return waiter.queue_ == &awaiting_filter_
+               ? around_.redis->available(key_id_list(*around_.settings.redis))
+               : lookups_.at(waiter.place_.tag).fetch->can_go_on();
 }
 
 // Each node counts misses alone: the point is to spare Redis.
-Millis KeyDirectory::check_misses(KeyShape shape, const Caller& address, bool add_one) {
+Millis KeyDirectory::check_misses(KeyShape shape, const Fingerprint& address, bool add_one) {
     const Limit& limit = around_.misses;
-    const Fingerprint key = around_.zone.fingerprint(address.bytes)
-                                .variant(first_miss_variant + static_cast<std::uint64_t>(shape));
+    const Fingerprint key = address.variant(first_miss_variant + static_cast<std::uint64_t>(shape));
     Zone::Access zone(around_.zone, around_.clock());
     Entry* entry = zone.find(key);
     if (entry == nullptr && add_one) {
@@ -136,83 +214,6 @@ Millis KeyDirectory::check_misses(KeyShape shape, const Caller& address, bool ad
         entry->keep_until = zone.now + meter.time_until(limit, limit.capacity, zone.now);
     }
     return wait;
-}
-
-KeyDirectory::Lookup& KeyDirectory::start_lookup(const Fingerprint& cache_key,
-                                                 const Digest& key_id) {
-    const auto [place, is_new] = lookups_.try_emplace(
-        cache_key.tag, Lookup{cache_key, key_id, around_.clock().monotonic, {}});
-    if (is_new) {
-        around_.on_lookup();
-        const std::string record = key_record(*around_.settings.redis, to_hex(key_id));
-        around_.redis->call(
-            record, {"HMGET", record, "format", "consumer", "expires", "revoked"},
-            [this, tag = cache_key.tag](const redis::Reply& reply) { on_key_record(tag, reply); });
-    }
-    return place->second;
-}
-
-void KeyDirectory::on_key_record(std::uint64_t tag, const redis::Reply& reply) {
-    const auto* fields = fields_of(reply, 4);
-    if (fields == nullptr) {
-        finish_lookup(tag, std::nullopt);
-        return;
-    }
-    const std::string& consumer = (*fields)[1].text;
-    const bool revoked = (*fields)[3].kind != redis::Reply::Kind::nil;
-    if (revoked || !fits_a_header(consumer)) {
-        finish_lookup(tag, KeyAnswer{revoked ? KeyStatus::withdrawn : KeyStatus::unknown});
-        return;
-    }
-    KeyAnswer answer{KeyStatus::valid, {0, whole_number((*fields)[2].text).value_or(INT64_MAX)}};
-    std::ranges::copy(consumer, answer.name.begin());
-
-    const std::string record = consumer_record(*around_.settings.redis, consumer);
-    around_.redis->call(record, {"HMGET", record, "format", "plan"},
-                        [this, tag, answer](const redis::Reply& second) mutable {
-                            const auto* plan = fields_of(second, 2);
-                            if (plan != nullptr && plan->back().text.empty()) {
-                                answer.status = KeyStatus::withdrawn;
-                            } else if (plan != nullptr) {
-                                answer.facts.plan = plan_id(plan->back().text);
-                            }
-                            finish_lookup(tag,
-                                          plan != nullptr ? std::optional(answer) : std::nullopt);
-                        });
-}
-
-void KeyDirectory::finish_lookup(std::uint64_t tag, const std::optional<KeyAnswer>& found) {
-    const Lookup lookup = std::move(lookups_.extract(tag).mapped());
-    KeyAnswer answer = found ? *found : last_known(lookup.key);
-    if (found) {
-        Zone::Access zone(around_.zone, around_.clock());
-        Entry fresh{};
-        fresh.keep_until =
-            lookup.sent_at + (around_.settings.outage ? serves_in_an_outage : serves_in_a_stall);
-        fresh.kind = EntryKind::api_key;
-        fresh.status = found->status;
-        fresh.facts = found->facts;
-        fresh.owner = {found->name, Tick(lookup.sent_at), lookup.key_id};
-        answer = answer_in(fresh, zone.wall);
-
-        // Another worker may have asked later and been answered sooner.
-        const Entry* known = zone.find(lookup.key);
-        if (known == nullptr || known->owner.fetched.ahead_of(lookup.sent_at) <= 0) {
-            if (Entry* entry = zone.create(lookup.key, EntryKind::api_key)) {
-                *entry = fresh;
-            }
-        }
-    }
-    for (KeyWaiter* waiter : lookup.waiters) {
-        waiters_.erase(std::exchange(waiter->places_, std::nullopt)->first);
-        waiter->on_key_known(answer);
-    }
-}
-
-KeyAnswer KeyDirectory::last_known(const Fingerprint& cache_key) {
-    const Zone::Access zone(around_.zone, around_.clock());
-    const Entry* entry = zone.find(cache_key);
-    return entry != nullptr ? answer_in(*entry, zone.wall) : KeyAnswer{KeyStatus::unavailable};
 }
 
 }  // namespace headgate

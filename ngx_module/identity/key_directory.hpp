@@ -6,23 +6,12 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "ngx_module/limiter/charge.hpp"
-#include "ngx_module/limiter/zone.hpp"
-#include "shared/redis/client.hpp"
+#include "ngx_module/identity/key_cache.hpp"
+#include "ngx_module/identity/key_fetch.hpp"
+#include "ngx_module/identity/key_id_filter.hpp"
+#include "ngx_module/identity/key_log_reader.hpp"
 
 namespace headgate {
-
-struct KeyAnswer {
-    KeyStatus status = KeyStatus::unknown;
-    KeyFacts facts{};
-    ConsumerName name{};
-    Digest key_id{};
-
-    [[nodiscard]] std::string_view consumer() const {
-        return {name.data(),
-                static_cast<std::size_t>(std::ranges::find(name, '\0') - name.begin())};
-    }
-};
 
 // Misses are counted apart for each of these, so that one kind cannot lock out another.
 enum class KeyShape : std::uint8_t {
@@ -30,6 +19,7 @@ enum class KeyShape : std::uint8_t {
     patterned,
     other,
     known_bad,  // any key that needs no lookup to be refused. Its misses hold no lookup up.
+    listed,     // any key that the filter of ids let through
 };
 
 class KeyWaiter {
@@ -42,11 +32,16 @@ protected:
 
 private:
     friend class KeyDirectory;
-    using Place = std::list<KeyWaiter*>::iterator;
+    using Queue = std::list<KeyWaiter*>;
 
-    Fingerprint key_{};
-    Millis deadline_ = 0;
-    std::optional<std::pair<Place, Place>> places_;  // among all waiters, and among its key's
+    Fingerprint place_{};
+    Digest key_id_{};
+    Fingerprint address_{};
+    KeyShape shape_{};
+    Millis since_ = 0;
+    Queue* queue_ = nullptr;  // of a look-up or of the filter; null unless it waits
+    Queue::iterator in_queue_;
+    Queue::iterator among_all_;
 };
 
 // The issued keys in Redis, through a cache in the zone.
@@ -61,14 +56,15 @@ public:
         std::function<void()> on_lookup;
     };
 
-    explicit KeyDirectory(Surroundings surroundings)
-        : around_(std::move(surroundings)),
-          redis_salt_(around_.zone.fingerprint(around_.settings.store)) {}
+    explicit KeyDirectory(Surroundings surroundings);
+
+    KeyDirectory(const KeyDirectory&) = delete;
+    KeyDirectory& operator=(const KeyDirectory&) = delete;
 
     // The hot path. False unless the cache has an answer that is recent enough.
     bool find(std::string_view key, KeyAnswer& answer, Now now);
 
-    // After `find` has failed. False if the waiter will get the answer, within the time-out.
+    // After `find` has failed. False if the waiter will get the answer.
     bool look_up(std::string_view key, KeyShape shape, const Caller& address, KeyAnswer& answer,
                  KeyWaiter& waiter);
     void cancel(KeyWaiter& waiter);
@@ -80,29 +76,42 @@ public:
     // Gives up on waiters whose time is over. Returns when to call again.
     std::optional<Millis> expire_waiters();
 
+    // Call twice a second in every worker.
+    void follow_changes();
+
+    // For when Redis may have lost writes. Each of the node's cached answers is read again at its
+    // next use, and serves on as in a stall if that fails.
+    void distrust() { cache_.distrust(around_.clock()); }
+
     [[nodiscard]] std::uint64_t plan_id(std::string_view plan) const {
-        return around_.zone.fingerprint(plan).tag;
+        return cache_.plan_id(plan);
     }
 
 private:
+    using Queue = KeyWaiter::Queue;
+
     struct Lookup {
-        Fingerprint key;
-        Digest key_id;
-        Millis sent_at;
-        std::list<KeyWaiter*> waiters;
+        std::shared_ptr<KeyFetch> fetch;
+        Queue waiters;
     };
 
-    [[nodiscard]] Fingerprint cache_key(std::string_view key) const;
-    Millis check_misses(KeyShape shape, const Caller& address, bool add_one);
-    Lookup& start_lookup(const Fingerprint& cache_key, const Digest& key_id);
-    void on_key_record(std::uint64_t tag, const redis::Reply& reply);
-    void finish_lookup(std::uint64_t tag, const std::optional<KeyAnswer>& found);
-    KeyAnswer last_known(const Fingerprint& cache_key);
+    std::optional<KeyStatus> screen(KeyWaiter& waiter, bool filter_was_read);
+    void on_filter_read();
+    std::optional<KeyStatus> join_lookup(KeyWaiter& waiter);
+    void enqueue(KeyWaiter& waiter, Queue& queue);
+    [[gnu::noinline]] Lookup& start_lookup(const Fingerprint& place, const Digest& key_id);
+    void answer_all(Queue& queue, const KeyAnswer& answer);
+    KeyAnswer answer_without_redis(const KeyWaiter& waiter, KeyStatus why);
+    [[nodiscard]] bool can_go_on(const KeyWaiter& waiter) const;
+    Millis check_misses(KeyShape shape, const Fingerprint& address, bool add_one);
 
     Surroundings around_;
-    Fingerprint redis_salt_;
-    std::unordered_map<std::uint64_t, Lookup> lookups_;  // by the cache key's tag
-    std::list<KeyWaiter*> waiters_;                      // oldest first
+    KeyCache cache_;
+    std::optional<KeyLogReader> log_;  // these two with Redis
+    std::optional<KeyIdFilter> filter_;
+    std::unordered_map<std::uint64_t, Lookup> lookups_;  // by the tag of the key's place
+    Queue awaiting_filter_;
+    Queue waiters_;  // all of them, oldest first
 };
 
 }  // namespace headgate

@@ -2,14 +2,13 @@
 
 // What the shared table holds. Everything here is plain data: all zeroes is a valid start.
 
-#include <array>
 #include <cstdint>
 #include <type_traits>
 
+#include "ngx_module/limiter/key_entry.hpp"
 #include "ngx_module/limiter/meter.hpp"
 #include "ngx_module/limiter/spend_log.hpp"
 #include "ngx_module/limiter/time.hpp"
-#include "shared/callers/names.hpp"
 
 namespace headgate {
 
@@ -43,27 +42,6 @@ struct Tally {
 };
 
 using WorkerId = std::int32_t;
-
-enum class KeyStatus : std::uint8_t {
-    unknown,
-    valid,
-    withdrawn,      // revoked or expired
-    unavailable,    // Redis did not answer; never stored
-    not_looked_up,  // its address has sent too many unknown keys; never stored
-};
-
-struct KeyFacts {
-    std::uint64_t plan;  // a hash of its name
-    Millis expires;      // on the wall clock
-};
-
-using ConsumerName = std::array<char, 64>;  // padded with zeroes
-
-struct KeyOwner {
-    ConsumerName name;
-    Tick fetched;
-    Digest key_id;
-};
 
 enum class EntryKind : std::uint8_t {
     alone,    // the meter is the truth; see `tally`

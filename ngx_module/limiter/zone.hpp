@@ -33,6 +33,7 @@ public:
         Millis serving_until;           // some worker that is not leaving keeps this ahead
         std::uint64_t usage_forgotten;  // meters evicted while they were the truth
         HashSecret secret;
+        KeyChanges key_changes;
         std::size_t worker_count;
         std::array<WorkerId, most_workers> workers;
 

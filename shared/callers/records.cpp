@@ -25,6 +25,14 @@ std::string consumer_record(const RedisNames& names, std::string_view consumer) 
     return fmt::format("{}:consumer:{}", names.prefix(), consumer);
 }
 
+std::string key_log(const RedisNames& names) {
+    return names.prefix() + ":keys1:log";
+}
+
+std::string key_id_list(const RedisNames& names) {
+    return names.prefix() + ":keys1:ids";
+}
+
 std::string issued_key(std::string_view plan, std::string_view secret) {
     const std::string body = fmt::format("{}_{}", plan, secret);
     return body + check_for(body);

@@ -18,11 +18,30 @@ inline constexpr std::size_t longest_consumer_name = 64;  // bytes
 inline constexpr std::string_view caller_record_format = "1";
 
 // A hash with the fields `format`, `consumer`, and perhaps the times `created`, `expires` and
-// `revoked`, in ms since 1970. `digest` is the key's short_digest.
+// `revoked`, in ms since 1970, and `plan`, a copy of the consumer's. `digest` is the key's
+// short_digest.
 std::string key_record(const RedisNames& names, std::string_view digest);
 
 // A hash with the fields `format` and `plan`.
 std::string consumer_record(const RedisNames& names, std::string_view consumer);
+
+// A stream of the changes to those records. An entry is one step and its subject: the name of a
+// record, or `every_record`.
+std::string key_log(const RedisNames& names);
+
+namespace key_log_step {
+inline constexpr std::string_view begin = "begin";        // the record is about to change
+inline constexpr std::string_view end = "end";            // it has changed
+inline constexpr std::string_view unlogged = "unlogged";  // a control plane writes no log
+}  // namespace key_log_step
+
+inline constexpr std::string_view every_record = "*";
+
+// A string that only grows, of the first digits of every key's id. Each addition is announced on
+// the channel of the same name.
+std::string key_id_list(const RedisNames& names);
+
+inline constexpr std::size_t listed_id_digits = 8;
 
 // The key for a plan and a random secret of letters and digits: "PLAN_SECRET" and a check.
 std::string issued_key(std::string_view plan, std::string_view secret);

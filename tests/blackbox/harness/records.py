@@ -9,12 +9,16 @@ def digest(text):
 
 
 def store_key(client, consumer, plan, secret="secret", **fields):
-    """Returns the key."""
+    """As release 0.1.0 does, without a copy of the plan. Returns the key."""
     body = f"{plan}_{digest(consumer + secret)}"
     key = body + digest(body)[:6]
     client.hset(f"hg:consumer:{consumer}", mapping={"format": 1, "plan": plan})
     client.hset(f"hg:key:{digest(key)}", mapping={"format": 1, "consumer": consumer, **fields})
     return key
+
+
+def log_key_step(client, step, subject="*"):
+    client.xadd("hg:keys1:log", {step: subject})
 
 
 def stored_usage(client):

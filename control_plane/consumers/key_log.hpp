@@ -1,0 +1,12 @@
+#pragma once
+
+#include "control_plane/store/store.hpp"
+
+namespace headgate {
+
+// Adds an entry for each subject to the key log; shared/callers/records.hpp has the steps. A record
+// and the log may lie on different shards, so a change is logged both before and after it is made:
+// nodes then hear of it even if this process dies in between.
+void log_step(Store& store, std::string_view step, const redis::Words& subjects);
+
+}  // namespace headgate

@@ -1,0 +1,45 @@
+#include "ngx_module/gate/refusal_log.hpp"
+
+#include <fmt/core.h>
+
+#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/worker.hpp"
+
+namespace headgate {
+namespace {
+
+std::string_view why_unavailable(const Passage& passage) {
+    if (passage.limited) {
+        const std::size_t room = main_config(passage.request).limiter.most_waiting;
+        return passage.worker.limiter().waiting() >= room
+                   ? "too many requests wait for a lease: raise headgate_max_parked"
+                   : "Redis gave no lease in time";
+    }
+    return passage.identity != nullptr && passage.identity->answer.status == KeyStatus::crowded_out
+               ? "too many requests wait for a key's look-up: raise headgate_max_parked"
+               : "Redis gave no readable record of its key in time";
+}
+
+// Empty unless the answer is 503. The text has static storage.
+std::string_view cause_of_503(const Passage& passage) {
+    switch (passage.refusal) {
+        case Refusal::unavailable: return why_unavailable(passage);
+        case Refusal::zone_full: return "the zone has no room for its caller: raise headgate_zone";
+        case Refusal::shed: return "its service is over its adaptive limit";
+        default: return {};
+    }
+}
+
+}  // namespace
+
+void RefusalLog::note(const Passage& passage) {
+    const std::string_view cause = cause_of_503(passage);
+    const Millis now = nginx_now().monotonic;
+    if (!cause.empty() && now >= quiet_until_[cause]) {
+        quiet_until_[cause] = now + second_ms;
+        // Not in the request's log, which would add its URL and any key in that.
+        log(NGX_LOG_ERR, ngx_cycle->log, fmt::format("refused a request with 503: {}", cause));
+    }
+}
+
+}  // namespace headgate

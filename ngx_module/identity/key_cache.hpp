@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+
+#include "ngx_module/identity/key_changes.hpp"
+#include "ngx_module/limiter/charge.hpp"
+
+namespace headgate {
+
+struct KeyAnswer {
+    KeyStatus status = KeyStatus::unknown;
+    std::uint64_t plan = 0;  // see KeyCache::plan_id
+    ConsumerName name{};
+    Digest key_id{};
+
+    [[nodiscard]] std::string_view consumer() const {
+        return {name.data(),
+                static_cast<std::size_t>(std::ranges::find(name, '\0') - name.begin())};
+    }
+};
+
+// What Redis holds for a key. It is `valid` even if it has expired.
+struct StoredKey {
+    KeyAnswer answer;
+    Millis expires = INT64_MAX;  // on the wall clock
+};
+
+// The answers about keys that the zone holds, and for how long each may be used.
+class KeyCache {
+public:
+    KeyCache(Zone& zone, const LimiterSettings& settings)
+        : zone_(zone), settings_(settings), redis_salt_(zone.fingerprint(settings.store)) {}
+
+    [[nodiscard]] Fingerprint place_of(std::string_view key) const;
+
+    [[nodiscard]] std::uint64_t plan_id(std::string_view plan) const {
+        return zone_.fingerprint(plan).tag & KeyFacts::plan_mask;
+    }
+
+    enum class Found : std::uint8_t {
+        nothing,  // that is recent enough
+        answer,
+        answer_to_refresh,  // one caller gets this, and looks the key up in the background
+    };
+
+    // The hot path.
+    Found find(const Fingerprint& place, KeyAnswer& answer, Now now);
+
+    // What serves when Redis cannot be asked; `unavailable` if nothing does.
+    KeyAnswer last_known(const Fingerprint& place, Now now);
+
+    // Whose the key was, however long ago that was read; empty unless it was valid.
+    std::string last_consumer(const Fingerprint& place, Now now);
+
+    // Call when a look-up is sent.
+    ChangeMark mark(Now now);
+
+    // Whether no change to the key or its consumer can be under way.
+    bool is_settled(const ChangeMark& mark, const KeyAnswer& answer, Now now);
+
+    // Returns the answer as it is now. One that is not `verified` is kept only briefly.
+    KeyAnswer store(const Fingerprint& place, const StoredKey& key, const ChangeMark& mark,
+                    bool verified, Now now);
+
+    void distrust(Now now);
+
+private:
+    [[nodiscard]] KeySubjects subjects_of(const KeyAnswer& answer) const;
+    Entry* current_entry(const Zone::Access& zone, const Fingerprint& place) const;
+    [[nodiscard]] Millis serves_unconfirmed(KeyTracking tracking) const;
+
+    Zone& zone_;
+    const LimiterSettings& settings_;
+    Fingerprint redis_salt_;
+};
+
+}  // namespace headgate

@@ -1,0 +1,118 @@
+#include "ngx_module/identity/key_fetch.hpp"
+
+#include <utility>
+
+#include "embedded/record_lua.hpp"
+#include "shared/callers/records.hpp"
+
+namespace headgate {
+namespace {
+
+// The fields of a record, if Redis sent them and they are in the format that we know.
+const std::vector<redis::Reply>* fields_of(const redis::Reply& reply, std::size_t count) {
+    const bool readable =
+        reply.elements.size() == count && (reply.elements[0].kind == redis::Reply::Kind::nil ||
+                                           reply.elements[0].text == caller_record_format);
+    return readable ? &reply.elements : nullptr;
+}
+
+bool fits_a_header(std::string_view consumer) {
+    return !consumer.empty() && consumer.size() <= longest_consumer_name &&
+           std::ranges::none_of(consumer, [](unsigned char c) { return c < ' '; });
+}
+
+}  // namespace
+
+KeyFetch::KeyFetch(redis::Client& redis, const RedisNames& names, const KeyCache& cache,
+                   const Digest& key_id, Callbacks callbacks)
+    : redis_(redis),
+      names_(names),
+      cache_(cache),
+      callbacks_(std::move(callbacks)),
+      record_(key_record(names, to_hex(key_id))) {
+    key_.answer.key_id = key_id;
+}
+
+void KeyFetch::start(const std::string& likely_consumer) {
+    redis_.call(
+        record_, {"HMGET", record_, "format", "consumer", "expires", "revoked", "plan"},
+        [self = shared_from_this()](const redis::Reply& reply) { self->on_key_record(reply); });
+    if (!likely_consumer.empty()) {
+        read_consumer(likely_consumer);
+    }
+}
+
+bool KeyFetch::can_go_on() const {
+    return redis_.available(record_) &&
+           (consumer_.empty() || redis_.available(consumer_record(names_, consumer_)));
+}
+
+void KeyFetch::read_consumer(const std::string& consumer) {
+    consumer_ = consumer;
+    consumer_reply_.reset();
+    const std::string record = consumer_record(names_, consumer);
+    redis_.call(record, {"HMGET", record, "format", "plan"},
+                [self = shared_from_this(), consumer](const redis::Reply& reply) {
+                    if (consumer == self->consumer_) {
+                        self->consumer_reply_ = reply;
+                        self->finish_if_complete();
+                    }
+                });
+}
+
+void KeyFetch::on_key_record(const redis::Reply& reply) {
+    const auto* fields = fields_of(reply, 5);
+    if (fields == nullptr) {
+        finish(std::nullopt);
+        return;
+    }
+    const std::string& consumer = (*fields)[1].text;
+    const bool revoked = (*fields)[3].kind != redis::Reply::Kind::nil;
+    if (revoked || !fits_a_header(consumer)) {
+        key_.answer.status = revoked ? KeyStatus::withdrawn : KeyStatus::unknown;
+        finish(key_);
+        return;
+    }
+    key_.answer.status = KeyStatus::valid;
+    std::ranges::copy(consumer, key_.answer.name.begin());
+    key_.expires = whole_number((*fields)[2].text).value_or(INT64_MAX);
+    plan_copy_ = (*fields)[4].text;
+    if (consumer == consumer_) {
+        finish_if_complete();
+        return;
+    }
+    read_consumer(consumer);
+    if (!plan_copy_.empty()) {
+        key_.answer.plan = cache_.plan_id(plan_copy_);
+        callbacks_.on_copy(key_);
+    }
+}
+
+void KeyFetch::finish_if_complete() {
+    if (key_.answer.status != KeyStatus::valid || !consumer_reply_) {
+        return;
+    }
+    const auto* fields = fields_of(*consumer_reply_, 2);
+    if (fields == nullptr) {
+        finish(std::nullopt);
+        return;
+    }
+    const std::string& plan = fields->back().text;
+    key_.answer.plan = cache_.plan_id(plan);
+    if (plan.empty()) {
+        key_.answer.status = KeyStatus::withdrawn;
+    }
+    // A move that was cut short, or that raced with the key's making, has left a wrong copy.
+    if (!plan_copy_.empty() && plan_copy_ != plan) {
+        redis_.run(embedded::record_lua, {record_},
+                   {"update", std::string(caller_record_format), "plan", plan}, nullptr);
+    }
+    finish(key_);
+}
+
+void KeyFetch::finish(const std::optional<StoredKey>& result) {
+    consumer_.clear();  // a reply that is still on its way is of no use
+    callbacks_.on_done(result);
+}
+
+}  // namespace headgate

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ngx_module/limiter/time.hpp"
+#include "shared/callers/names.hpp"
+#include "shared/redis/client.hpp"
+
+namespace headgate {
+
+// One worker's copy of the list of key ids in Redis, which tells a stored key from an invented one
+// without a look-up. Only a worker that is flooded with unknown keys holds one: 4 bytes a key.
+class KeyIdFilter {
+public:
+    // `on_read` runs when a `refresh` has ended, even in failure.
+    KeyIdFilter(redis::Client& redis, const RedisNames& names, std::function<Now()> clock,
+                std::function<void()> on_read);
+
+    // True by chance for 1 in 4,000 invented keys where a million are stored.
+    [[nodiscard]] bool may_hold(const Digest& key_id) const;
+
+    // Returns false if the copy is recent. Otherwise it reads what has been added to the list.
+    bool refresh();
+
+    void forget_if_unused();
+
+private:
+    void read();
+    void on_digits(const redis::Reply& reply);
+    void forget();
+
+    enum class State : std::uint8_t {
+        outdated,
+        reading,
+        reading_outdated,  // the list has grown since the read was sent
+        current,
+    };
+
+    redis::Client& redis_;
+    std::string list_;
+    std::function<Now()> clock_;
+    std::function<void()> on_read_;
+    State state_ = State::outdated;
+    bool subscribed_ = false;
+    Millis read_at_ = 0;
+    std::vector<std::uint32_t> prefixes_;  // sorted
+    std::size_t digits_read_ = 0;
+    std::string last_digits_;  // read again each time, to notice a list that was replaced
+};
+
+}  // namespace headgate

@@ -1,0 +1,113 @@
+"""What the control plane keeps in Redis for the nodes' key caches."""
+
+import time
+import uuid
+
+import pytest
+
+from harness.callers import key_header, status
+from harness.records import digest, store_key
+from harness.redis_sets import ClusterSet
+from harness.system import wait_until
+
+
+def import_keys(gateway, keys, consumer="acme", **more):
+    rows = [{"consumer": consumer, "plan": "large", "key": key, **more} for key in keys]
+    reply = gateway.operate("POST", "/internal/key/import", {"keys": rows})
+    assert (reply.status, reply.json()["refused"]) == (200, [])
+
+
+def store_released_key(redis, consumer):
+    key = store_key(redis, consumer, "large")
+    redis.zadd("hg:keys1", {f"{consumer}\t{digest(key)}": 0})
+    return key
+
+
+def flood(gateway, count):
+    with gateway.connect() as client:
+        return [client.get("/", key_header(str(uuid.uuid4()))).status for _ in range(count)]
+
+
+def lookups(gateway):
+    return gateway.metrics()["gateway_key_lookups_total"]
+
+
+def await_followed(gateway, key):
+    def stays_cached():
+        assert status(gateway, key) == 200
+        before = lookups(gateway)
+        time.sleep(2)
+        return status(gateway, key) == 200 and lookups(gateway) == before
+
+    wait_until(stays_cached, "the key stays cached", timeout=40)
+
+
+@pytest.mark.parametrize("count", [25, 1000])
+def test_unknown_keys_lock_no_imported_key_out(shop, count):
+    import_keys(shop, ["imported-before"])
+    started = time.monotonic()
+    assert set(flood(shop, count)) <= {401, 429}
+    assert status(shop, "imported-before") == 200
+    import_keys(shop, ["imported-meanwhile"])
+    flood(shop, 5)
+    assert status(shop, "imported-meanwhile") == 200
+    assert lookups(shop) <= 23 + time.monotonic() - started
+
+
+def test_an_import_leaves_cached_keys_alone_except_those_that_it_revokes(shop, redis_server):
+    import_keys(shop, ["kept-key", "revoked-key"])
+    await_followed(shop, "kept-key")
+    assert status(shop, "revoked-key") == 200
+    before, entries = lookups(shop), redis_server.client.xlen("hg:keys1:log")
+    for batch in range(3):
+        import_keys(shop, [f"imported-{batch}-{number}" for number in range(1000)])
+    import_keys(shop, ["revoked-key", "new-and-revoked"], revokedAt="2020-01-01")
+    assert redis_server.client.xlen("hg:keys1:log") == entries + 2
+    time.sleep(2)
+    assert [status(shop, "kept-key"), status(shop, "revoked-key")] == [200, 401]
+    assert lookups(shop) == before + 1
+
+
+def test_a_move_reaches_all_of_a_consumers_many_keys_on_a_cluster(start_shop, start_redis):
+    shop = start_shop(redis=ClusterSet(start_redis).url)
+    keys = sorted((f"many-keys-{number}" for number in range(2500)), key=digest)
+    for start in range(0, len(keys), 1000):
+        import_keys(shop, keys[start:start + 1000])
+    await_followed(shop, keys[0])
+    moved = shop.operate("PUT", "/internal/consumer", {"consumer": "acme", "plan": "pro"})
+    assert moved.status == 200
+    assert shop.operate("DELETE", f"/internal/key/{digest(keys[1])}").status == 204
+    time.sleep(2)
+    for key in (keys[0], keys[1500], keys[-1]):
+        assert shop.get("/", key_header(key)).headers["X-RateLimit-Limit"] == "10"
+    assert status(shop, keys[1]) == 401
+
+
+def test_keys_of_the_first_release_are_completed_once(start_shop, redis_server):
+    redis = redis_server.client
+    keys = [store_released_key(redis, f"c{number}") for number in range(1200)]
+    shop = start_shop()
+    wait_until(lambda: redis.get("hg:keys1:backfill") == "done", "the backfill")
+    for number in range(0, 1200, 7):
+        assert redis.hgetall(f"hg:key:{digest(keys[number])}") == {
+            "format": "1", "consumer": f"c{number}", "plan": "large"}
+    listed = redis.get("hg:keys1:ids")
+    assert sorted(listed[i:i + 8] for i in range(0, len(listed), 8)) == sorted(
+        digest(key)[:8] for key in keys)
+    assert status(shop, keys[0]) == 200
+
+
+def test_keys_are_polled_while_a_node_of_the_first_release_runs(shop, redis_server):
+    redis, key = redis_server.client, shop.issue_key("acme", "large")
+    await_followed(shop, key)
+    redis.hset("hg:nodes", "0123456789abcdef", f'{redis.time()[0]}000 {{"format": 1}}')
+    wait_until(lambda: "unlogged" in redis.xrevrange("hg:keys1:log", count=1)[0][1], "the notice")
+    late = store_released_key(redis, "late")
+    assert status(shop, key) == 200
+    redis.hset(f"hg:key:{key['id']}", "revoked", 1)
+    time.sleep(2)
+    assert status(shop, key) == 401
+
+    redis.hset("hg:nodes", "0123456789abcdef", '1000 {"format": 1}')  # long silent
+    wait_until(lambda: redis.hget(f"hg:key:{digest(late)}", "plan"), "the backfill")
+    await_followed(shop, late)
