@@ -137,13 +137,18 @@ KeySubjects KeyCache::subjects_of(const KeyAnswer& answer) const {
 }
 
 Entry* KeyCache::current_entry(const Zone::Access& zone, const Fingerprint& place) const {
-    const KeyChanges& changes = zone.header.key_changes;
     Entry* entry = zone.find(place);
-    if (entry != nullptr && entry->facts.changes_seen != changes.count &&
-        entry->facts.tracking == KeyTracking::followed) [[unlikely]] {
-        catch_up(changes, *entry, subjects_of(answer_in(*entry, zone.wall)), zone.now);
+    if (entry != nullptr && entry->facts.changes_seen != zone.header.key_changes.count)
+        [[unlikely]] {
+        compare_with_changes(zone.header.key_changes, *entry, zone.now);
     }
     return entry;
+}
+
+void KeyCache::compare_with_changes(const KeyChanges& changes, Entry& entry, Millis now) const {
+    if (entry.facts.tracking == KeyTracking::followed) {
+        catch_up(changes, entry, subjects_of(answer_in(entry, 0)), now);
+    }
 }
 
 Millis KeyCache::serves_unconfirmed(KeyTracking tracking) const {

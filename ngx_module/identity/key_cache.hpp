@@ -69,6 +69,8 @@ public:
 private:
     [[nodiscard]] KeySubjects subjects_of(const KeyAnswer& answer) const;
     Entry* current_entry(const Zone::Access& zone, const Fingerprint& place) const;
+    [[gnu::noinline]] void compare_with_changes(const KeyChanges& changes, Entry& entry,
+                                                Millis now) const;
     [[nodiscard]] Millis serves_unconfirmed(KeyTracking tracking) const;
 
     Zone& zone_;

@@ -26,14 +26,15 @@ KeyDirectory::KeyDirectory(Surroundings surroundings)
     }
 }
 
-bool KeyDirectory::find(std::string_view key, KeyAnswer& answer, Now now) {
+[[gnu::hot, gnu::flatten]] bool KeyDirectory::find(std::string_view key, KeyAnswer& answer,
+                                                   Now now) {
     if (around_.redis == nullptr) {
         return true;
     }
     const Fingerprint place = cache_.place_of(key);
     const KeyCache::Found found = cache_.find(place, answer, now);
     if (found == KeyCache::Found::answer_to_refresh) [[unlikely]] {
-        start_lookup(place, digest_of(key));
+        refresh(key);
     }
     return found != KeyCache::Found::nothing;
 }
@@ -142,6 +143,10 @@ void KeyDirectory::enqueue(KeyWaiter& waiter, Queue& queue) {
     waiter.among_all_ = waiters_.insert(waiters_.end(), &waiter);
     waiter.in_queue_ = queue.insert(queue.end(), &waiter);
     waiter.queue_ = &queue;
+}
+
+void KeyDirectory::refresh(std::string_view key) {
+    start_lookup(cache_.place_of(key), digest_of(key));
 }
 
 KeyDirectory::Lookup& KeyDirectory::start_lookup(const Fingerprint& place, const Digest& key_id) {

@@ -99,7 +99,8 @@ private:
     void on_filter_read();
     std::optional<KeyStatus> join_lookup(KeyWaiter& waiter);
     void enqueue(KeyWaiter& waiter, Queue& queue);
-    [[gnu::noinline]] Lookup& start_lookup(const Fingerprint& place, const Digest& key_id);
+    [[gnu::noinline]] void refresh(std::string_view key);
+    Lookup& start_lookup(const Fingerprint& place, const Digest& key_id);
     void answer_all(Queue& queue, const KeyAnswer& answer);
     KeyAnswer answer_without_redis(const KeyWaiter& waiter, KeyStatus why);
     [[nodiscard]] bool can_go_on(const KeyWaiter& waiter) const;
