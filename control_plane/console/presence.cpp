@@ -18,8 +18,9 @@ void ignore(const redis::Reply& /*reply*/) {}
 
 }  // namespace
 
-Presence::Presence(const Node& node)
+Presence::Presence(const Node& node, Task on_report)
     : node_(node),
+      on_report_(std::move(on_report)),
       key_(RedisNames(node.settings->redis.prefix).nodes()),
       id_(random_hex(node_id_bytes)),
       started_at_(node.loop.now()),
@@ -48,6 +49,7 @@ void Presence::announce() {
             reported_at_ = node_.loop.now();
             report_ = json_text(node_report(node_, reported_at_ - started_at_, exposition.get()));
             node_.redis.run(embedded::presence_script, {key_}, {"announce", id_, report_}, ignore);
+            on_report_();
         });
 }
 

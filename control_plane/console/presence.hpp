@@ -7,7 +7,8 @@ namespace headgate {
 // Keeps this node's report in Redis, and reads the others'. No routing or limit depends on them.
 class Presence {
 public:
-    explicit Presence(const Node& node);
+    // `on_report` runs each time that a report is sent.
+    Presence(const Node& node, Task on_report);
 
     void start();
 
@@ -21,6 +22,7 @@ private:
     void announce();
 
     const Node& node_;
+    Task on_report_;
     std::string key_;
     std::string id_;  // new at each start, since machines may share a name
     Millis started_at_;

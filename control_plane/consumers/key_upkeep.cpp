@@ -10,6 +10,7 @@
 namespace headgate {
 namespace {
 
+constexpr Millis longest_pause = 1200;  // between rounds, if no report of this node sets one off
 constexpr Millis node_silent_after = 10 * second_ms;
 constexpr Millis records_check_interval = 10 * second_ms;
 constexpr Millis pause_between_pages = 20;  // leaves Redis to the nodes for most of the time
@@ -23,16 +24,15 @@ std::string backfill_cursor(const RedisNames& names) {
 
 constexpr std::string_view backfill_done = "done";  // no place in the index: it has no tab
 
-bool has_unlogged_node(Store& store) {
+// A node that was killed stays listed for a while.
+bool any_is_running(Store& store, const redis::Words& node_ids) {
+    if (node_ids.empty()) {
+        return false;
+    }
     const std::string nodes = store.names().nodes();
     std::vector<Store::Call> calls{{nodes, {"TIME"}}};
-    for (const redis::Reply& id : store.run({nodes, {"HKEYS", nodes}}).elements) {
-        if (id.text.size() == unlogged_node_id_digits) {
-            calls.push_back({nodes, {"HGET", nodes, id.text}});
-        }
-    }
-    if (calls.size() == 1) {
-        return false;
+    for (const std::string& id : node_ids) {
+        calls.push_back({nodes, {"HGET", nodes, id}});
     }
     const auto replies = store.run_all(std::move(calls));
     const Millis now = whole_number(replies.front().elements.at(0).text).value_or(0) * second_ms;
@@ -42,9 +42,9 @@ bool has_unlogged_node(Store& store) {
     });
 }
 
-Upkeep keep_up(Store& store, bool records_due) {
+Upkeep keep_up(Store& store, const redis::Words& unlogged_nodes, bool records_due) {
     const std::string cursor = backfill_cursor(store.names());
-    if (has_unlogged_node(store)) {
+    if (any_is_running(store, unlogged_nodes)) {
         log_step(store, key_log_step::unlogged, {std::string(every_record)});
         store.run({cursor, {"DEL", cursor}});
         return Upkeep::mixed_fleet;
@@ -73,9 +73,35 @@ KeyUpkeep::KeyUpkeep(Loop& loop, redis::Client& client, RedisNames names)
       names_(std::move(names)),
       next_round_(loop, [this] { run_round(); }) {}
 
+void KeyUpkeep::run_early() {
+    if (next_round_.pending()) {
+        next_round_.cancel();
+        run_round();
+    }
+}
+
 void KeyUpkeep::run_round() {
+    client_.call(names_.nodes(), {"HKEYS", names_.nodes()}, [this](const redis::Reply& ids) {
+        redis::Words unlogged_nodes;
+        for (const redis::Reply& id : ids.elements) {
+            if (id.text.size() == unlogged_node_id_digits) {
+                unlogged_nodes.push_back(id.text);
+            }
+        }
+        if (!ids.ok()) {
+            records_due_ = 0;  // Redis may come back empty
+        }
+        if (ids.ok() && (!unlogged_nodes.empty() || loop_.now() >= records_due_)) {
+            work_in_background(std::move(unlogged_nodes));
+        } else {
+            next_round_.after(longest_pause);
+        }
+    });
+}
+
+void KeyUpkeep::work_in_background(redis::Words unlogged_nodes) {
     const auto on_done = [this](std::future<Upkeep> result) {
-        next_round_.after(second_ms);
+        next_round_.after(longest_pause);
         try {
             switch (result.get()) {
                 case Upkeep::nodes_checked: break;
@@ -86,8 +112,7 @@ void KeyUpkeep::run_round() {
                     break;
             }
         } catch (const Declined& error) {
-            // The client logs an outage itself, and Redis may come back from it empty.
-            records_due_ = 0;
+            // The client logs an outage itself.
             if (error.why() != Declined::Why::unavailable) {
                 records_due_ = loop_.now() + hour_ms;
                 logging::warning("cannot complete the records of keys: {}", error.what());
@@ -95,9 +120,8 @@ void KeyUpkeep::run_round() {
         }
     };
     loop_.in_background(
-        [store = Store(loop_, client_, names_), due = loop_.now() >= records_due_]() mutable {
-            return keep_up(store, due);
-        },
+        [store = Store(loop_, client_, names_), nodes = std::move(unlogged_nodes),
+         due = loop_.now() >= records_due_]() mutable { return keep_up(store, nodes, due); },
         on_done);
 }
 

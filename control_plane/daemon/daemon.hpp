@@ -58,7 +58,7 @@ private:
     Reloader reloader_;
     docs::Documentation documentation_;
     Node node_;
-    Presence presence_{node_};
+    Presence presence_{node_, [this] { key_upkeep_.run_early(); }};
     KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     AdminApi api_;
     std::optional<SocketServer> server_;
