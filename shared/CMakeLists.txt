@@ -16,3 +16,8 @@ headgate_library(shared_callers callers shared_limits shared_redis OpenSSL::Cryp
 headgate_unit_tests(callers shared_callers)
 headgate_fuzzer(key_pattern shared_callers)
 headgate_fuzzer(shared shared_callers)
+
+headgate_library(shared_usage usage shared_callers)
+headgate_embed(shared_usage usage_append_lua lua/usage_append.lua)
+headgate_embed(shared_usage usage_fold_lua lua/usage_fold.lua)
+headgate_unit_tests(usage shared_usage)

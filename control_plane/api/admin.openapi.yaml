@@ -264,7 +264,7 @@ paths:
         - {name: format, in: query, schema: {enum: [json, csv], default: json}}
       responses:
         "200":
-          description: The rows, by day, consumer and service.
+          description: The rows, by day, consumer and service. They are streamed, and a failure midway breaks the connection.
           content:
             application/json:
               schema:
@@ -281,7 +281,6 @@ paths:
             text/csv:
               schema: {type: string}
         "400": *wrong
-        "422": {$ref: "#/components/responses/Problem", description: The report has over a million rows.}
         default: *problem
 
   /internal/usage/busiest:

@@ -22,11 +22,18 @@ struct Request {
     [[nodiscard]] std::string segment(std::size_t index) const;
 };
 
+// Waits while the reader is behind, and throws once it has left. Empty text only checks for that.
+using Write = std::function<void(std::string_view)>;
+
 struct Response {
     int status = 204;
     std::string content_type{};
     std::string body{};
     std::map<std::string, std::string> headers{};
+
+    // In place of `body`. It runs on a thread of its own, and must own all that it uses. If it
+    // throws, the connection closes without the last chunk.
+    std::function<void(const Write&)> stream{};
 };
 
 // To be called once, on the loop, now or later.

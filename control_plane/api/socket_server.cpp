@@ -3,6 +3,7 @@
 #include <httplib.h>
 #include <sys/stat.h>
 
+#include "control_plane/api/body_stream.hpp"
 #include "shared/routing/path.hpp"
 
 namespace headgate {
@@ -11,6 +12,9 @@ namespace {
 // Each waits for its request's answer, so this is also how many heartbeats can share a call to
 // Redis.
 constexpr std::size_t server_threads = 48;
+constexpr int most_streams = 8;  // each keeps one of those threads
+constexpr std::chrono::milliseconds check_interval(100);
+constexpr std::chrono::minutes slowest_reader(1);  // as nginx's send_timeout
 
 Request from_httplib(const httplib::Request& source) {
     Request request{source.method, source.path, {source.params.begin(), source.params.end()}};
@@ -45,6 +49,7 @@ public:
         const std::string any_path = R"([\s\S]*)";
         Post(any_path, serve).Put(any_path, serve).Patch(any_path, serve);
         set_keep_alive_max_count(1);
+        set_write_timeout(slowest_reader);
 
         std::filesystem::remove(socket);
         set_address_family(AF_UNIX);
@@ -73,25 +78,52 @@ private:
         loop_.post([this, promise, request = from_httplib(in)] {
             handler_(request, [promise](Response done) { promise->set_value(std::move(done)); });
         });
-        constexpr std::chrono::milliseconds check_interval(100);
         constexpr int most_checks = 300;
         bool ready = false;
         for (int checks = 0; !ready && !stopping_ && checks < most_checks; ++checks) {
             ready = future.wait_for(check_interval) == std::future_status::ready;
         }
         Response response = ready ? future.get() : problem(503, "the control plane did not answer");
+        if (response.stream && ++streams_ > most_streams) {
+            --streams_;
+            response = problem(503, fmt::format("{} reports are being sent already", most_streams));
+        }
         out.status = response.status;
         out.headers.insert(response.headers.begin(), response.headers.end());
-        if (!response.content_type.empty()) {
+        if (response.stream) {
+            out.set_chunked_content_provider(
+                response.content_type,
+                [this, produce = std::move(response.stream)](std::size_t, httplib::DataSink& sink) {
+                    return relay(BodyStream(produce), sink);
+                },
+                [this](bool) { --streams_; });
+        } else if (!response.content_type.empty()) {
             out.set_header("Content-Type", response.content_type);
             out.body = std::move(response.body);
         }
+    }
+
+    // Whether all of it was sent.
+    bool relay(BodyStream body, httplib::DataSink& sink) const {
+        while (!stopping_ && sink.is_writable()) {
+            const auto [text, state] = body.take(check_interval);
+            if ((!text.empty() && !sink.write(text.data(), text.size())) ||
+                state == BodyStream::State::failed) {
+                return false;
+            }
+            if (state == BodyStream::State::complete) {
+                sink.done();
+                return true;
+            }
+        }
+        return false;
     }
 
     Loop& loop_;
     Path socket_;
     headgate::Handler handler_;
     std::atomic<bool> stopping_ = false;
+    std::atomic<int> streams_ = 0;
     std::thread thread_;
 };
 

@@ -11,12 +11,11 @@ int status_of(Declined::Why why) {
     switch (why) {
         case Declined::Why::not_found: return 404;
         case Declined::Why::conflict: return 409;
-        case Declined::Why::too_large: return 422;
         default: return 503;
     }
 }
 
-Response answer_to(Job& job, Response (*work)(Job&)) {
+Response answer_to(Job& job, const Work& work) {
     try {
         return work(job);
     } catch (const Declined& error) {
@@ -32,9 +31,10 @@ Json Job::query() const {
     return request.query;
 }
 
-void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path,
-             Response (*work)(Job&), std::vector<std::string> parameters) {
-    const auto start = [&node, work](const Request& request, const Respond& respond) {
+void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path, Work work,
+             std::vector<std::string> parameters) {
+    const auto start = [&node, work = std::move(work)](const Request& request,
+                                                       const Respond& respond) {
         Job job{request, Store(node.loop, node.redis, RedisNames(node.settings->redis.prefix)),
                 node.settings, node.registry.snapshot().records, wall_clock()};
         node.loop.in_background(

@@ -20,9 +20,11 @@ struct Job {
     [[nodiscard]] Json query() const;
 };
 
+using Work = std::function<Response(Job&)>;
+
 // What `work` throws is answered: InvalidInput with 400, and Declined by its reason.
-void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path,
-             Response (*work)(Job&), std::vector<std::string> parameters = {});
+void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path, Work work,
+             std::vector<std::string> parameters = {});
 
 void add_key_endpoints(AdminApi& api, const Node& node);
 void add_usage_endpoints(AdminApi& api, const Node& node);

@@ -4,7 +4,7 @@
 #include "control_plane/consumers/key_ring.hpp"
 #include "control_plane/consumers/standing.hpp"
 #include "control_plane/system/log.hpp"
-#include "control_plane/usage/usage.hpp"
+#include "control_plane/usage/busiest.hpp"
 
 namespace headgate {
 namespace {
@@ -39,13 +39,13 @@ Response post_flushall(Job& job) {
     return {};
 }
 
-Response get_busiest(Job& job) {
+Response get_busiest(Job& job, usage::Busiest& today) {
     const Json json = job.query();
     const Field limit = Field(json, Field::Typing::text)["limit"];
     const auto most = limit ? limit.number(1, most_busiest) : usual_busiest;
-    const auto busiest = busiest_consumers(job.store, job.now, static_cast<std::size_t>(most));
+    const auto busiest = today.find(job.store, job.now, static_cast<std::size_t>(most));
     std::vector<std::string> names;
-    std::ranges::transform(busiest, std::back_inserter(names), &BusyConsumer::name);
+    std::ranges::transform(busiest, std::back_inserter(names), &usage::BusyConsumer::name);
     const std::vector<std::string> plans = plans_of(job.store, names);
 
     Json list = Json::array();
@@ -59,8 +59,8 @@ Response get_busiest(Job& job) {
         }
         list.push_back({{"consumer", names[i]},
                         {"plan", plans[i]},
-                        {"requests", busiest[i].usage.requests},
-                        {"units", busiest[i].usage.units},
+                        {"requests", busiest[i].counts.requests},
+                        {"units", busiest[i].counts.units},
                         {"limits", std::move(limits)}});
     }
     return json_response(200, list);
@@ -72,7 +72,10 @@ void add_support_endpoints(AdminApi& api, const Node& node) {
     add_job(api, node, "POST", "/internal/caller/status", post_status);
     add_job(api, node, "POST", "/internal/caller/reset", post_reset);
     add_job(api, node, "POST", "/internal/flushall", post_flushall);
-    add_job(api, node, "GET", "/internal/usage/busiest", get_busiest, {"limit"});
+    add_job(
+        api, node, "GET", "/internal/usage/busiest",
+        [today = std::make_shared<usage::Busiest>()](Job& job) { return get_busiest(job, *today); },
+        {"limit"});
 }
 
 }  // namespace headgate

@@ -3,18 +3,13 @@
 #include "control_plane/api/store_jobs.hpp"
 #include "control_plane/consumers/api_key.hpp"
 #include "control_plane/text/calendar.hpp"
-#include "control_plane/usage/usage.hpp"
-#include "shared/callers/records.hpp"
+#include "control_plane/usage/report_text.hpp"
 #include "shared/routing/path.hpp"
 
 namespace headgate {
 namespace {
 
-Millis start_of_month(Millis wall) {
-    return parse_date(utc_date(wall).replace(8, 2, "01"));
-}
-
-void read_splits(const Field& field, UsageQuery& query) {
+void read_splits(const Field& field, usage::Query& query) {
     query.by_day = query.by_consumer = query.by_service = false;
     const std::string names = field.text();
     routing::for_each_piece(names, ",", [&](std::string_view name) {
@@ -27,21 +22,25 @@ void read_splits(const Field& field, UsageQuery& query) {
     });
 }
 
-UsageQuery read_usage_query(const Field& given, Millis now) {
+usage::DayRange read_days(const Field& given, usage::Day today) {
+    const auto day_in = [](const Field& field) { return usage::day_of(field.parsed(parse_date)); };
     // With tomorrow, which a node whose clock is ahead may have begun.
-    const Millis last_day = now - (now % day_ms) + day_ms;
-    UsageQuery query;
-    query.to = given["to"] ? given["to"].parsed(parse_date) : last_day;
-    query.from =
-        given["from"] ? given["from"].parsed(parse_date) : start_of_month(std::min(query.to, now));
-    if (given["to"] && query.from > query.to) {
+    const usage::Day tomorrow = today + 1;
+    const usage::Day last = given["to"] ? day_in(given["to"]) : tomorrow;
+    const usage::Day first =
+        given["from"] ? day_in(given["from"]) : usage::month_around(std::min(last, today)).first;
+    if (given["to"] && first > last) {
         given["from"].fail("is later than \"to\"");
     }
-    query.to = std::min(query.to, last_day);
+    return {first, std::min(last, tomorrow)};
+}
+
+usage::Query read_usage_query(const Field& given, Millis now) {
+    usage::Query query{{read_days(given, usage::day_of(now))}};
     if (given["consumer"]) {
-        query.consumer = given["consumer"].parsed(parse_consumer_name);
+        query.selection.consumer = given["consumer"].parsed(parse_consumer_name);
     }
-    query.service = given["service"].optional_text().value_or("");
+    query.selection.service = given["service"].optional_text().value_or("");
     if (given["by"]) {
         read_splits(given["by"], query);
     }
@@ -61,11 +60,14 @@ bool wants_csv(const Field& format, const Request& request) {
 Response get_usage(Job& job) {
     const Json json = job.query();
     const Field given(json, Field::Typing::text);
-    const UsageQuery query = read_usage_query(given, job.now);
+    const usage::Query query = read_usage_query(given, job.now);
     const bool as_csv = wants_csv(given["format"], job.request);
-    const UsageReport report = read_usage(job.store, query);
-    return as_csv ? Response{200, "text/csv; charset=utf-8", usage_csv(query, report)}
-                  : Response{200, "application/json", usage_json(query, report)};
+    Response response{200, as_csv ? "text/csv; charset=utf-8" : "application/json"};
+    response.stream = [report = std::make_shared<usage::Report>(job.store, query),
+                       as_csv](const Write& write) {
+        write_report(*report, as_csv ? usage::ReportFormat::csv : usage::ReportFormat::json, write);
+    };
+    return response;
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace {
 
 constexpr time_t connect_seconds = 5;
 constexpr time_t reply_seconds = 60;
+constexpr time_t stream_seconds = 3600;
 
 std::string query_text(const AdminClient::Query& query) {
     std::string text;
@@ -21,6 +22,20 @@ std::string query_text(const AdminClient::Query& query) {
         }
     }
     return text;
+}
+
+httplib::Client client_for(const AdminAccess& access, time_t silent_seconds) {
+    httplib::Client client(access.url);
+    client.set_connection_timeout(connect_seconds);
+    client.set_read_timeout(silent_seconds);
+    client.set_tcp_nodelay(true);
+    client.set_bearer_token_auth(access.token);
+    return client;
+}
+
+std::runtime_error no_answer(const AdminAccess& access, const httplib::Result& result) {
+    return std::runtime_error(fmt::format("no answer from the gateway at {} ({})", access.url,
+                                          httplib::to_string(result.error())));
 }
 
 std::string body_of_success(AdminClient::Reply reply) {
@@ -44,11 +59,7 @@ std::optional<AdminAccess> find_admin_access(const Path& state_folder) {
 
 AdminClient::Reply AdminClient::exchange(const std::string& method, const std::string& path,
                                          const Query& query, const std::string& body) const {
-    httplib::Client client(access_.url);
-    client.set_connection_timeout(connect_seconds);
-    client.set_read_timeout(reply_seconds);
-    client.set_tcp_nodelay(true);
-    client.set_bearer_token_auth(access_.token);
+    httplib::Client client = client_for(access_, reply_seconds);
     httplib::Request request;
     request.method = method;
     request.path = path + query_text(query);
@@ -56,14 +67,41 @@ AdminClient::Reply AdminClient::exchange(const std::string& method, const std::s
     request.set_header("Content-Type", "application/json");
     httplib::Result result = client.send(request);
     if (!result) {
-        throw std::runtime_error(fmt::format("no answer from the gateway at {} ({})", access_.url,
-                                             httplib::to_string(result.error())));
+        throw no_answer(access_, result);
     }
     return {result->status, std::move(result->body)};
 }
 
 std::string AdminClient::get(const std::string& path, const Query& query) const {
     return body_of_success(exchange("GET", path, query));
+}
+
+void AdminClient::stream(const std::string& path, const Query& query, const Take& take) const {
+    Reply reply;
+    const httplib::Result result = client_for(access_, stream_seconds)
+                                       .Get(
+                                           path + query_text(query),
+                                           [&](const httplib::Response& head) {
+                                               reply.status = head.status;
+                                               return true;
+                                           },
+                                           [&](const char* bytes, std::size_t size) {
+                                               if (reply.status == 200) {
+                                                   take({bytes, size});
+                                               } else {
+                                                   reply.body.append(bytes, size);
+                                               }
+                                               return true;
+                                           });
+    if (reply.status == 0) {
+        throw no_answer(access_, result);
+    }
+    if (reply.status != 200) {
+        throw std::runtime_error(cause_of(reply));
+    }
+    if (!result) {
+        throw std::runtime_error("the report is cut short; the gateway's log has the cause");
+    }
 }
 
 std::string AdminClient::send(const std::string& method, const std::string& path,

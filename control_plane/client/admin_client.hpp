@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "control_plane/input/field.hpp"
@@ -36,6 +37,10 @@ public:
     // These give the reply's body, and throw with the cause unless it is a success.
     [[nodiscard]] std::string get(const std::string& path, const Query& query = {}) const;
     std::string send(const std::string& method, const std::string& path, const Json& body) const;
+
+    // Gives `take` the body of a success as it comes. Also throws if that is cut short.
+    using Take = std::function<void(std::string_view)>;
+    void stream(const std::string& path, const Query& query, const Take& take) const;
 
 private:
     AdminAccess access_;

@@ -49,6 +49,19 @@ void print_busiest(Json busiest) {
                           {"OF", "limit"}});
 }
 
+// Those that the row has; all of them for null.
+std::vector<Column> usage_columns(const Json& row) {
+    std::vector<Column> columns{{"DATE", "date"},
+                                {"CONSUMER", "consumer"},
+                                {"SERVICE", "service"},
+                                {"REQUESTS", "requests"},
+                                {"UNITS", "units"}};
+    std::erase_if(columns, [&](const Column& column) {
+        return !row.is_null() && !row.contains(column.member);
+    });
+    return columns;
+}
+
 void report_reset(const Session& session, std::string_view whose) {
     fmt::print("{}\n", session.json ? R"({"reset":true})"
                                     : fmt::format("{} limits are whole again", whose));
@@ -71,21 +84,29 @@ void list_services(const Session& session) {
 
 void show_usage(const Session& session, AdminClient::Query query, bool as_csv) {
     query["format"] = as_csv ? "csv" : "json";
-    const std::string reply = session.admin.get("/internal/usage", query);
     if (as_csv || session.json) {
-        fmt::print("{}", reply);
+        session.admin.stream("/internal/usage", query,
+                             [](std::string_view text) { fmt::print("{}", text); });
         return;
     }
-    const Json rows = parse_json(reply);
-    std::vector<Column> columns{{"DATE", "date"},
-                                {"CONSUMER", "consumer"},
-                                {"SERVICE", "service"},
-                                {"REQUESTS", "requests"},
-                                {"UNITS", "units"}};
-    std::erase_if(columns, [&](const Column& column) {
-        return !rows.empty() && !rows.front().contains(column.member);
+    std::optional<Table> table;
+    std::string unread;
+    // The API writes a row to a line, between "[" and "," or "]".
+    session.admin.stream("/internal/usage", query, [&](std::string_view text) {
+        unread += text;
+        std::string_view rest = unread;
+        for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
+            const std::string_view line = std::exchange(rest, rest.substr(end + 1)).substr(0, end);
+            const std::size_t start = line.starts_with('[') ? 1 : 0;
+            const Json row =
+                Json::parse(line.substr(start, line.rfind('}') + 1 - start), nullptr, false);
+            if (row.is_object()) {
+                (table ? *table : table.emplace(usage_columns(row))).add(row);
+            }
+        }
+        unread.erase(0, unread.size() - rest.size());
     });
-    print_table(rows, columns);
+    (table ? *table : table.emplace(usage_columns(Json()))).print();
 }
 
 void show_gateway(const Session& session) {

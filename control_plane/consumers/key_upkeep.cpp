@@ -24,6 +24,16 @@ std::string backfill_cursor(const RedisNames& names) {
 
 constexpr std::string_view backfill_done = "done";  // no place in the index: it has no tab
 
+redis::Words unlogged_among(const redis::Reply& node_ids) {
+    redis::Words unlogged;
+    for (const redis::Reply& id : node_ids.elements) {
+        if (id.text.size() == unlogged_node_id_digits) {
+            unlogged.push_back(id.text);
+        }
+    }
+    return unlogged;
+}
+
 // A node that was killed stays listed for a while.
 bool any_is_running(Store& store, const redis::Words& node_ids) {
     if (node_ids.empty()) {
@@ -67,6 +77,11 @@ Upkeep keep_up(Store& store, const redis::Words& unlogged_nodes, bool records_du
 
 }  // namespace
 
+bool has_unlogged_node(Store& store) {
+    const std::string nodes = store.names().nodes();
+    return any_is_running(store, unlogged_among(store.run({nodes, {"HKEYS", nodes}})));
+}
+
 KeyUpkeep::KeyUpkeep(Loop& loop, redis::Client& client, RedisNames names)
     : loop_(loop),
       client_(client),
@@ -82,12 +97,7 @@ void KeyUpkeep::run_early() {
 
 void KeyUpkeep::run_round() {
     client_.call(names_.nodes(), {"HKEYS", names_.nodes()}, [this](const redis::Reply& ids) {
-        redis::Words unlogged_nodes;
-        for (const redis::Reply& id : ids.elements) {
-            if (id.text.size() == unlogged_node_id_digits) {
-                unlogged_nodes.push_back(id.text);
-            }
-        }
+        redis::Words unlogged_nodes = unlogged_among(ids);
         if (!ids.ok()) {
             records_due_ = 0;  // Redis may come back empty
         }

@@ -8,6 +8,9 @@ namespace headgate {
 // its id among the nodes.
 inline constexpr std::size_t unlogged_node_id_digits = 16;
 
+// Whether one is running. Throws Declined.
+bool has_unlogged_node(Store& store);
+
 // Keeps up what the nodes' key caches rely on: starts the key log, says in it when it cannot be
 // trusted, and completes the records of keys that release 0.1.0 stored.
 class KeyUpkeep {

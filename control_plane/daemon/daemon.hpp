@@ -8,6 +8,7 @@
 #include "control_plane/daemon/redis_health.hpp"
 #include "control_plane/daemon/snapshot_keeper.hpp"
 #include "control_plane/system/supervised.hpp"
+#include "control_plane/usage/upkeep.hpp"
 
 namespace headgate {
 
@@ -60,6 +61,7 @@ private:
     Node node_;
     Presence presence_{node_, [this] { key_upkeep_.run_early(); }};
     KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
+    usage::Upkeep usage_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     AdminApi api_;
     std::optional<SocketServer> server_;
 

@@ -86,6 +86,9 @@ void render_admin_server(ConfigText& out, const Blueprint& blueprint) {
         out.block("location /", [&] {
             out.block("if ($http_content_encoding)", [&] { out.add("return 415"); });
             out.add("proxy_pass http://headgate_daemon");
+            // Reports come in chunks, and one that sums years may read for long before its first.
+            out.add("proxy_http_version 1.1");
+            out.add("proxy_read_timeout 1h");
             out.add("proxy_max_temp_file_size 0");
             out.add("proxy_set_header Host $host");
             out.add("proxy_set_header X-Headgate-Peer $remote_addr");

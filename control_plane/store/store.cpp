@@ -29,7 +29,9 @@ void send_round(redis::Client& client, const std::shared_ptr<Round>& round) {
         if (call.script.empty()) {
             client.call(call.key, std::move(call.words), std::move(take));
         } else {
-            client.run(call.script, {call.key}, std::move(call.words), std::move(take));
+            call.more_keys.insert(call.more_keys.begin(), call.key);
+            client.run(call.script, std::move(call.more_keys), std::move(call.words),
+                       std::move(take));
         }
     }
 }

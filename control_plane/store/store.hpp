@@ -11,7 +11,7 @@ namespace headgate {
 // A well-formed request that cannot be carried out. The message is fit for the user.
 class Declined : public std::runtime_error {
 public:
-    enum class Why : std::uint8_t { not_found, conflict, too_large, unavailable };
+    enum class Why : std::uint8_t { not_found, conflict, unavailable };
 
     Declined(Why why, const std::string& cause) : std::runtime_error(cause), why_(why) {}
 
@@ -28,7 +28,8 @@ public:
     struct Call {
         std::string key;            // chooses the shard
         redis::Words words;         // the command, or the script's arguments
-        std::string_view script{};  // on `key` alone; has static storage
+        std::string_view script{};  // has static storage
+        redis::Words more_keys{};   // of the script, after `key` and in its slot
     };
 
     Store(const Loop& loop, redis::Client& client, RedisNames names)

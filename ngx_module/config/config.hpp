@@ -121,6 +121,7 @@ struct MainConfig {
     std::vector<std::string_view> seen;  // directives that may appear only once
 
     ngx_shm_zone_t* zone = nullptr;
+    ngx_shm_zone_t* usage_zone = nullptr;
     ngx_shm_zone_t* adaptive_zone = nullptr;
     Worker* worker = nullptr;  // in a worker process
 

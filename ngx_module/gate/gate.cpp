@@ -5,6 +5,7 @@
 
 #include "ngx_module/gate/charges.hpp"
 #include "ngx_module/gate/identify.hpp"
+#include "ngx_module/gate/metering.hpp"
 #include "ngx_module/gate/passage.hpp"
 #include "ngx_module/gate/problem.hpp"
 #include "ngx_module/gate/shedding.hpp"
@@ -75,17 +76,6 @@ void conclude_limits(Passage& passage) {
     }
 }
 
-[[gnu::noinline]] void note_usage(Passage& passage, const UsageRule& rule) {
-    if (passage.identity == nullptr || passage.identity->consumer().empty()) {
-        return;
-    }
-    const auto service = rule.service.of(passage.request);
-    if (!service.empty() && service != "off") {
-        passage.identity->service = service;
-        passage.identity->units = cost_of(passage, rule.cost);
-    }
-}
-
 // An `error_page` of a refusal may show a file. It must not be a way round the gate, to a service
 // or to the file that the caller asked for.
 [[gnu::noinline]] ngx_int_t visit_error_page(Passage& passage) {
@@ -113,19 +103,18 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
     if (location.adaptive != nullptr) [[unlikely]] {
         protect_service(passage, location);
     }
-    if (location.usage != nullptr && passage.refusal == Refusal::none && !passage.metered) {
-        note_usage(passage, *location.usage);
+    if (passage.identity != nullptr) {
+        prepare_usage(passage, location.usage);
     }
     if (passage.refusal == Refusal::none && !passage.limited && location.rules != nullptr &&
         !apply_limits(passage, *location.rules)) {
         return NGX_DONE;
     }
-    // Until it has been limited, a later location may still refuse it.
-    if (passage.limited) {
-        if (!passage.concluded) {
-            conclude_limits(passage);
-        }
-        passage.meter();
+    if (passage.limited && !passage.concluded) {
+        conclude_limits(passage);
+    }
+    if (passage.identity != nullptr) {
+        record_usage(passage);
     }
     if (passage.limited || passage.identity != nullptr || passage.refusal != Refusal::none) {
         count(passage);

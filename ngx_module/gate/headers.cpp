@@ -98,9 +98,6 @@ void add_advice(Passage& passage) {
     Passage* passage = r == r->main ? Passage::find(r) : nullptr;
     const bool added =
         passage == nullptr || guarded(r->connection->log, false, [&] {
-            if (!passage->limited) {
-                passage->meter();
-            }
             if (passage->concluded && passage->decision.standing.counter != nullptr) {
                 add_standing(*passage);
             }

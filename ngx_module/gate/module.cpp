@@ -103,6 +103,10 @@ void finish_configuration(ngx_conf_t* cf) {
     install_shedding(config);
     if (config.in_use) {
         SharedMemory::declare(cf, config);
+        // Also without `headgate_usage`: an earlier configuration may have left usage behind.
+        if (config.redis != nullptr && config.usage_spool != nullptr) {
+            UsageZone::declare(cf, config);
+        }
         install_gate(cf);
         install_header_filter();
     }

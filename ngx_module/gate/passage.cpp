@@ -61,14 +61,6 @@ void Passage::resume() {
     ngx_post_event(resumption_, &ngx_posted_events);
 }
 
-void Passage::add_usage() {
-    const auto service = std::exchange(identity->service, {});
-    if (refusal == Refusal::none) {
-        metered = true;
-        worker.usage().add(identity->consumer(), service, identity->units, nginx_now().wall);
-    }
-}
-
 void Passage::on_resume(ngx_event_t* event) noexcept {
     Passage& passage = *static_cast<Passage*>(event->data);
     ngx_http_request_t* r = passage.request;
@@ -88,9 +80,6 @@ void Passage::on_resume(ngx_event_t* event) noexcept {
     Passage& passage = *static_cast<Passage*>(data);
     Worker& worker = passage.worker;
     const Now now = nginx_now();
-    if (!passage.limited) {
-        guarded(ngx_cycle->log, [&] { passage.meter(); });
-    }
     if (passage.waited) {
         worker.limiter().cancel(passage);
         if (passage.identity != nullptr) {

@@ -6,6 +6,7 @@
 #include "ngx_module/config/config.hpp"
 #include "ngx_module/identity/key_directory.hpp"
 #include "ngx_module/limiter/limiter.hpp"
+#include "ngx_module/usage/ledger.hpp"
 
 namespace headgate {
 
@@ -45,7 +46,7 @@ struct Identity final : KeyWaiter {
     bool was_looked_up = false;           // in vain, before a pattern took the key
 
     // What the request adds to the consumer's usage, unless it is refused.
-    std::string_view service;
+    usage::RowName usage_row;  // without a service, it adds nothing
     Tokens units = 0;
 
     [[nodiscard]] std::string_view consumer() const {
@@ -67,13 +68,6 @@ public:
     // The phase handler runs again after `resume`. Meanwhile a client that leaves is noticed.
     [[gnu::noinline]] void park();
     void resume();
-
-    // Adds the request to its consumer's usage, once. Call when nothing can refuse it any more.
-    void meter() {
-        if (identity != nullptr && !identity->service.empty()) {
-            add_usage();
-        }
-    }
 
     ngx_http_request_t* const request;
     Worker& worker;
@@ -105,7 +99,6 @@ public:
 private:
     Passage(ngx_http_request_t* r, Worker& its_worker);
 
-    [[gnu::noinline]] void add_usage();
     static Passage* recover(ngx_http_request_t* r);
     static void end(void* data) noexcept;
     static void on_resume(ngx_event_t* event) noexcept;

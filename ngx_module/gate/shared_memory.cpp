@@ -6,13 +6,36 @@
 
 namespace headgate {
 
-void SharedMemory::declare(ngx_conf_t* cf, MainConfig& config) {
-    static ngx_str_t name = to_ngx("headgate");
-    config.zone = ngx_shared_memory_add(cf, &name, config.zone_size, &ngx_http_headgate_module);
-    if (config.zone == nullptr) {
-        throw InvalidInput("cannot add the shared zone \"headgate\"");
+ngx_shm_zone_t* add_zone(ngx_conf_t* cf, std::string_view name, std::size_t size,
+                         ngx_shm_zone_init_pt initialize) {
+    ngx_str_t kept_name = copy_to(cf->pool, name);
+    ngx_shm_zone_t* zone = ngx_shared_memory_add(cf, &kept_name, size, &ngx_http_headgate_module);
+    if (zone == nullptr) {
+        throw InvalidInput("cannot add the shared zone \"{}\"", name);
     }
-    config.zone->init = initialize;
+    zone->init = initialize;
+    return zone;
+}
+
+ngx_int_t set_up_zone(ngx_shm_zone_t& nginx_zone, std::span<unsigned char> random,
+                      const std::function<void(void*, std::size_t)>& format) {
+    auto* pool = reinterpret_cast<ngx_slab_pool_t*>(nginx_zone.shm.addr);
+    if (pool->data != nullptr) {
+        return NGX_OK;
+    }
+    const std::size_t size = pool->pfree * ngx_pagesize;
+    pool->data = ngx_slab_alloc(pool, size);
+    if (pool->data == nullptr || getentropy(random.data(), random.size()) != 0) {
+        ngx_log_error(NGX_LOG_EMERG, nginx_zone.shm.log, ngx_errno,
+                      "headgate: cannot set up the zone");
+        return NGX_ERROR;
+    }
+    format(pool->data, size);
+    return NGX_OK;
+}
+
+void SharedMemory::declare(ngx_conf_t* cf, MainConfig& config) {
+    config.zone = add_zone(cf, "headgate", config.zone_size, initialize);
 }
 
 SharedMemory::SharedMemory(const ngx_shm_zone_t& nginx_zone)
@@ -20,21 +43,11 @@ SharedMemory::SharedMemory(const ngx_shm_zone_t& nginx_zone)
       zone_({reinterpret_cast<std::byte*>(&preamble() + 1), preamble().zone_size}, *this) {}
 
 ngx_int_t SharedMemory::initialize(ngx_shm_zone_t* nginx_zone, void* /*earlier_data*/) noexcept {
-    auto* pool = reinterpret_cast<ngx_slab_pool_t*>(nginx_zone->shm.addr);
-    if (pool->data != nullptr) {
-        return NGX_OK;
-    }
-    const std::size_t size = pool->pfree * ngx_pagesize;
-    void* memory = ngx_slab_alloc(pool, size);
     HashSecret secret;
-    if (memory == nullptr || getentropy(secret.data(), secret.size()) != 0) {
-        ngx_log_error(NGX_LOG_EMERG, nginx_zone->shm.log, ngx_errno,
-                      "headgate: cannot set up the zone");
-        return NGX_ERROR;
-    }
-    pool->data = new (memory) Preamble{{}, 0, size - sizeof(Preamble)};
-    SharedMemory(*nginx_zone).zone().format(secret);
-    return NGX_OK;
+    return set_up_zone(*nginx_zone, secret, [&](void* memory, std::size_t size) {
+        new (memory) Preamble{{}, size - sizeof(Preamble)};
+        SharedMemory(*nginx_zone).zone().format(secret);
+    });
 }
 
 }  // namespace headgate

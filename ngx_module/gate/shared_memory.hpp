@@ -1,12 +1,22 @@
 #pragma once
 
-#include <atomic>
+#include <functional>
+#include <span>
 
 #include "ngx_module/config/config.hpp"
 #include "ngx_module/limiter/zone.hpp"
 #include "ngx_module/metrics/metrics.hpp"
 
 namespace headgate {
+
+// At configuration time. Throws InvalidInput.
+ngx_shm_zone_t* add_zone(ngx_conf_t* cf, std::string_view name, std::size_t size,
+                         ngx_shm_zone_init_pt initialize);
+
+// Unless a reload has kept the zone: fills `random`, and gives `format` all of the zone's pages,
+// which are zeroes. The slab pool's `data` points to them.
+ngx_int_t set_up_zone(ngx_shm_zone_t& nginx_zone, std::span<unsigned char> random,
+                      const std::function<void(void* memory, std::size_t size)>& format);
 
 // The nginx zone: one allocation that takes every page of its slab pool.
 //
@@ -15,7 +25,6 @@ class SharedMemory final : private Mutex {
 public:
     struct Preamble {
         Metrics metrics;
-        std::atomic<std::uint32_t> usage_files_written;
         std::size_t zone_size;
     };
 

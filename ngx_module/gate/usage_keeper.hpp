@@ -1,46 +1,77 @@
 #pragma once
 
-#include <atomic>
+#include <deque>
 #include <filesystem>
+#include <mutex>
 #include <set>
 
-#include "ngx_module/config/config.hpp"
-#include "ngx_module/usage/usage_ledger.hpp"
+#include "ngx_module/gate/usage_zone.hpp"
+#include "shared/usage/folder.hpp"
 
 namespace headgate {
 
-// Gets a worker's usage to Redis: once a second, before the worker exits, and otherwise by way of a
-// file, which the first worker of the node sends later.
+// A worker's part in getting the node's usage to Redis. Workers take turns to send the ledger. One
+// that exits and leaves nobody behind writes the rest to a file, which a later nginx sends.
 class UsageKeeper {
 public:
-    UsageKeeper(const MainConfig& config, redis::Client& redis,
-                std::atomic<std::uint32_t>& files_written, ngx_log_t* log,
+    UsageKeeper(const MainConfig& config, redis::Client& redis, ngx_log_t* log,
                 std::function<void()> on_failure);
     ~UsageKeeper();
 
     UsageKeeper(const UsageKeeper&) = delete;
     UsageKeeper& operator=(const UsageKeeper&) = delete;
 
-    void add(std::string_view consumer, std::string_view service, Tokens units, Millis wall) {
-        ledger_.add(consumer, service, units, wall);
-        timer_.cancelable = 0;
+    // Comes before `add`. False if the ledger is too full to let the request in.
+    bool prepare(usage::RowName& row) {
+        zone_.ledger().prepare(row);
+        return !zone_.ledger().is_nearly_full() || has_open_row(row);
     }
 
+    // False if the ledger is full.
+    bool add(const usage::RowName& row, std::int64_t requests, Tokens units) {
+        const std::lock_guard lock(zone_);
+        const bool added = zone_.ledger().add(row, requests, units);
+        own_usage_ends_ = zone_.ledger().written();
+        timer_.cancelable = 0;
+        return added;
+    }
+
+    [[nodiscard]] std::string exposition();
+
 private:
+    struct Spooled {
+        usage::ScriptCall call;
+        std::filesystem::path completes;  // the file, if this is its last call
+    };
+
+    [[gnu::noinline]] bool has_open_row(const usage::RowName& row);
     void on_tick();
+    bool take_turn();
+    void send_ledger();
+    void send_spooled();
+    void send(usage::ScriptCall call, std::function<void()> on_stored);
     void adopt_files();
     void write_file();
 
-    std::filesystem::path folder_;
-    std::string file_prefix_;
-    std::string sender_;
-    UsageLedger ledger_;
-    std::atomic<std::uint32_t>& files_written_;  // by the node's workers, in shared memory
-    std::uint32_t files_seen_ = 0;
-    std::set<std::filesystem::path> adopted_;
+    UsageZone zone_;
+    std::uint64_t own_usage_ends_ = 0;  // a position in the ledger
+    ngx_event_t timer_{};
+    redis::Client& redis_;
+    RedisNames names_;
+    std::function<void()> on_failure_;
+    usage::Folder folder_;
+
+    enum class Link : std::uint8_t { idle, sending };
+    Link link_ = Link::idle;
+    bool failure_logged_ = false;
     std::uint64_t ticks_ = 0;
     std::uint64_t ticks_exiting_ = 0;
-    ngx_event_t timer_{};
+
+    std::filesystem::path spool_;
+    std::string file_prefix_;
+    std::uint32_t files_seen_ = 0;
+    std::set<std::filesystem::path> adopted_;
+    std::deque<Spooled> spooled_;
 };
 
 }  // namespace headgate

@@ -57,10 +57,8 @@ Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
         };
         redis_->subscribe(config.limiter.redis->notices(), on_notice, [] {});
     }
-    // Also without `headgate_usage`: an earlier configuration may have left usage on disk.
-    if (redis_ && config.usage_spool != nullptr) {
-        usage_.emplace(config, *redis_, memory_.preamble().usage_files_written, log_,
-                       [this] { metrics_.add(Count::usage_failures); });
+    if (config.usage_zone != nullptr) {
+        usage_.emplace(config, *redis_, log_, [this] { metrics_.add(Count::usage_failures); });
     }
 
     wake_.data = patrol_.data = this;
@@ -110,7 +108,7 @@ std::string Worker::exposition() {
                               "Whether the worker that answered can reach every shard of Redis.",
                               std::ranges::all_of(shards, &redis::ShardStatus::available) ? 1 : 0);
     }
-    return text + shedding_exposition(config_);
+    return text + (usage_ ? usage_->exposition() : "") + shedding_exposition(config_);
 }
 
 void Worker::complain(std::string_view text) {

@@ -49,13 +49,4 @@ std::string utc_date(Millis wall) {
                        static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()));
 }
 
-std::string usage_record(const RedisNames& names, std::string_view date) {
-    return fmt::format("{}:usage1:{{{}}}", names.prefix(), date);
-}
-
-UsageRankings usage_rankings(const RedisNames& names, std::string_view date) {
-    const std::string record = usage_record(names, date);
-    return {record + ":requests", record + ":units"};
-}
-
 }  // namespace headgate

@@ -53,15 +53,4 @@ bool looks_issued(std::string_view key);
 // "2026-02-28", for the UTC day that `wall` lies in.
 std::string utc_date(Millis wall);
 
-// A hash with the fields "r\tCONSUMER\tSERVICE" (requests) and "u\tCONSUMER\tSERVICE" (units).
-std::string usage_record(const RedisNames& names, std::string_view date);
-
-// Sorted sets of that day's consumers. They only spare a scan, and expire once the day is over.
-struct UsageRankings {
-    std::string requests;
-    std::string units;
-};
-
-UsageRankings usage_rankings(const RedisNames& names, std::string_view date);
-
 }  // namespace headgate

@@ -1,7 +1,4 @@
-"""Usage reports, and what support can see and reset."""
-
-import csv
-import io
+"""Usage across a fleet, and what support can see and reset."""
 
 from harness.callers import status, statuses
 from harness.system import wait_until
@@ -52,37 +49,6 @@ def test_usage_outlasts_a_stop_while_redis_is_away(start_shop, redis_server):
     assert shop.stop() == 0
     redis_server.start()
     wait_for_usage(shop.start(), "acme", requests=21, units=21)
-
-
-def store_usage(redis_server, date, consumer, service, requests):
-    redis_server.client.hset(f"hg:usage1:{{{date}}}", mapping={
-        f"r\t{consumer}\t{service}": requests, f"u\t{consumer}\t{service}": 2 * requests})
-
-
-def test_a_report_covers_any_range_and_sums_as_asked(shop, redis_server):
-    for row in [("2024-01-31", "a*", "shop", 1), ("2024-02-01", "a*", "shop", 10),
-                ("2024-02-29", "a*", "mail", 100), ("2024-02-29", "ab", "shop", 2 ** 53 + 1),
-                ("2024-03-01", "a*", "shop", 1000)]:
-        store_usage(redis_server, *row)
-    february = "from=2024-02-01&to=2024-02-29"
-    assert usage(shop, f"{february}&service=mail") == [
-        {"date": "2024-02-29", "consumer": "a*", "service": "mail", "requests": 100, "units": 200}]
-    assert [(row["consumer"], row["requests"]) for row in usage(shop, f"{february}&by=consumer")
-            ] == [("a*", 110), ("ab", 2 ** 53 + 1)]
-    assert [row["requests"] for row in usage(shop, "from=2020-01-01&consumer=a*&by=service")
-            ] == [100, 1011]
-    for query in ("from=2023-02-29", "from=01/02/2024", "from=2024-02-02&to=2024-02-01", "by=plan"):
-        reply = shop.operate("GET", f"/internal/usage?{query}")
-        assert (reply.status, reply.json()["field"]) == (400, query.partition("=")[0])
-
-
-def test_the_csv_holds_no_formula(shop, redis_server):
-    for name in ("=1+1", "@SUM(A1)", 'a,"b"', "x;-2"):
-        store_usage(redis_server, "2024-02-01", name, "shop", 1)
-    reply = shop.operate("GET", "/internal/usage?from=2024-02-01&format=csv")
-    assert reply.headers["Content-Type"] == "text/csv; charset=utf-8"
-    assert [row["consumer"] for row in csv.DictReader(io.StringIO(reply.text))] == [
-        "'=1+1", "'@SUM(A1)", 'a,"b"', "x;'-2"]
 
 
 def test_support_sees_what_is_left_and_why_a_caller_is_refused(start_shop):

@@ -9,7 +9,7 @@ HEALS_WITHIN_SECONDS = 2
 HARMLESS = ("kill_control_plane", "reload", "flush_scripts")
 OUTAGES = ("partition", "kill_primary", "freeze_redis")
 
-# The most that one killed worker has not yet sent, or one replica not yet received.
+# The most that a replica has not yet received.
 UNSAVED_SECONDS = 1.5
 
 
@@ -98,7 +98,7 @@ class Report:
 
     def _usage(self):
         rows = []
-        lossy = self._count("kill_worker", "kill_primary")
+        lossy = self._count("kill_primary")
         for name, exchanges in self.outcome.exchanges.items():
             received, usage = self.outcome.received[name], self.outcome.usage[name]
             rows.append([name, sum(each.status == 200 for each in exchanges), received, usage,

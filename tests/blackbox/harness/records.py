@@ -1,6 +1,5 @@
-"""Keys and usage in Redis, as docs/storage.md describes them."""
+"""Keys in Redis, as docs/storage.md describes them."""
 
-import collections
 import hashlib
 
 
@@ -19,13 +18,3 @@ def store_key(client, consumer, plan, secret="secret", **fields):
 
 def log_key_step(client, step, subject="*"):
     client.xadd("hg:keys1:log", {step: subject})
-
-
-def stored_usage(client):
-    """Requests and units by consumer and service, over all days."""
-    usage = collections.defaultdict(lambda: [0, 0])
-    for day in client.keys("hg:usage1:{*}"):
-        for field, count in client.hgetall(day).items():
-            kind, consumer, service = field.split("\t")
-            usage[consumer, service]["ru".index(kind)] += int(count)
-    return usage

@@ -1,13 +1,17 @@
 """Usage is what was admitted: no more, no less, and once."""
 
+import contextlib
+import os
 import signal
 
 import pytest
 
 from harness.nginx import PATIENT
-from harness.records import store_key, stored_usage
+from harness.records import digest, store_key
+from harness.steady_load import BackgroundLoop, SteadyLoad
 from harness.system import wait_until
 from harness.traffic import Load
+from harness.usage import INBOX, add_format1_batch, stored_rows, stored_usage
 
 SERVER = """
     headgate_auth optional;
@@ -90,7 +94,7 @@ def test_reloads_under_load_lose_nothing(node, redis_server):
 
 
 @pytest.mark.parametrize("fault, cure", [("stop", "start"), ("freeze", "thaw")])
-@pytest.mark.parametrize("meanwhile", ["nothing", "reload", "quit", "terminate"])
+@pytest.mark.parametrize("meanwhile", ["nothing", "reload", "resize", "kill", "quit", "terminate"])
 def test_usage_waits_out_an_outage(node, redis_server, fault, cure, meanwhile):
     key = key_for(redis_server, "acme", "big")
     assert node.get("/unlimited?service=shop", key).status == 200
@@ -99,8 +103,102 @@ def test_usage_waits_out_an_outage(node, redis_server, fault, cure, meanwhile):
     wait_until(lambda: node.metrics()["gateway_usage_failures_total"] > 0)
     if meanwhile == "reload":
         node.reload()
+    elif meanwhile == "resize":
+        node.reload(http=node.settings["http"] + "headgate_zone 3m;")
+    elif meanwhile == "kill":
+        for worker in node.workers():
+            node.kill_worker(worker)
     elif meanwhile != "nothing":
         node.stop(signal.SIGQUIT if meanwhile == "quit" else signal.SIGTERM)
         node.start()
     getattr(redis_server, cure)()
     expect_usage(redis_server, node, {("acme", "shop"): [10, 30]})
+
+
+def test_a_row_has_its_plan_and_key(node, redis_server):
+    keys = {plan: store_key(redis_server.client, plan + "-co", plan) for plan in ("small", "big")}
+    for key in keys.values():
+        assert node.statuses(2, "/?service=shop", {"X-API-Key": key}) == [200] * 2
+    node.stop()
+    assert {(row.consumer, row.plan, row.key_id.hex()): counts
+            for row, counts in stored_rows(redis_server.client).items()} == {
+        (plan + "-co", plan, digest(key)): [2, 6, 0] for plan, key in keys.items()}
+
+
+def test_killed_workers_leave_no_request_unbilled(node, redis_server):
+    key = key_for(redis_server, "acme", "big")
+    with contextlib.closing(BackgroundLoop()) as background:
+        load = SteadyLoad(background, [node.port], 200, 30, ["/?service=shop"], key)
+        for _ in range(6):
+            before = len(load.exchanges)
+            wait_until(lambda: len(load.exchanges) > before + 70)
+            node.kill_worker(node.workers()[0])
+        statuses = [each.status for each in load.stop()]
+    node.stop()
+    requests, units = stored_usage(redis_server.client)["acme", "shop"]
+    # A request may have been admitted and then have died with its worker.
+    assert statuses.count(200) <= requests <= len(statuses) - statuses.count(503)
+    assert units == 3 * requests
+
+
+def test_a_batch_whose_sender_died_before_the_answer_counts_once(node, redis_server):
+    key = key_for(redis_server, "acme", "big")
+    assert node.get("/unlimited?service=shop", key).status == 200
+    wait_until(lambda: stored_usage(redis_server.client), "the script is known")
+    redis_server.freeze()
+    assert node.statuses(4, "/unlimited?service=shop", key) == [200] * 4
+    wait_until(lambda: node.metrics()["gateway_usage_failures_total"] > 0)
+    workers = node.workers()
+    for worker in workers:
+        os.kill(worker, signal.SIGSTOP)
+    redis_server.thaw()
+    wait_until(lambda: stored_usage(redis_server.client)["acme", "shop"][0] > 1, "the batch")
+    for worker in workers:
+        node.kill_worker(worker)
+    wait_until(lambda: node.metrics()["gateway_usage_ledger_bytes"] == 0, "it is sent again")
+    expect_usage(redis_server, node, {("acme", "shop"): [5, 15]})
+
+
+def long_service(number):
+    return f"/unlimited?service={number:04000}"
+
+
+def test_a_full_ledger_refuses_what_it_could_not_bill(node, redis_server):
+    node.reload(http=node.settings["http"] + "headgate_zone 1m;")
+    key = key_for(redis_server, "acme", "big")
+    redis_server.client.config_set("maxmemory", 1)  # it answers reads, and takes no usage
+    statuses = [node.get(long_service(number), key).status for number in range(300)]
+    served = statuses.count(200)
+    assert 100 < served < 300 and statuses == [200] * served + [503] * (300 - served)
+    assert "the usage ledger is full" in node.log()
+    assert node.get(long_service(served - 1), key).status == 200, "its row needs no more room"
+    redis_server.client.config_set("maxmemory", 0)
+    wait_until(lambda: node.get(long_service(0), key).status == 200, "room in the ledger")
+    node.stop()
+    assert sum(count for count, _ in stored_usage(redis_server.client).values()) == served + 2
+
+
+def test_without_a_control_plane_the_workers_keep_the_inbox_short(node, redis_server):
+    key, client = key_for(redis_server, "acme", "big"), redis_server.client
+    requests = 0
+    with contextlib.closing(node.connect()) as connection:
+        while client.hget(f"{INBOX}:state", "trimmed") in (None, "0-0"):
+            assert requests < 20_000
+            for number in range(1000):
+                assert connection.get(long_service(number), key).status == 200
+            requests += 1000
+            wait_until(lambda: node.metrics()["gateway_usage_ledger_bytes"] == 0, "they are sent")
+    node.stop()
+    assert client.memory_usage(INBOX, samples=0) < 16 << 20
+    assert list(stored_usage(client).values()) == [[requests // 1000, 3 * requests // 1000]] * 1000
+
+
+def test_a_spool_file_of_format_1_adds_only_what_redis_lacks(start_node, redis_server, new_folder):
+    spool = new_folder()
+    add_format1_batch(redis_server.client, "ab12", 7, "2026-01-31", {("Acme Ltd", "shop"): (3, 15)})
+    file = spool / "headgate-hg@@ab12.usage"
+    file.write_text("headgate-usage 1\nbatch\tab12\t7\t2026-01-31\nrow\t3\t15\tAcme Ltd\tshop\n"
+                    "batch\tab12\t8\t2026-01-31\nrow\t1\t2\tAcme Ltd\tshop\n")
+    start_node(f"headgate_redis {redis_server.url} {PATIENT}; headgate_usage_spool {spool};", "")
+    wait_until(lambda: not file.exists(), "the file is sent")
+    assert stored_usage(redis_server.client) == {("Acme Ltd", "shop"): [4, 17]}

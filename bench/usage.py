@@ -1,0 +1,167 @@
+"""What usage costs Redis: while it is metered, at rest, and in reports.
+
+Metering: 3 nodes and a control plane, 10,000 consumers, 1,500 requests a second by Zipf's law, with
+no limits. The cost is Redis's processor time beyond that of the same load unmetered.
+
+Storage: 50,000 consumers with a row a day each. One month is written in format 1, and migrated.
+"""
+
+import contextlib
+import datetime
+import os
+import random
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from bench.contenders import Arena, arena
+from bench.table import heading, row
+from harness.gateway import HEADGATE, Gateway
+from harness.records import store_key
+from harness.steady_load import BackgroundLoop, SteadyLoad
+from harness.system import wait_until
+from harness.usage import EPOCH, INBOX, add_batch, pack_number, pack_text
+
+NODES, ACTIVE_CONSUMERS, OFFERED = 3, 10_000, 1500
+WARM_UP_SECONDS = 20
+SECONDS = int(os.environ.get("BENCH_USAGE_SECONDS", 210))  # three folds
+CONSUMERS, YEAR = 50_000, 2025
+PATIENCE = 600  # seconds
+
+FORMAT1_ROWS = """
+for number = ARGV[1], ARGV[1] + 999 do
+    local name = string.format('\\tconsumer-%05d\\tshop', number)
+    local requests = math.random(5000)
+    redis.call('HSET', KEYS[1], 'r' .. name, requests, 'u' .. name, 3 * requests)
+end"""
+
+
+@contextlib.contextmanager
+def control_plane(ring: Arena) -> Iterator[Any]:
+    with contextlib.closing(Gateway(ring.folder(), redis=ring.redis.url)) as gateway:
+        yield gateway.start()
+
+
+def redis_ms_a_second(service: str) -> float:
+    with arena() as ring, control_plane(ring), contextlib.closing(BackgroundLoop()) as background:
+        client = ring.redis.client
+        keys = [store_key(client, f"consumer-{n:05}", "pro") for n in range(ACTIVE_CONSUMERS)]
+        weights = [1 / rank for rank in range(1, len(keys) + 1)]
+        paths = [f"/?k={key}" for key in random.Random(1).choices(keys, weights, k=300_000)]
+        http = f"headgate_redis {ring.redis.url}; headgate_plan pro rate=1r/s;"
+        server = f"headgate_auth required key=$arg_k; headgate_usage {service};"
+        ports = [ring.node(http, server + "location / { empty_gif; }").port for _ in range(NODES)]
+        load = SteadyLoad(background, ports, OFFERED, WARM_UP_SECONDS + SECONDS, paths)
+        time.sleep(WARM_UP_SECONDS)
+        before = client.info("cpu")
+        load.wait()
+        after = client.info("cpu")
+    seconds = sum(after[name] - before[name] for name in ("used_cpu_sys", "used_cpu_user"))
+    return float(1000 * seconds / SECONDS)
+
+
+def measure_metering() -> None:
+    heading("Redis's processor time a second", "Unmetered", "Metered", "Usage")
+    without, metered = redis_ms_a_second("off"), redis_ms_a_second("shop")
+    row("With folding", *(f"{ms:.2f} ms" for ms in (without, metered, metered - without)))
+
+
+def days_of(month: int) -> list[datetime.date]:
+    days = (datetime.date(YEAR, month, 1) + datetime.timedelta(later) for later in range(31))
+    return [day for day in days if day.month == month]
+
+
+def write_month(client: Any, month: int) -> None:
+    chance, days = random.Random(month), days_of(month)
+
+    def packed_days() -> bytes:
+        steps = [(days[0] - EPOCH).days] + [1] * (len(days) - 1)
+        counts = (chance.randint(1, 5000) for _ in steps)
+        return b"".join(pack_number(number) for step, requests in zip(steps, counts)
+                        for number in (step, requests, 3 * requests, 0))
+
+    histories = [packed_days() for _ in range(100)]
+    for start in range(0, CONSUMERS, 250):
+        add_batch(client, b"".join(
+            pack_text(text) for number in range(start, start + 250)
+            for text in (b"consumer-%05d" % number, b"shop", b"pro", number.to_bytes(16, "big"),
+                         chance.choice(histories))))
+
+
+def fold_all(client: Any) -> None:
+    state = f"{INBOX}:state"
+    wait_until(lambda: client.hdel(state, "folded_at") == 0
+               and client.hget(state, "waiting") == "0", "the fold", PATIENCE)
+
+
+def megabytes_in_use(client: Any) -> float:
+    return float(client.info("memory")["used_memory"] / 1e6)
+
+
+def timed(title: str, gateway: Any, client: Any, work: Callable[[], object]) -> None:
+    process = Path(f"/proc/{gateway.process.pid}")
+    (process / "clear_refs").write_text("5")  # resets the peak
+    client.slowlog_reset()
+    start = time.monotonic()
+    work()
+    seconds = time.monotonic() - start
+    longest = max([0, *(entry["duration"] for entry in client.slowlog_get(10_000))]) / 1000
+    peak = int((process / "status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+    row(title, f"{seconds:.2f} s", f"{longest:.1f} ms" if longest else "under 1 ms",
+        f"{peak:.0f} MB")
+
+
+def usage_command(gateway: Any, lines: int, *words: str) -> Callable[[], None]:
+    def run() -> None:
+        done = subprocess.run([HEADGATE, "usage", "--state-dir", gateway.state, *words],
+                              capture_output=True, check=True)
+        assert done.stdout.count(b"\n") == lines
+
+    return run
+
+
+def measure_storage() -> None:
+    with arena() as ring:
+        client = ring.redis.client
+        empty = megabytes_in_use(client)
+        turns = [f"hg:usage2:{{{day}}}:turn" for day in days_of(1)]
+        client.mset(dict.fromkeys(turns, 1))  # holds the migration back
+        for day in days_of(1):
+            for start in range(0, CONSUMERS, 1000):
+                client.eval(FORMAT1_ROWS, 1, f"hg:usage1:{{{day}}}", start)
+        format1_year = (megabytes_in_use(client) - empty) * 365 / 31
+        client.config_set("slowlog-log-slower-than", 1000)
+        client.config_set("slowlog-max-len", 10_000)
+
+        with control_plane(ring) as gateway:
+            def report(title: str, lines: int, *words: str) -> None:
+                timed(title, gateway, client, usage_command(gateway, lines, *words))
+
+            heading("Work", "Takes", "Longest command in Redis", "Control plane's peak memory")
+            rows = 31 * CONSUMERS
+            report("A month in format 1, as CSV", rows + 1, "--to", f"{YEAR}-01-31", "--csv")
+            client.delete(*turns)
+            timed("Migrating that month", gateway, client, lambda: wait_until(
+                lambda: "has been migrated" in gateway.log(), "the migration", PATIENCE))
+            for month in range(2, 13):
+                write_month(client, month)
+            fold_all(client)
+            year = ("--from", f"{YEAR}-01-01", "--to", f"{YEAR}-12-31")
+            report("One consumer's year", 366, *year, "--consumer", "consumer-12345")
+            report("A month of everyone's, as JSON", rows, "--to", f"{YEAR}-12-31", "--json")
+            report("The same as CSV", rows + 1, "--to", f"{YEAR}-12-31", "--csv")
+            report("21 days as a table", 21 * CONSUMERS + 1, "--to", f"{YEAR}-12-21")
+            report("Everyone's year, by consumer", CONSUMERS + 1, *year, "--by", "consumer")
+            heading("A year in Redis", "Format 1, from its month", "Now")
+            row("Memory", f"{format1_year:,.0f} MB", f"{megabytes_in_use(client) - empty:,.0f} MB")
+
+
+def main() -> None:
+    measure_storage()
+    measure_metering()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+#include "control_plane/usage/busiest.hpp"
+
+#include <algorithm>
+
+#include "control_plane/text/calendar.hpp"
+#include "control_plane/usage/format1.hpp"
+
+namespace headgate::usage {
+namespace {
+
+// Then a Redis that has lost data, or was restored, shows.
+constexpr Millis longest_use = 5 * minute_ms;
+
+// Format 1 takes a scan of the whole day. After one, there is none for this many times as long.
+constexpr Millis format1_rest_factor = 50;
+
+}  // namespace
+
+void Busiest::read_format1(Store& store, Millis now) {
+    if (now >= next_format1_read_ && !format1_days(store, today_.days).empty()) {
+        const Millis start = wall_clock();
+        add_format1_day(store, today_.days.first, today_, table_, [] {});
+        next_format1_read_ = now + (format1_rest_factor * (wall_clock() - start));
+    }
+}
+
+void Busiest::read_afresh(Store& store, Millis now) {
+    usable_until_ = next_format1_read_ = 0;
+    today_.days = {day_of(now), day_of(now)};
+    table_ = {};
+    read_format1(store, now);
+    const Inbox inbox = read_inbox(store);
+    folded_ = add_totals(store, inbox, today_, table_, [] {});
+    seen_ = inbox.last();
+    usable_until_ = now + longest_use;
+}
+
+// False if batches have left the inbox unseen.
+bool Busiest::catch_up(Store& store) {
+    const Inbox inbox = read_inbox(store, seen_);
+    const std::string state = inbox_state_key(store.names());
+    if (Position::parse(store.run({state, {"HGET", state, "trimmed"}}).text) > seen_) {
+        return false;
+    }
+    add_unfolded(inbox, folded_, today_, table_);
+    seen_ = inbox.last();
+    return true;
+}
+
+std::vector<BusyConsumer> Busiest::find(Store& store, Millis now, std::size_t most) {
+    const std::lock_guard lock(mutex_);
+    if (now < usable_until_ && today_.days.holds(day_of(now)) && catch_up(store)) {
+        read_format1(store, now);
+    } else {
+        read_afresh(store, now);
+    }
+    std::unordered_map<std::string_view, Counts> sums;
+    table_.for_each(
+        [&](const Series& series) { sums[series.labels.consumer] += total_of(series); });
+    std::erase_if(sums, [](const auto& sum) { return sum.second == Counts{}; });
+
+    std::vector<std::pair<std::string_view, Counts>> top(std::min(most, sums.size()));
+    std::partial_sort_copy(sums.begin(), sums.end(), top.begin(), top.end(),
+                           [](const auto& one, const auto& other) {
+                               return std::tie(one.second.units, one.first) >
+                                      std::tie(other.second.units, other.first);
+                           });
+    std::vector<BusyConsumer> busiest;
+    busiest.reserve(top.size());
+    for (const auto& [name, counts] : top) {
+        busiest.push_back({std::string(name), counts});
+    }
+    return busiest;
+}
+
+}  // namespace headgate::usage

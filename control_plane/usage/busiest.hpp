@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+
+#include "control_plane/usage/stored_usage.hpp"
+
+namespace headgate::usage {
+
+struct BusyConsumer {
+    std::string name;
+    Counts counts;
+};
+
+// Today's usage, kept between calls. A status page asks every few seconds, and each time costs
+// Redis only the batches that have come since. For any thread.
+class Busiest {
+public:
+    // Those with the most units on the day of `now`. Throws Declined.
+    std::vector<BusyConsumer> find(Store& store, Millis now, std::size_t most);
+
+private:
+    void read_afresh(Store& store, Millis now);
+    bool catch_up(Store& store);
+    void read_format1(Store& store, Millis now);
+
+    std::mutex mutex_;
+    Selection today_;
+    Table table_;
+    Folded folded_;
+    Position seen_;
+    Millis usable_until_ = 0;
+    Millis next_format1_read_ = 0;
+};
+
+}  // namespace headgate::usage

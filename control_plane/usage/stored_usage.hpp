@@ -1,0 +1,40 @@
+#pragma once
+
+// Reading usage from Redis. It moves one way: from format 1 to the inbox, and from there to the
+// partitions. A reader that follows it in that order needs no lock, and misses nothing.
+
+#include <functional>
+
+#include "control_plane/store/store.hpp"
+#include "shared/usage/inbox.hpp"
+
+namespace headgate::usage {
+
+struct Selection {
+    DayRange days{};
+    std::string consumer{};  // empty for all
+    std::string service{};   // likewise
+};
+
+// Runs between two calls to Redis. It throws to stop the work.
+using Checkpoint = std::function<void()>;
+
+// How far each partition had been folded when it was read.
+using Folded = std::array<Position, partition_count>;
+
+redis::Reply run_script(Store& store, ScriptCall call);
+
+Inbox read_inbox(Store& store, Position after = {});
+
+// The first days of the selection's months that hold usage in format 2.
+std::set<Day> months_with_usage(Store& store, const Inbox& inbox, const Selection& selection);
+
+// Adds the selection, which lies within one month: the partitions' totals, and what they lack of
+// the inbox.
+Folded add_totals(Store& store, const Inbox& inbox, const Selection& selection, Table& table,
+                  const Checkpoint& checkpoint);
+
+void add_unfolded(const Inbox& inbox, const Folded& folded, const Selection& selection,
+                  Table& table);
+
+}  // namespace headgate::usage

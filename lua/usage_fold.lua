@@ -1,0 +1,48 @@
+-- The steps of a fold, which shared/usage/folder.cpp takes. ARGV[1] names one.
+
+-- A turn only spares others the same work. Nothing depends on it for being right.
+local TURN_MS = 15000
+
+local function now_ms()
+    local time = redis.call('TIME')
+    return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+local steps = {}
+
+-- KEYS[1] is the inbox's state. Returns how far the inbox is folded, if it is the caller's turn.
+function steps.claim(due_bytes, due_age_ms)
+    local state = redis.call('HMGET', KEYS[1], 'waiting', 'folded', 'folded_at', 'claimed_at')
+    local waiting, now = tonumber(state[1] or 0), now_ms()
+    local due = waiting >= tonumber(due_bytes)
+        or waiting > 0 and math.abs(now - (state[3] or 0)) >= tonumber(due_age_ms)
+    if not due or math.abs(now - (state[4] or 0)) < TURN_MS then
+        return nil
+    end
+    redis.call('HSET', KEYS[1], 'claimed_at', now)
+    return state[2] or '0-0'
+end
+
+-- KEYS[1] is a partition. The rest of the arguments are fields and their pages.
+function steps.store(folded_before, folded, ...)
+    if (redis.call('HGET', KEYS[1], 'folded') or '') ~= folded_before then
+        return 0
+    end
+    redis.call('HSET', KEYS[1], 'folded', folded, ...)
+    return 1
+end
+
+-- KEYS are the inbox's state and the inbox. The batches of this round stay until the next has found
+-- them in the partitions.
+function steps.finish(folded_before, folded, bytes)
+    local state = redis.call('HMGET', KEYS[1], 'waiting', 'folded')
+    if (state[2] or '0-0') ~= folded_before then
+        return 0
+    end
+    redis.call('XTRIM', KEYS[2], 'MINID', folded_before)
+    redis.call('HSET', KEYS[1], 'waiting', math.max((state[1] or 0) - bytes, 0), 'folded', folded,
+        'trimmed', folded_before, 'folded_at', now_ms(), 'claimed_at', 0)
+    return 1
+end
+
+return steps[ARGV[1]](unpack(ARGV, 2))

@@ -1,0 +1,16 @@
+#pragma once
+
+// A request is in the ledger before it is served, so that no crash can leave it unbilled. Both
+// functions need a passage with an identity, and run in each location that the request visits.
+
+#include "ngx_module/gate/passage.hpp"
+
+namespace headgate {
+
+// Before the limits. Refuses the request if the ledger has no room for it. `rule` may be null.
+void prepare_usage(Passage& passage, const UsageRule* rule);
+
+// After them. Counts the request once, unless it is refused.
+void record_usage(Passage& passage);
+
+}  // namespace headgate

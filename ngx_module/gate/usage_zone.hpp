@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+
+#include "ngx_module/config/config.hpp"
+#include "ngx_module/usage/ledger.hpp"
+
+namespace headgate {
+
+// The nginx zone that holds the usage ledger. It has a lock of its own, which nginx's master frees
+// when a worker dies.
+//
+//   | nginx's slab pool | Duties | usage::Ledger |
+class UsageZone {
+public:
+    // What the node's workers agree on, besides the ledger.
+    struct alignas(64) Duties {
+        std::atomic<Millis> next_send;  // on the monotonic clock
+        std::atomic<ngx_pid_t> heir;    // a worker that serves on, and so looks after the ledger
+        std::atomic<std::uint32_t> files_written;
+        std::size_t ledger_size;
+    };
+
+    // At configuration time. nginx keeps the zone over a reload, unless `headgate_zone` or the
+    // prefix of Redis changes. The old workers then send or spool what the old zone holds.
+    static void declare(ngx_conf_t* cf, MainConfig& config);
+
+    explicit UsageZone(const ngx_shm_zone_t& nginx_zone);
+
+    Duties& duties() { return *static_cast<Duties*>(pool_->data); }
+    usage::Ledger& ledger() { return ledger_; }
+
+    void lock() { ngx_shmtx_lock(&pool_->mutex); }
+    void unlock() { ngx_shmtx_unlock(&pool_->mutex); }
+
+private:
+    static ngx_int_t initialize(ngx_shm_zone_t* nginx_zone, void* earlier_data) noexcept;
+
+    ngx_slab_pool_t* pool_;
+    usage::Ledger ledger_;
+};
+
+}  // namespace headgate

@@ -1,0 +1,180 @@
+#include "ngx_module/usage/ledger.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace headgate::usage {
+namespace {
+
+constexpr std::size_t line_size = 64;
+
+// Requests and units. One instruction stores both.
+using CountPair = std::uint64_t __attribute__((vector_size(16)));
+
+std::uint64_t first_word(const std::array<unsigned char, 16>& bytes) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), sizeof(word));
+    return word;
+}
+
+}  // namespace
+
+// Followed by its names. It fills whole cache lines, and never wraps round the ring's end.
+struct Ledger::Row {
+    CountPair counts;
+    Digest key_id;
+    std::uint32_t lines;
+    Day day;
+    std::uint32_t service_size;
+    std::uint8_t consumer_size;
+    std::uint8_t plan_size;
+    bool starts_batch;
+
+    char* names() { return reinterpret_cast<char*>(this + 1); }
+    std::string_view consumer() { return {names(), consumer_size}; }
+    std::string_view plan() { return {names() + consumer_size, plan_size}; }
+    std::string_view service() { return {names() + consumer_size + plan_size, service_size}; }
+};
+
+// The index has more slots than the ring has lines, so a search always ends.
+Ledger::Ledger(std::span<std::byte> memory) : header_(*reinterpret_cast<Header*>(memory.data())) {
+    memory = memory.subspan(sizeof(Header));
+    index_ = {reinterpret_cast<Slot*>(memory.data()), std::bit_ceil(memory.size() / line_size)};
+    memory = memory.subspan(index_.size_bytes());
+    ring_ = memory.first(memory.size() - (memory.size() % (2 * line_size)));
+}
+
+void Ledger::format(const Seed& seed) {
+    header_.seed = seed;
+}
+
+std::size_t Ledger::used() const {
+    const std::uint64_t start = acknowledged();  // first, so that it cannot pass the other
+    return written() - start;
+}
+
+void Ledger::prepare(RowName& name) const {
+    name.hash = XXH3_64bits_withSeed(name.service.data(), name.service.size(),
+                                     first_word(header_.seed) + name.day) ^
+                first_word(*name.key_id);
+    __builtin_prefetch(&index_[name.hash & (index_.size() - 1)]);
+}
+
+Ledger::Row& Ledger::row_at(std::size_t offset) const {
+    return *reinterpret_cast<Row*>(&ring_[offset]);
+}
+
+Ledger::Slot& Ledger::slot_for(const RowName& name) const {
+    for (std::uint64_t place = name.hash;; ++place) {
+        Slot& slot = index_[place & (index_.size() - 1)];
+        if (slot == 0) {
+            return slot;
+        }
+        Row& row = row_at((slot - 1) * line_size);
+        if (row.key_id == *name.key_id && row.day == name.day && row.service() == name.service &&
+            row.plan() == name.plan && row.consumer() == name.consumer) {
+            return slot;
+        }
+    }
+}
+
+bool Ledger::add(const RowName& name, std::int64_t requests, std::int64_t units) {
+    Slot& slot = slot_for(name);
+    if (slot == 0 && !insert(name, slot)) {
+        return false;
+    }
+    row_at((slot - 1) * line_size).counts +=
+        CountPair{static_cast<std::uint64_t>(requests), static_cast<std::uint64_t>(units)};
+    return true;
+}
+
+// It is part of the ledger once `written` has passed it.
+Ledger::Row& Ledger::start_row(std::size_t size) {
+    Row& row = *new (&ring_[written() % ring_.size()]) Row();
+    row.lines = static_cast<std::uint32_t>(size / line_size);
+    row.starts_batch = written() == header_.sealed;
+    return row;
+}
+
+// With a row that counts nothing.
+void Ledger::skip(std::size_t size) {
+    start_row(size);
+    header_.written += size;
+}
+
+bool Ledger::insert(const RowName& name, Slot& slot) {
+    const std::size_t bytes =
+        sizeof(Row) + name.consumer.size() + name.plan.size() + name.service.size();
+    const std::size_t size = (bytes + line_size - 1) / line_size * line_size;
+    const std::size_t until_end = ring_.size() - (written() % ring_.size());
+    const std::size_t gap = size > until_end ? until_end : 0;
+    if (used() + gap + size > ring_.size()) {
+        return false;
+    }
+    if (gap > 0) {
+        skip(gap);
+    }
+    const std::size_t line = written() % ring_.size() / line_size;
+    Row& row = start_row(size);
+    row.key_id = *name.key_id;
+    row.day = name.day;
+    row.consumer_size = static_cast<std::uint8_t>(name.consumer.size());
+    row.plan_size = static_cast<std::uint8_t>(name.plan.size());
+    row.service_size = static_cast<std::uint32_t>(name.service.size());
+    char* names = row.names();
+    for (const std::string_view text : {name.consumer, name.plan, name.service}) {
+        names = std::ranges::copy(text, names).out;
+    }
+    header_.written += size;
+    slot = static_cast<Slot>(line + 1);
+    return true;
+}
+
+void Ledger::seal() {
+    if (written() == header_.sealed) {
+        return;
+    }
+    std::ranges::fill(index_, 0);
+    // While Redis keeps up, rows start at the ring's start and middle in turn. Little of the ring
+    // is then ever touched, and that little stays in the processor's cache.
+    const std::size_t half = ring_.size() / 2;
+    const std::size_t gap = half - (written() % half);
+    if (used() + gap <= half) {
+        skip(gap);
+    }
+    header_.sealed = written();
+}
+
+std::optional<Batch> Ledger::batch_at(std::uint64_t position) const {
+    if (position >= header_.sealed) {
+        return std::nullopt;
+    }
+    Batch batch{to_hex(header_.seed), position, {}};
+    std::string service;
+    while (batch.number < header_.sealed && batch.rows.size() < batch_size) {
+        Row& row = row_at(batch.number % ring_.size());
+        if (row.starts_batch && batch.number != position) {
+            break;
+        }
+        batch.number += row.lines * line_size;
+        if (const Counts counts{row.counts[0], row.counts[1]}; counts != Counts{}) {
+            // A variable may have given the name, and a report has a row to a line.
+            service = row.service();
+            std::ranges::replace_if(service, [](char c) { return c == '\n' || c == '\r'; }, ' ');
+            const std::string_view key_id(reinterpret_cast<const char*>(row.key_id.data()),
+                                          row.key_id.size());
+            append_row(batch.rows, {row.consumer(), service, row.plan(), key_id}, row.day, counts);
+        }
+    }
+    return batch;
+}
+
+void Ledger::acknowledge(std::uint64_t number) {
+    header_.acknowledged = std::max(acknowledged(), number);
+}
+
+}  // namespace headgate::usage

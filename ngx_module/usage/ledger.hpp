@@ -1,0 +1,91 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "shared/callers/names.hpp"
+#include "shared/usage/layout.hpp"
+
+namespace headgate::usage {
+
+// The row that a request counts in.
+struct RowName {
+    std::string_view consumer;
+    std::string_view service;
+    std::string_view plan;
+    const Digest* key_id = nullptr;
+    Day day = 0;
+    std::uint64_t hash = 0;  // set by Ledger::prepare
+};
+
+// What a node has admitted and Redis has not yet acknowledged: a ring of rows in shared memory.
+//
+//   | Header | index of the open rows | ... acknowledged | sealed rows | open rows | free ... |
+//
+// Requests add to open rows. Sealed rows never change, so any worker cuts the same batches from
+// them, and a batch's number is the position at which it ends. Positions count bytes and only grow.
+//
+// Callers hold the zone's lock, except where a method says otherwise. A process may die at any
+// instruction: each change takes effect with one store, and what comes before that does no harm.
+class Ledger {
+public:
+    using Seed = std::array<unsigned char, 16>;  // random
+
+    // The memory is aligned to a cache line.
+    explicit Ledger(std::span<std::byte> memory);
+
+    // Once, on memory that is all zeroes.
+    void format(const Seed& seed);
+
+    // Without the lock. Also starts to fetch the memory that `add` will need.
+    void prepare(RowName& name) const;
+
+    // Without the lock. What is left after that is for requests that were let in before.
+    [[nodiscard]] bool is_nearly_full() const {
+        return used() > ring_.size() - (ring_.size() / 16);
+    }
+
+    [[nodiscard]] bool has_open_row(const RowName& name) const { return slot_for(name) != 0; }
+
+    // False if there is no room for a new row. Negative counts take usage back.
+    [[nodiscard]] bool add(const RowName& name, std::int64_t requests, std::int64_t units);
+
+    void seal();
+    [[nodiscard]] bool has_sealed_rows() const { return acknowledged() < header_.sealed; }
+
+    // The sealed batch that starts at a position: `acknowledged()`, or an earlier batch's number.
+    [[nodiscard]] std::optional<Batch> batch_at(std::uint64_t position) const;
+    void acknowledge(std::uint64_t number);
+
+    // These four also without the lock.
+    [[nodiscard]] std::uint64_t acknowledged() const { return header_.acknowledged; }
+    [[nodiscard]] std::uint64_t written() const { return header_.written; }
+    [[nodiscard]] std::size_t used() const;
+    [[nodiscard]] std::size_t capacity() const { return ring_.size(); }
+
+private:
+    struct Row;
+
+    struct alignas(64) Header {
+        Seed seed;  // names the sender, and keys the hash
+        std::atomic<std::uint64_t> acknowledged;
+        std::atomic<std::uint64_t> sealed;
+        std::atomic<std::uint64_t> written;
+    };
+
+    using Slot = std::uint32_t;  // a row's cache line in the ring, from 1; or 0
+
+    [[nodiscard]] Row& row_at(std::size_t offset) const;
+    [[nodiscard]] Slot& slot_for(const RowName& name) const;
+    [[gnu::noinline]] bool insert(const RowName& name, Slot& slot);
+    Row& start_row(std::size_t size);
+    void skip(std::size_t size);
+
+    Header& header_;
+    std::span<Slot> index_;
+    std::span<std::byte> ring_;
+};
+
+}  // namespace headgate::usage

@@ -1,0 +1,198 @@
+#include "shared/usage/folder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "embedded/usage_fold_lua.hpp"
+
+namespace headgate::usage {
+namespace {
+
+// Bounds a round's memory. What is left goes in the next round.
+constexpr std::size_t most_round_bytes = 8 << 20;
+constexpr std::size_t partitions_at_once = 16;
+
+Day newest_day(const Table& table) {
+    Day newest = 0;
+    table.for_each([&](const Series& series) {
+        for (DayCursor cursor(series.days); !cursor.done(); cursor.advance()) {
+            newest = std::max(newest, cursor.day());
+        }
+    });
+    return newest;
+}
+
+}  // namespace
+
+struct Folder::Round {
+    Position folded;  // by the round before
+    Inbox inbox;
+    std::size_t next_partition = 0;
+    std::size_t lanes = partitions_at_once;  // that have not yet run out of partitions
+    bool failed = false;
+};
+
+// What one partition is to become.
+struct Folder::Merge {
+    std::string key;
+    redis::Words arguments;  // of the script: "store", two positions, then fields and their pages
+    std::vector<std::pair<std::string, Table>> closed_days;  // for these fields' earlier pages
+};
+
+Folder::Folder(redis::Client& redis, RedisNames names, Threshold threshold,
+               std::function<void(std::string_view)> on_failure)
+    : redis_(redis),
+      names_(std::move(names)),
+      threshold_(threshold),
+      on_failure_(std::move(on_failure)) {}
+
+redis::OnReply Folder::then(const RoundPtr& round, std::function<void(const redis::Reply&)> step) {
+    return [this, round, step = std::move(step)](const redis::Reply& reply) {
+        if (round->failed) {
+            return;
+        }
+        round->failed = !reply.ok();
+        try {
+            if (reply.ok()) {
+                step(reply);
+            } else if (reply.kind == redis::Reply::Kind::error) {  // the client logs outages
+                on_failure_(reply.text);
+            }
+        } catch (const std::exception& error) {
+            round->failed = true;
+            on_failure_(error.what());
+        }
+    };
+}
+
+void Folder::fold_if_due() {
+    if (!running_.expired()) {
+        return;
+    }
+    const auto round = std::make_shared<Round>();
+    running_ = round;
+    redis_.run(embedded::usage_fold_lua, {inbox_state_key(names_)},
+               {"claim", std::to_string(threshold_.bytes), std::to_string(threshold_.age)},
+               then(round, [this, round](const redis::Reply& folded) {
+                   if (folded.kind != redis::Reply::Kind::nil) {
+                       round->folded = Position::parse(folded.text);
+                       read_inbox(round);
+                   }
+               }));
+}
+
+// From its start, with the round before: a shard that failed over may have lost that one.
+void Folder::read_inbox(const RoundPtr& round) {
+    redis_.call(inbox_key(names_), round->inbox.next_page_command(names_),
+                then(round, [this, round](const redis::Reply& page) {
+                    if (round->inbox.take_page(page) &&
+                        round->inbox.bytes_after(round->folded) < most_round_bytes) {
+                        read_inbox(round);
+                        return;
+                    }
+                    for (std::size_t lane = 0; lane < partitions_at_once; ++lane) {
+                        fold_next_partition(round);
+                    }
+                }));
+}
+
+void Folder::fold_next_partition(const RoundPtr& round) {
+    std::size_t& next = round->next_partition;
+    while (next < partition_count && round->inbox.months(next).empty()) {
+        ++next;
+    }
+    if (next == partition_count) {
+        if (--round->lanes == 0) {
+            finish(round);
+        }
+        return;
+    }
+    const std::size_t partition = next++;
+    const std::string key = partition_key(names_, partition);
+    redis::Words command{"HMGET", key, folded_field};
+    for (const Day month : round->inbox.months(partition)) {
+        command.push_back(newest_page_field(month));
+    }
+    redis_.call(key, std::move(command),
+                then(round, [this, round, partition](const redis::Reply& fields) {
+                    merge_newest(round, partition, fields);
+                }));
+}
+
+void Folder::merge_newest(const RoundPtr& round, std::size_t partition,
+                          const redis::Reply& fields) {
+    const std::string& folded = fields.elements.at(0).text;
+    const auto merge = std::make_shared<Merge>(
+        Merge{partition_key(names_, partition), {"store", folded, round->inbox.last().text()}, {}});
+    redis::Words read_earlier{"HMGET", merge->key};
+    std::size_t field = 0;
+    for (const Day month : round->inbox.months(partition)) {
+        const std::string& page = fields.elements.at(++field).text;
+        const DayRange range = month_around(month);
+        Table all;
+        round->inbox.for_each_after(Position::parse(folded), partition,
+                                    [&](const Series& series) { all.add(series, range); });
+        if (all.empty()) {
+            continue;
+        }
+        all.add_all(page);
+        const Day day = newest_day(all);
+        Table newest;
+        Table closed;
+        all.for_each([&](const Series& series) {
+            newest.add(series, {day, day});
+            if (day > month) {
+                closed.add(series, {month, day - 1});
+            }
+        });
+        merge->arguments.insert(merge->arguments.end(),
+                                {newest_page_field(month), newest.packed()});
+        if (!closed.empty()) {
+            read_earlier.push_back(earlier_page_field(month));
+            merge->closed_days.emplace_back(read_earlier.back(), std::move(closed));
+        }
+    }
+    if (merge->closed_days.empty()) {
+        store(round, *merge);
+        return;
+    }
+    redis_.call(merge->key, std::move(read_earlier),
+                then(round, [this, round, merge](const redis::Reply& pages) {
+                    std::size_t index = 0;
+                    for (auto& [name, table] : merge->closed_days) {
+                        table.add_all(pages.elements.at(index++).text);
+                        merge->arguments.insert(merge->arguments.end(), {name, table.packed()});
+                    }
+                    store(round, *merge);
+                }));
+}
+
+void Folder::store(const RoundPtr& round, const Merge& merge) {
+    constexpr std::size_t without_pages = 3;
+    if (merge.arguments.size() == without_pages) {
+        fold_next_partition(round);
+        return;
+    }
+    redis_.run(embedded::usage_fold_lua, {merge.key}, merge.arguments,
+               then(round, [this, round](const redis::Reply& stored) {
+                   round->failed = stored.integer == 0;  // another folder is at work
+                   if (!round->failed) {
+                       fold_next_partition(round);
+                   }
+               }));
+}
+
+void Folder::finish(const RoundPtr& round) {
+    const std::size_t bytes = round->inbox.bytes_after(round->folded);
+    redis_.run(embedded::usage_fold_lua, {inbox_state_key(names_), inbox_key(names_)},
+               {"finish", round->folded.text(), std::max(round->inbox.last(), round->folded).text(),
+                std::to_string(bytes)},
+               then(round, [this, bytes](const redis::Reply&) {
+                   running_.reset();
+                   if (bytes >= most_round_bytes) {
+                       fold_if_due();
+                   }
+               }));
+}
+
+}  // namespace headgate::usage

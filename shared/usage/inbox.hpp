@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <deque>
+#include <set>
+#include <vector>
+
+#include "shared/usage/layout.hpp"
+
+namespace headgate::usage {
+
+// A batch's id in the inbox, which is a Redis stream.
+struct Position {
+    std::int64_t time = 0;
+    std::int64_t sequence = 0;
+
+    // Empty text is the position before all batches. Throws InvalidInput.
+    static Position parse(std::string_view text);
+    [[nodiscard]] std::string text() const;
+
+    auto operator<=>(const Position&) const = default;
+};
+
+// Batches of the inbox, read a page at a time and sorted into partitions.
+//
+// Usage only ever moves from the inbox to the partitions, each of which says how far it has been
+// folded. So whoever reads the inbox first and a partition afterwards sees every row exactly once.
+class Inbox {
+public:
+    explicit Inbox(Position after = {}) : last_(after) {}
+    // No copy: it points into itself.
+    Inbox(Inbox&&) noexcept = default;
+    Inbox& operator=(Inbox&&) noexcept = default;
+
+    [[nodiscard]] redis::Words next_page_command(const RedisNames& names) const;
+
+    // Returns whether there may be more.
+    bool take_page(const redis::Reply& page);
+
+    [[nodiscard]] Position last() const { return last_; }
+    [[nodiscard]] std::size_t bytes_after(Position position) const;
+
+    // The first day of each month in which the partition has rows here.
+    [[nodiscard]] const std::set<Day>& months(std::size_t partition) const {
+        return partitions_[partition].months;
+    }
+
+    template <typename Visit>
+    void for_each_after(Position folded, std::size_t partition, Visit visit) const {
+        for (auto [position, packed] : partitions_[partition].series) {
+            if (position > folded) {
+                visit(take_series(packed));
+            }
+        }
+    }
+
+private:
+    struct Partition {
+        std::vector<std::pair<Position, std::string_view>> series;  // into `batches_`
+        std::set<Day> months;
+    };
+
+    void take_batch(const std::string& rows);
+
+    std::deque<std::pair<Position, std::string>> batches_;
+    std::array<Partition, partition_count> partitions_;
+    Position last_;
+    std::size_t page_length_ = 16;  // in batches
+};
+
+}  // namespace headgate::usage

@@ -1,0 +1,48 @@
+#include "shared/usage/layout.hpp"
+
+#include <fmt/core.h>
+
+#include "embedded/usage_append_lua.hpp"
+#include "shared/redis/slots.hpp"
+
+namespace headgate::usage {
+
+std::size_t partition_of(std::string_view consumer) {
+    return redis::slot_of(consumer) % partition_count;
+}
+
+std::string partition_key(const RedisNames& names, std::size_t partition) {
+    return fmt::format("{}:usage2:totals:{}", names.prefix(), partition);
+}
+
+std::string newest_page_field(Day in_month) {
+    return month_name(in_month) + ":newest";
+}
+
+std::string earlier_page_field(Day in_month) {
+    return month_name(in_month) + ":earlier";
+}
+
+std::string inbox_key(const RedisNames& names) {
+    return names.prefix() + ":usage2:{inbox}";
+}
+
+std::string inbox_state_key(const RedisNames& names) {
+    return inbox_key(names) + ":state";
+}
+
+std::string format1_key(const RedisNames& names, std::string_view date) {
+    return fmt::format("{}:usage1:{{{}}}", names.prefix(), date);
+}
+
+ScriptCall append_call(const RedisNames& names, Batch batch) {
+    ScriptCall call{embedded::usage_append_lua, {inbox_key(names), inbox_state_key(names)}, {}};
+    call.arguments.push_back(std::move(batch.rows));
+    if (!batch.sender.empty()) {
+        call.keys.push_back(fmt::format("{}:sender:{}", inbox_key(names), batch.sender));
+        call.arguments.push_back(std::to_string(batch.number));
+    }
+    return call;
+}
+
+}  // namespace headgate::usage

@@ -1,0 +1,50 @@
+#pragma once
+
+// Where usage lies in Redis. docs/storage.md describes the contents.
+
+#include <cstddef>
+
+#include "shared/redis/client.hpp"
+#include "shared/redis/names.hpp"
+#include "shared/usage/rows.hpp"
+
+namespace headgate::usage {
+
+// Totals are split by consumer into this many keys, which a Cluster spreads over its shards.
+inline constexpr std::size_t partition_count = 256;
+
+// A batch ends with the row that takes it past this size, in bytes.
+inline constexpr std::size_t batch_size = 64 << 10;
+
+std::size_t partition_of(std::string_view consumer);
+std::string partition_key(const RedisNames& names, std::size_t partition);
+
+// A partition's fields. A month's newest day has a page of its own, as each fold rewrites that.
+inline constexpr const char* folded_field = "folded";
+std::string newest_page_field(Day in_month);
+std::string earlier_page_field(Day in_month);
+
+std::string inbox_key(const RedisNames& names);
+std::string inbox_state_key(const RedisNames& names);
+
+// Format 1: a hash with the fields "r\tCONSUMER\tSERVICE" (requests) and "u\t..." (units).
+std::string format1_key(const RedisNames& names, std::string_view date);
+
+struct ScriptCall {
+    std::string_view script;
+    redis::Words keys;
+    redis::Words arguments;
+};
+
+// Redis takes a batch once, however often and by whomever it is sent, provided that a sender's
+// batches are sent in the order of their numbers.
+struct Batch {
+    std::string sender;  // empty for copies, which may be taken twice
+    std::uint64_t number = 0;
+    std::string rows;
+};
+
+// Its reply is the bytes that wait to be folded.
+ScriptCall append_call(const RedisNames& names, Batch batch);
+
+}  // namespace headgate::usage

@@ -1,0 +1,256 @@
+"""Reports are right wherever the usage lies: in format 1, in the inbox, or folded."""
+
+import collections
+import contextlib
+import csv
+import datetime
+import http.client
+import io
+import json
+import random
+import signal
+import subprocess
+
+import pytest
+
+from harness.gateway import HEADGATE
+from harness.redis_sets import ClusterSet
+from harness.system import wait_until
+from harness.usage import INBOX, Row, add_batch, add_format1_batch, pack_row
+
+STATE = f"{INBOX}:state"
+
+
+def report(gateway, query):
+    reply = gateway.operate("GET", f"/internal/usage?{query}")
+    assert reply.status == 200, reply.text
+    return reply.json()
+
+
+def today():
+    return str(datetime.datetime.now(datetime.timezone.utc).date())
+
+
+def expected_rows(requests_by_row):
+    return [{"date": date, "consumer": consumer, "service": service, "requests": requests,
+             "units": 2 * requests}
+            for (date, consumer, service), requests in sorted(requests_by_row.items())]
+
+
+def store(client, rows, form="inbox"):
+    """Each row is a date, a consumer, a service and requests. A request is two units."""
+    if form == "format 1":
+        for date, consumer, service, requests in rows:
+            add_format1_batch(client, "old", 1, date,
+                              {(consumer, service): (requests, 2 * requests)})
+        return
+    packed = [pack_row(Row(*names), requests, 2 * requests) for *names, requests in rows]
+    for start in range(0, len(packed), 1000):
+        add_batch(client, b"".join(packed[start:start + 1000]))
+
+
+def make_fold_due(client):
+    client.hdel(STATE, "folded_at", "claimed_at")
+
+
+def wait_for_fold(client):
+    wait_until(lambda: make_fold_due(client) or client.hget(STATE, "waiting") == "0", "the fold")
+
+
+def format1_keys(client):
+    return [key for key in client.keys("hg:usage1:*") if not key.endswith(":senders")]
+
+
+@pytest.fixture(params=["format 1", "inbox", "folded", "migrated"])
+def shop_with(request, start_shop, redis_server):
+    def start(rows):
+        client = redis_server.client
+        store(client, rows, "format 1" if request.param in ("format 1", "migrated") else "inbox")
+        if request.param == "format 1":
+            for date in {row[0] for row in rows}:
+                client.set(f"hg:usage2:{{{date}}}:turn", 1)
+        elif request.param == "inbox":
+            client.hset(STATE, "folded_at", client.time()[0] * 1000)
+        shop = start_shop()
+        if request.param == "folded":
+            wait_for_fold(client)
+        elif request.param == "migrated":
+            wait_until(lambda: not format1_keys(client), "the migration")
+        return shop
+
+    return start
+
+
+def test_a_report_covers_any_range_and_sums_as_asked(shop_with):
+    shop = shop_with([("2024-01-31", "a*", "shop", 1), ("2024-02-01", "a*", "shop", 10),
+                      ("2024-02-29", "a*", "mail", 100), ("2024-02-29", "ab", "shop", 2 ** 53 + 1),
+                      ("2024-03-01", "a*", "shop", 1000)])
+    february = "from=2024-02-01&to=2024-02-29"
+    assert report(shop, f"{february}&service=mail") == [
+        {"date": "2024-02-29", "consumer": "a*", "service": "mail", "requests": 100, "units": 200}]
+    assert [(row["consumer"], row["requests"]) for row in report(shop, f"{february}&by=consumer")
+            ] == [("a*", 110), ("ab", 2 ** 53 + 1)]
+    assert [row["requests"] for row in report(shop, "from=2020-01-01&consumer=a*&by=service")
+            ] == [100, 1011]
+    assert [(row["date"], row["requests"])
+            for row in report(shop, "from=2024-01-31&to=2024-02-28&by=day")
+            ] == [("2024-01-31", 1), ("2024-02-01", 10)]
+    assert report(shop, "from=2024-02-02&to=2024-02-28") == report(shop, "from=2999-01-01") == []
+
+
+def test_a_wrong_query_is_refused_by_its_field(shop):
+    for query in ("from=2023-02-29", "from=01/02/2024", "from=2024-02-02&to=2024-02-01", "by=plan"):
+        reply = shop.operate("GET", f"/internal/usage?{query}")
+        assert (reply.status, reply.json()["field"]) == (400, query.partition("=")[0])
+
+
+def test_names_stay_text(shop, redis_server, cli):
+    names = ["=1+1", "@SUM(A1)", 'a,"b"}', "x;-2", "é\\"]
+    store(redis_server.client, [("2024-02-01", name, "shop", 1) for name in names])
+    reply = shop.operate("GET", "/internal/usage?from=2024-02-01&format=csv")
+    assert reply.headers["Content-Type"] == "text/csv; charset=utf-8"
+    assert [row["consumer"] for row in csv.DictReader(io.StringIO(reply.text))] == [
+        "'=1+1", "'@SUM(A1)", 'a,"b"}', "x;'-2", "é\\"]
+    assert [row["consumer"] for row in report(shop, "from=2024-02-01")] == names
+    assert cli(shop, "usage", "--from", "2024-02-01", "--by", "consumer").split()[3::3] == names
+
+
+def random_rows(chance, count):
+    return [(f"2024-{chance.randint(1, 2):02}-{chance.randint(1, 5):02}",
+             f"c{chance.randrange(300)}", chance.choice(["shop", "mail"]), chance.randint(1, 999))
+            for _ in range(count)]
+
+
+def test_on_a_cluster_reports_are_right_while_control_planes_migrate_fold_and_crash(
+        start_shop, start_redis):
+    cluster = ClusterSet(start_redis)
+
+    def client_for(key):
+        return cluster.primaries[cluster.slot_of(key) * 3 // 16384].client
+
+    chance, truth = random.Random(1), collections.Counter()
+
+    def add_usage():
+        for form in ("format 1", "inbox"):
+            for row in (rows := random_rows(chance, 300)):
+                truth[row[:3]] += row[3]
+                if form == "format 1":
+                    store(client_for(f"{{{row[0]}}}"), [row], form)
+            if form == "inbox":
+                store(client_for(INBOX), rows)
+
+    def old_keys():
+        return [key for node in cluster.primaries for key in format1_keys(node.client)]
+
+    def is_right_and(condition):
+        make_fold_due(client_for(INBOX))
+        assert report(reader, "from=2024-01-01&to=2024-12-31") == expected_rows(truth)
+        return condition()
+
+    reader, victim = start_shop(redis=cluster.url), start_shop(redis=cluster.url)
+    for _ in range(3):
+        victim.stop(signal.SIGKILL)
+        add_usage()
+        before = len(old_keys())
+        victim.start()
+        wait_until(lambda: is_right_and(lambda: len(old_keys()) < before), "some migration")
+    wait_until(lambda: is_right_and(lambda: not old_keys()), "the migration", timeout=40)
+    wait_until(lambda: is_right_and(lambda: client_for(INBOX).hget(STATE, "waiting") == "0"))
+    assert all(len(node.client.keys("hg:usage2:totals:*")) > 30 for node in cluster.primaries)
+
+
+def test_the_migration_waits_for_the_last_control_plane_of_format_1(start_shop, redis_server):
+    client = redis_server.client
+    store(client, [("2024-01-01", "acme", "shop", 1)], "format 1")
+    store(client, [("2024-01-01", "acme", "shop", 2)])
+    client.hset("hg:nodes", "0" * 16, f"{(client.time()[0] + 60) * 1000} {{}}")
+    shop = start_shop()
+    wait_for_fold(client)
+    wait_until(lambda: "cmdstat_scan" in client.info("commandstats"), "the search for format 1")
+    expected = expected_rows({("2024-01-01", "acme", "shop"): 3})
+    assert report(shop, "from=2024-01-01") == expected and len(format1_keys(client)) == 3
+    client.hdel("hg:nodes", "0" * 16)
+    wait_until(lambda: not format1_keys(client), "the migration")
+    assert report(shop, "from=2024-01-01") == expected
+
+
+def test_a_fold_that_stopped_halfway_or_was_lost_by_a_shard_is_made_good(start_shop, redis_server):
+    client, rows = redis_server.client, random_rows(random.Random(2), 2000)
+    truth = collections.Counter()
+    for *names, requests in rows:
+        truth[tuple(names)] += requests
+    store(client, rows[:1000])
+    shop = start_shop()
+    wait_for_fold(client)
+    shop.stop()
+    client.delete(*client.keys("hg:usage2:totals:*")[::2])
+    store(client, rows[1000:])
+    assert report(shop.start(), "from=2024-01-01") == expected_rows(truth)
+    wait_for_fold(client)
+    client.delete(INBOX)
+    assert report(shop, "from=2024-01-01") == expected_rows(truth)
+
+
+def test_the_busiest_follow_new_batches_without_reading_the_totals_again(shop, redis_server):
+    client = redis_server.client
+
+    def busiest():
+        reply = shop.operate("GET", "/internal/usage/busiest?limit=2")
+        return [(each["consumer"], each["requests"], each["units"]) for each in reply.json()]
+
+    store(client, [(today(), "old", "shop", 5)], "format 1")
+    store(client, [(today(), "a", "shop", 1), (today(), "a", "mail", 2), (today(), "b", "shop", 2),
+                   ("2024-01-01", "b", "shop", 99)])
+    wait_for_fold(client)
+    assert busiest() == [("old", 5, 10), ("a", 3, 6)]
+    reads = client.info("commandstats")["cmdstat_hmget"]["calls"]
+    store(client, [(today(), "b", "shop", 7)])
+    assert busiest() == busiest() == [("b", 9, 18), ("old", 5, 10)]
+    assert client.info("commandstats")["cmdstat_hmget"]["calls"] - reads < 100
+
+
+CONSUMERS, DAYS = 4000, 21
+
+
+@pytest.fixture
+def large_shop(start_shop, redis_server):
+    """Its report is several times what the buffers on its way hold."""
+    store(redis_server.client, [(f"2024-{month:02}-{day:02}", f"{number:060}", "shop", day)
+                                for month, days in ((1, DAYS), (2, 1))
+                                for day in range(1, days + 1) for number in range(CONSUMERS)])
+    shop = start_shop()
+    wait_for_fold(redis_server.client)
+    return shop
+
+
+def test_a_large_report_is_whole_in_every_form(large_shop, redis_server, cli):
+    expected = [[f"2024-01-{day:02}", f"{number:060}", "shop", str(day), str(2 * day)]
+                for day in range(1, DAYS + 1) for number in range(CONSUMERS)]
+    command = (large_shop, "usage", "--to", "2024-01-31")
+    assert [list(map(str, row.values())) for row in json.loads(cli(*command, "--json"))] == expected
+    assert list(csv.reader(io.StringIO(cli(*command, "--csv"))))[1:] == expected
+    lines = cli(*command).splitlines()
+    assert [line.split() for line in lines[1:]] == expected and len(set(map(len, lines))) == 1
+    stored = sum(map(redis_server.client.memory_usage,
+                     redis_server.client.keys("hg:usage2:totals:*")))
+    assert stored / len(expected) < 30, "format 1 takes 130 bytes a row"
+
+
+def test_a_reader_that_leaves_stops_the_work(large_shop):
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", large_shop.admin_port)) as link:
+        link.request("GET", "/internal/usage?from=2024-01-01",
+                     headers={"Authorization": f"Bearer {large_shop.token}"})
+        with link.getresponse() as response:
+            assert response.read(10) == b'[{"date":"'
+    wait_until(lambda: "cut short: its reader has left" in large_shop.log(), "the report ends")
+
+
+def test_a_failure_midway_does_not_pass_for_a_whole_report(large_shop, redis_server):
+    with subprocess.Popen(
+            [HEADGATE, "usage", "--from", "2024-01-01", "--json", "--state-dir", large_shop.state],
+            stdout=subprocess.PIPE, stderr=subprocess.PIPE) as command:
+        assert command.stdout.read(10) == b'[{"date":"'
+        redis_server.stop()
+        rest, complaint = command.stdout.read(), command.stderr.read()
+    assert command.returncode == 1 and b"cut short" in complaint
+    assert rest.splitlines()[-1].startswith(b'"THE REPORT IS CUT SHORT: Redis')
