@@ -26,7 +26,7 @@ from harness.usage import EPOCH, INBOX, add_batch, pack_number, pack_text
 
 NODES, ACTIVE_CONSUMERS, OFFERED = 3, 10_000, 1500
 WARM_UP_SECONDS = 20
-SECONDS = int(os.environ.get("BENCH_USAGE_SECONDS", 210))  # three folds
+SECONDS = int(os.environ.get("BENCH_USAGE_SECONDS", 270))  # three folds
 CONSUMERS, YEAR = 50_000, 2025
 PATIENCE = 600  # seconds
 

@@ -11,12 +11,12 @@ end
 local steps = {}
 
 -- KEYS[1] is the inbox's state. Returns how far the inbox is folded, if it is the caller's turn.
-function steps.claim(due_bytes, due_age_ms)
+function steps.claim(due_bytes, due_age_ms, rest_ms)
     local state = redis.call('HMGET', KEYS[1], 'waiting', 'folded', 'folded_at', 'claimed_at')
     local waiting, now = tonumber(state[1] or 0), now_ms()
-    local due = waiting >= tonumber(due_bytes)
-        or waiting > 0 and math.abs(now - (state[3] or 0)) >= tonumber(due_age_ms)
-    if not due or math.abs(now - (state[4] or 0)) < TURN_MS then
+    local age = math.abs(now - (state[3] or 0))
+    local due = waiting >= tonumber(due_bytes) or waiting > 0 and age >= tonumber(due_age_ms)
+    if not due or age < tonumber(rest_ms) or math.abs(now - (state[4] or 0)) < TURN_MS then
         return nil
     end
     redis.call('HSET', KEYS[1], 'claimed_at', now)

@@ -12,7 +12,7 @@ namespace headgate::usage {
 namespace {
 
 // A fold costs Redis about the same however little it folds, while every report reads the inbox.
-constexpr Folder::Threshold fold_threshold{2 << 20, 5 * minute_ms};
+constexpr Folder::Threshold fold_threshold{3 << 20, 5 * minute_ms, 0};
 constexpr Millis fold_check_interval = 10 * second_ms;
 
 constexpr Millis first_migration_delay = second_ms;

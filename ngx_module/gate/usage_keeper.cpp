@@ -16,15 +16,16 @@ namespace headgate {
 namespace {
 
 constexpr ngx_msec_t tick_interval = 200;
-constexpr Millis send_interval = second_ms;
+constexpr Millis send_interval = 2 * second_ms;
 // How long a worker that is shutting down waits for Redis to take its usage.
 constexpr std::uint64_t ticks_to_linger = 5;
 // A worker from before the zone was resized cannot announce its file.
 constexpr std::uint64_t ticks_per_search = 25;
 constexpr std::string_view spool_suffix = ".usage";
 
-// Control planes fold long before this. Where there is none, it bounds the inbox.
-constexpr usage::Folder::Threshold neglected_inbox{6 << 20, std::numeric_limits<Millis>::max()};
+// A control plane folds before this is reached. Where there is none, it bounds the inbox.
+constexpr usage::Folder::Threshold neglected_inbox{6 << 20, std::numeric_limits<Millis>::max(),
+                                                   30 * second_ms};
 
 void write_durably(const std::string& path, std::string_view text) {
     const std::string draft = fmt::format("{}.{}", path, ngx_pid);

@@ -66,13 +66,17 @@ redis::OnReply Folder::then(const RoundPtr& round, std::function<void(const redi
 }
 
 void Folder::fold_if_due() {
-    if (!running_.expired()) {
-        return;
+    if (running_.expired()) {
+        claim(threshold_.rest);
     }
+}
+
+void Folder::claim(Millis rest) {
     const auto round = std::make_shared<Round>();
     running_ = round;
     redis_.run(embedded::usage_fold_lua, {inbox_state_key(names_)},
-               {"claim", std::to_string(threshold_.bytes), std::to_string(threshold_.age)},
+               {"claim", std::to_string(threshold_.bytes), std::to_string(threshold_.age),
+                std::to_string(rest)},
                then(round, [this, round](const redis::Reply& folded) {
                    if (folded.kind != redis::Reply::Kind::nil) {
                        round->folded = Position::parse(folded.text);
@@ -188,9 +192,8 @@ void Folder::finish(const RoundPtr& round) {
                {"finish", round->folded.text(), std::max(round->inbox.last(), round->folded).text(),
                 std::to_string(bytes)},
                then(round, [this, bytes](const redis::Reply&) {
-                   running_.reset();
                    if (bytes >= most_round_bytes) {
-                       fold_if_due();
+                       claim(0);
                    }
                }));
 }

@@ -17,6 +17,7 @@ public:
     struct Threshold {
         std::size_t bytes;
         Millis age;
+        Millis rest;  // but none is until this long after the last
     };
 
     Folder(redis::Client& redis, RedisNames names, Threshold threshold,
@@ -33,6 +34,7 @@ private:
     // Runs `step` with a good reply. A failure ends the round.
     redis::OnReply then(const RoundPtr& round, std::function<void(const redis::Reply&)> step);
 
+    void claim(Millis rest);
     void read_inbox(const RoundPtr& round);
     void fold_next_partition(const RoundPtr& round);
     void merge_newest(const RoundPtr& round, std::size_t partition, const redis::Reply& fields);

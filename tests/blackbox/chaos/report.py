@@ -11,6 +11,8 @@ OUTAGES = ("partition", "kill_primary", "freeze_redis")
 
 # The most that a replica has not yet received.
 UNSAVED_SECONDS = 1.5
+# What one batch of usage covers. A failover can lose one from each node; a killed worker, none.
+BATCH_SECONDS = 2.5
 
 
 def rate_overshoot(exchanges, rate, burst):
@@ -105,7 +107,7 @@ class Report:
                          f"{usage - received:+}"])
             # A request that broke on its way may have been counted and never have arrived.
             most = received + sum(each.status in (BROKEN, 502) for each in exchanges)
-            if not received - lossy * UNSAVED_SECONDS * OFFERED[name] <= usage <= most:
+            if not received - lossy * BATCH_SECONDS * OFFERED[name] <= usage <= most:
                 self.broken.append(f"usage of {name} is {usage}, for {received} requests")
         return table(["Caller", "Got 200", "Service received", "Usage", "Difference"], rows)
 

@@ -84,10 +84,10 @@ def run(seed=1, seconds=0, store="sentinel", outage=False, timeout="100ms", soak
 
         outcome.exchanges = fleet.stop_load()
         outcome.received = fleet.received()
-        # Workers send usage each second. What a fault has lost never comes.
+        # Usage is right within 5 s. What a fault has lost never comes.
         with contextlib.suppress(AssertionError):
             wait_until(lambda: all(fleet.usage()[name] >= outcome.received[name]
-                                   for name in OFFERED), timeout=3)
+                                   for name in OFFERED), timeout=5)
         outcome.usage = fleet.usage()
         outcome.decided_from_shares = sum(
             gateway.metrics()["gateway_decision_outage_total"] for gateway in fleet.gateways)

@@ -142,19 +142,19 @@ def test_killed_workers_leave_no_request_unbilled(node, redis_server):
 
 
 def test_a_batch_whose_sender_died_before_the_answer_counts_once(node, redis_server):
-    key = key_for(redis_server, "acme", "big")
+    node.reload(http=node.settings["http"].replace(PATIENT, "timeout=30s"))
+    key, client = key_for(redis_server, "acme", "big"), redis_server.client
     assert node.get("/unlimited?service=shop", key).status == 200
-    wait_until(lambda: stored_usage(redis_server.client), "the script is known")
-    redis_server.freeze()
+    wait_until(lambda: stored_usage(client), "the script is known")
+    client.execute_command("CLIENT", "PAUSE", 30_000, "WRITE")
     assert node.statuses(4, "/unlimited?service=shop", key) == [200] * 4
-    wait_until(lambda: node.metrics()["gateway_usage_failures_total"] > 0)
-    workers = node.workers()
-    for worker in workers:
-        os.kill(worker, signal.SIGSTOP)
-    redis_server.thaw()
-    wait_until(lambda: stored_usage(redis_server.client)["acme", "shop"][0] > 1, "the batch")
-    for worker in workers:
-        node.kill_worker(worker)
+    wait_until(lambda: client.info("clients")["blocked_clients"] > 0, "the batch is sent")
+    with contextlib.ExitStack() as deaths:
+        for worker in node.workers():
+            os.kill(worker, signal.SIGSTOP)
+            deaths.callback(node.kill_worker, worker)
+        client.execute_command("CLIENT", "UNPAUSE")
+        wait_until(lambda: stored_usage(client)["acme", "shop"][0] > 1, "the batch is taken")
     wait_until(lambda: node.metrics()["gateway_usage_ledger_bytes"] == 0, "it is sent again")
     expect_usage(redis_server, node, {("acme", "shop"): [5, 15]})
 
@@ -184,6 +184,7 @@ def test_without_a_control_plane_the_workers_keep_the_inbox_short(node, redis_se
     with contextlib.closing(node.connect()) as connection:
         while client.hget(f"{INBOX}:state", "trimmed") in (None, "0-0"):
             assert requests < 20_000
+            client.hdel(f"{INBOX}:state", "folded_at")  # spares the wait between two folds
             for number in range(1000):
                 assert connection.get(long_service(number), key).status == 200
             requests += 1000
