@@ -3,7 +3,8 @@
 -- The node decides against its own copy and names that copy's version. If the registry has moved
 -- on, nothing is written, and the node gets what it missed and decides again.
 --
--- ARGV: the format, the node's version, the request as JSON, and the record to write, if any.
+-- ARGV: the format, the node's version, the request as JSON, the record to write, if any, and the
+-- channel on which to announce a change.
 -- The request:
 --   renew      [[name, uri, ttl_ms], ...]
 --   write      {name, drop = [uri, ...], expired = uri}; an empty record removes the service
@@ -81,6 +82,7 @@ local function write(change, previous)
     redis.call("ZADD", history, version, member(version, change.name))
     redis.call("ZREMRANGEBYRANK", history, 0, -HISTORY_LENGTH - 1)
     redis.call("HSET", meta, "version", version)
+    redis.pcall("PUBLISH", ARGV[5], version)
     return version
 end
 

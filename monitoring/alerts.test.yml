@@ -150,6 +150,9 @@ tests:
       - {series: 'gateway_instances{job="headgate",instance="a",state="unused"}', values: 2x40}
       - {series: 'gateway_instances{job="headgate",instance="b",state="unused"}', values: 0x40}
       - {series: 'gateway_instances{job="headgate",instance="b",state="used"}', values: 2x40}
+      - {series: 'gateway_instances{job="headgate",instance="a",state="ejected"}', values: 1x40}
+      - {series: 'gateway_open_requests_refused_total{job="headgate",instance="a"}', values: 0+10x40}
+      - {series: 'gateway_open_requests_refused_total{job="headgate",instance="b"}', values: 10x40}
       - {series: 'gateway_docs_stale{job="headgate",instance="a",service="shop",cause="timeout"}', values: 1x40}
     alert_rule_test:
       - {alertname: HeadgateZoneForgetting, eval_time: 9m}
@@ -164,6 +167,18 @@ tests:
         exp_alerts:
           - exp_labels: {job: headgate, instance: a, state: unused, severity: warning}
             exp_annotations: {summary: "a sends no traffic to 2 of the services' instances."}
+      - {alertname: HeadgateInstanceEjected, eval_time: 4m}
+      - alertname: HeadgateInstanceEjected
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: headgate, instance: a, state: ejected, severity: warning}
+            exp_annotations: {summary: "a has ejected 1 of the services' instances."}
+      - {alertname: HeadgateServiceFull, eval_time: 4m}
+      - alertname: HeadgateServiceFull
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: headgate, instance: a, severity: warning}
+            exp_annotations: {summary: "a refuses requests to a service that has too many open ones."}
       - {alertname: HeadgateDocsStale, eval_time: 29m}
       - alertname: HeadgateDocsStale
         eval_time: 31m

@@ -100,6 +100,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} sends no traffic to {{ $value }} of the services' instances."
+      - alert: HeadgateInstanceEjected
+        expr: gateway_instances{state="ejected"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has ejected {{ $value }} of the services' instances."
+      - alert: HeadgateServiceFull
+        expr: rate(gateway_open_requests_refused_total[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses requests to a service that has too many open ones."
       - alert: HeadgateDocsStale
         expr: max by (job, service) (gateway_docs_stale) == 1
         for: 30m

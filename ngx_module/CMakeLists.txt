@@ -23,10 +23,15 @@ headgate_library(module_adaptive adaptive module_limiter)
 target_compile_options(module_adaptive PRIVATE -O2)
 headgate_unit_tests(adaptive module_adaptive)
 
-headgate_library(module_config config module_adaptive module_redis)
+headgate_library(module_config config module_adaptive module_redis shared_routing)
 headgate_library(module_gate gate module_config module_identity module_usage module_metrics)
-headgate_library(module_router router module_nginx shared_routing shared_callers)
+
+headgate_library(module_balancer balancer shared_text)
+headgate_unit_tests(balancer module_balancer)
+headgate_library(module_upstream upstream module_balancer module_nginx shared_routing OpenSSL::SSL)
+headgate_library(module_router router module_gate module_upstream)
+headgate_library(module_retire retire module_nginx shared_text)
 
 add_library(ngx_http_headgate_module MODULE modules.cpp)
 set_target_properties(ngx_http_headgate_module PROPERTIES PREFIX "")
-target_link_libraries(ngx_http_headgate_module PRIVATE module_router module_gate)
+target_link_libraries(ngx_http_headgate_module PRIVATE module_router module_retire)

@@ -1,8 +1,9 @@
 // What `load_module` looks for. nginx's own build would generate this file.
 
-#include "ngx_module/router/modules.hpp"
 #include "ngx_module/config/config.hpp"
 #include "ngx_module/nginx/nginx.hpp"
+#include "ngx_module/retire/retire_module.hpp"
+#include "ngx_module/router/router_config.hpp"
 
 #pragma GCC visibility push(default)
 extern "C" {

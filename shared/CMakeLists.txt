@@ -7,6 +7,7 @@ headgate_unit_tests(limits shared_limits)
 headgate_library(shared_routing routing shared_limits)
 headgate_unit_tests(routing shared_routing)
 headgate_fuzzer(routing shared_routing)
+headgate_fuzzer(upstream_config shared_routing)
 
 headgate_library(shared_redis redis shared_text PkgConfig::hiredis OpenSSL::SSL)
 headgate_unit_tests(redis shared_redis)

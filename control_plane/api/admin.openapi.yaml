@@ -84,6 +84,40 @@ paths:
         "404": *unknown
         "409": *conflict
         default: *problem
+    patch:
+      tags: [Services]
+      operationId: weighInstance
+      summary: Set an instance's weight, or drain it
+      description: Heartbeats do not undo it.
+      security: *registrar
+      parameters:
+        - {name: uri, in: query, required: true, description: The instance., schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [weight]
+              properties:
+                weight: {type: [integer, "null"], minimum: 0, maximum: 1000000, description: 0 drains it. Null gives it its own again.}
+            example: {weight: 0}
+      responses:
+        "200":
+          description: The instance's weights.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, uri, weight]
+                properties:
+                  name: {type: string}
+                  uri: {type: string}
+                  weight: &weight {type: integer, description: The one in force.}
+                  operatorWeight: &operator_weight {type: [integer, "null"]}
+        "404": *unknown
+        "409": *conflict
+        default: *problem
     delete:
       tags: [Services]
       operationId: deleteService
@@ -584,7 +618,17 @@ components:
         ttlSeconds: {type: [integer, "null"], minimum: 0, description: "Absent, null or 0 means 30."}
         timeoutSeconds: {type: integer, minimum: 1}
         maxBodyBytes: {type: integer, minimum: 1}
+        weight: {type: integer, minimum: 0, maximum: 1000000, default: 100, description: This instance's share of the traffic.}
+        maxOpenRequests: {type: integer, minimum: 1, maximum: 1000000, description: On each node. Further requests get 503.}
+        health: {$ref: "#/components/schemas/HealthCheck"}
         adaptive: {$ref: "#/components/schemas/Adaptive"}
+    HealthCheck:
+      description: Each node asks each instance for this path, and ejects one that fails twice in a row.
+      type: object
+      required: [path]
+      properties:
+        path: {type: string}
+        everySeconds: {type: integer, minimum: 1, maximum: 3600, default: 5}
     Adaptive:
       description: Shed requests when the service turns slow or fails.
       oneOf:
@@ -604,6 +648,8 @@ components:
         ttlSeconds: {type: [integer, "null"]}
         timeoutSeconds: {type: integer}
         maxBodyBytes: {type: integer}
+        maxOpenRequests: {type: integer}
+        health: {$ref: "#/components/schemas/HealthCheck"}
         adaptive: {$ref: "#/components/schemas/Adaptive"}
         fixed: {type: boolean, description: It comes from the settings file.}
         overridden: {type: boolean}
@@ -620,7 +666,10 @@ components:
         secondsLeft: {type: [number, "null"]}
         routesInForce: *in_force
         addresses: {type: array, items: {type: string}}
-        problem: {type: [string, "null"], description: Why it gets no traffic.}
+        weight: *weight
+        operatorWeight: *operator_weight
+        state: {enum: [healthy, ejected, drained, unused], description: On this node.}
+        problem: {type: [string, "null"], description: "Why it is ejected or unused, or that it disagrees on routes."}
     FleetNode:
       type: object
       required: [id, self, ageSeconds, report]

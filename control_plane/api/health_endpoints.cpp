@@ -6,31 +6,69 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/nginx/control.hpp"
+#include "control_plane/nginx/health_report.hpp"
 
 namespace headgate {
 namespace {
 
-std::vector<Metric> node_metrics(const Node& node) {
+template <typename Value>
+double number(Value value) {
+    return static_cast<double>(value);
+}
+
+std::vector<Metric> service_metrics(const Node& node, const HealthReport& health) {
     double services = 0;
     double routes = 0;
-    double in_use = 0;
-    double idle = 0;
+    double disagreeing = 0;
+    std::map<InstanceState, double> instances;
     for (const Service& service : node.catalog()) {
+        const Record& record = *service.record;
         services += service.routed() ? 1 : 0;
-        routes += service.routed() ? static_cast<double>(service.definition().routes.size()) : 0;
-        for (const Upstream& upstream : service.upstreams) {
-            ++(service.routed() && !upstream.addresses.empty() ? in_use : idle);
+        routes += service.routed() ? number(service.definition().routes.size()) : 0;
+        disagreeing += number(std::ranges::any_of(
+            record.definitions, [&](const DefinitionPtr& each) { return record.dissents(*each); }));
+        for (std::size_t i = 0; i < record.instances.size(); ++i) {
+            ++instances[state_of(service, i,
+                                 !health.of(record.name, record.instances[i].origin).empty())];
         }
     }
-    const auto number = [](auto value) { return static_cast<double>(value); };
+    std::set<std::pair<std::string, std::string>> ejected_peers;
+    std::vector<Metric::Sample> ejected;
+    for (const auto& [service, ejection] : health.ejected) {
+        if (ejected_peers.emplace(service, ejection.address).second) {
+            ejected.push_back({1, {{"service", service}, {"address", ejection.address}}});
+        }
+    }
     using enum Metric::Kind;
     return {
         {gauge, "gateway_services", "Services that this node routes to.", {{services}}},
         {gauge, "gateway_routes", "Routes of those services.", {{routes}}},
         {gauge,
+         "gateway_services_disagreeing",
+         "Services whose instances have registered different routes.",
+         {{disagreeing}}},
+        {gauge,
          "gateway_instances",
          "Instances of services, by whether this node sends them traffic.",
-         {{in_use, {{"state", "used"}}}, {idle, {{"state", "unused"}}}}},
+         {{instances[InstanceState::healthy], {{"state", "used"}}},
+          {instances[InstanceState::ejected], {{"state", "ejected"}}},
+          {instances[InstanceState::drained], {{"state", "drained"}}},
+          {instances[InstanceState::unused], {{"state", "unused"}}}}},
+        {gauge, "gateway_instance_ejected", "1 for each address that is ejected now.", ejected},
+        {counter,
+         "gateway_instance_ejections_total",
+         "Times that an address of an instance was ejected.",
+         {{number(health.ejections)}}},
+        {counter,
+         "gateway_open_requests_refused_total",
+         "Requests that got 503 because their service had too many open ones.",
+         {{number(health.refusals)}}},
+    };
+}
+
+std::vector<Metric> node_metrics(const Node& node) {
+    using enum Metric::Kind;
+    return {
         {counter,
          "gateway_instances_expired_total",
          "Instances that this node removed when their TTL ran out.",
@@ -41,12 +79,16 @@ std::vector<Metric> node_metrics(const Node& node) {
          {{number(node.registry.error().empty())}}},
         {counter,
          "gateway_reloads_total",
-         "Reloads of nginx that took.",
-         {{number(node.reloader.reloads())}}},
+         "Reloads of nginx that took, each with new workers.",
+         {{number(node.reloader.counts().reloads)}}},
+        {counter,
+         "gateway_upstream_reloads_total",
+         "Reloads of the upstream config inside the running workers.",
+         {{number(node.reloader.counts().reloads_in_place)}}},
         {counter,
          "gateway_reload_failures_total",
          "Attempts to apply a config that failed.",
-         {{number(node.reloader.failures())}}},
+         {{number(node.reloader.counts().failures)}}},
         {gauge,
          "gateway_config_current",
          "0 if the last attempt to apply a config failed.",
@@ -74,16 +116,18 @@ std::string exposition(const std::vector<Metric>& metrics) {
 }
 
 void get_metrics(const Node& node, const CollectMetrics& more, const Respond& respond) {
-    std::vector<Metric> metrics = node_metrics(node);
-    std::ranges::move(more(), std::back_inserter(metrics));
     node.loop.in_background(
-        [site = node.site] { return ask_nginx(site, "/metrics"); },
-        [respond, own = exposition(metrics)](std::future<std::optional<std::string>> result) {
+        [site = node.site] { return std::pair(ask_nginx(site, "/metrics"), ask_for_health(site)); },
+        [&node, more, respond](auto result) {
+            const auto [module, health] = result.get();
             // Half an exposition would look like counters that were reset.
-            const auto module = result.get();
-            respond(module
-                        ? Response{200, "text/plain; version=0.0.4; charset=utf-8", *module + own}
-                        : problem(503, "nginx did not give its metrics"));
+            if (!module || !health) {
+                respond(problem(503, "nginx did not give its metrics"));
+                return;
+            }
+            respond({200, "text/plain; version=0.0.4; charset=utf-8",
+                     *module + exposition(service_metrics(node, *health)) +
+                         exposition(node_metrics(node)) + exposition(more())});
         });
 }
 

@@ -21,9 +21,15 @@ struct Node {
 
     // As of now, which nginx may not have caught up with.
     [[nodiscard]] Catalog catalog() const {
-        return make_catalog(
-            settings->services, registry.snapshot().records,
-            [this](const std::string& host) { return hosts.answer(host); }, guard);
+        return make_catalog(settings->services, registry.snapshot().records, addresses(), guard);
+    }
+
+    [[nodiscard]] std::optional<Service> service(const std::string& name) const {
+        return find_service(name, settings->services, registry.find(name), addresses(), guard);
+    }
+
+    [[nodiscard]] KnownAddresses addresses() const {
+        return std::bind_front(&HostTable::answer, &hosts);
     }
 };
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/api/service_listing.hpp"
 #include "control_plane/system/log.hpp"
 
 namespace headgate {
@@ -92,6 +93,26 @@ void put_service(const Node& node, const Request& request, const Respond& respon
     });
 }
 
+void patch_instance(const Node& node, const Request& request, const Respond& respond) {
+    const Json query = request.query;
+    const Origin origin = Field(query)["uri"].parsed(parse_origin);
+    const Json body = parse_json(request.body);
+    const auto weight = read_operator_weight(Field(body));
+    submit_change(
+        node, respond,
+        [=, name = request.segment(name_segment)](Rosters rosters) {
+            return weigh_instance(rosters, name, origin, weight);
+        },
+        [origin](const Change& change) {
+            const Instance& instance = *change.record->find(origin);
+            logging::info("service \"{}\": the instance at {} has the weight {}", change.name,
+                          origin.text(), instance.weight_in_force());
+            Json reply = weight_json(instance);
+            reply.update({{"name", change.name}, {"uri", origin.text()}});
+            return json_response(200, reply);
+        });
+}
+
 void submit_removal(const Node& node, const Respond& respond, const std::string& what,
                     Registry::Decide decide) {
     submit_change(node, respond, std::move(decide), [what](const Change& change) {
@@ -103,8 +124,10 @@ void submit_removal(const Node& node, const Respond& respond, const std::string&
 void delete_service(const Node& node, const Request& request, const Respond& respond) {
     const std::string name = request.segment(name_segment);
     if (!request.query.contains("uri")) {
-        submit_removal(node, respond, "all of it",
-                       [name](Rosters rosters) { return remove_service(rosters, name); });
+        submit_removal(node, respond, "all of it", [&node, name](Rosters rosters) {
+            return node.registry.is_unreadable(name) ? Change{.name = name, .writes = true}
+                                                     : remove_service(rosters, name);
+        });
         return;
     }
     const Json query = request.query;
@@ -120,65 +143,30 @@ void delete_override(const Node& node, const Request& request, const Respond& re
                    });
 }
 
-Json text_or_null(const std::string& text) {
-    return text.empty() ? Json() : Json(text);
-}
-
-Json listed_instance(const Service& service, std::size_t index, const Registry::TimeLeft& left) {
-    const Instance& instance = service.record->instances[index];
-    const Upstream& upstream = service.upstreams[index];
-    Json json = instance_json(instance);
-    const auto found = left.find(instance_key(service.name(), instance.origin));
-    json["secondsLeft"] = service.fixed || found == left.end()
-                              ? Json()
-                              : Json(static_cast<double>(found->second) / second_ms);
-    if (service.fixed) {
-        json["ttlSeconds"] = nullptr;
+Response list_services(const Node& node, const std::string& name, const LiveFacts& facts) {
+    // As text, one service at a time: a tree of them all would dwarf the registry itself.
+    if (name.empty()) {
+        std::string list;
+        for (const Service& service : node.catalog()) {
+            list += list.empty() ? "" : ",\n";
+            list += json_text(listed_service(node, service, facts));
+        }
+        return {200, "application/json", '[' + list + "]\n"};
     }
-    json["routesInForce"] = *instance.definition == service.definition();
-    json["addresses"] = Json::array();
-    for (const SocketAddress& address : upstream.addresses) {
-        json["addresses"].push_back(address.text());
-    }
-    json["problem"] = text_or_null(upstream.problem);
-    return json;
-}
-
-Json listed_service(const Node& node, const Service& service, const Registry::TimeLeft& left) {
-    const std::string& reload_error = node.reloader.error();
-    Json json = definition_json(service.definition());
-    for (std::size_t i = 0; i < service.upstreams.size(); ++i) {
-        json["instances"].push_back(listed_instance(service, i, left));
-    }
-    const Json& oldest_in_use = json["instances"][service.oldest_in_use()];
-    json.update({{"name", service.name()},
-                 {"uri", oldest_in_use["uri"]},
-                 {"ttlSeconds", oldest_in_use["ttlSeconds"]},
-                 {"openApiUrl", text_or_null(service.open_api_url())},
-                 {"docs", node.documentation.status_of(service)},
-                 {"fixed", service.fixed},
-                 {"overridden", service.record->override.has_value()},
-                 {"problem", text_or_null(service.routed() ? reload_error : service.exclusion)}});
-    return json;
+    const auto service = node.service(name);
+    return service ? json_response(200, listed_service(node, *service, facts))
+                   : problem(404, fmt::format("no service is named \"{}\"", name));
 }
 
 // With a name in the path, that service alone.
 void get_services(const Node& node, const Request& request, const Respond& respond) {
-    node.registry.time_left(
-        [&node, respond, name = request.segment(name_segment)](const auto& left) {
-            // As text, one service at a time: a tree of them all would dwarf the registry itself.
-            std::string list;
-            for (const Service& service : node.catalog()) {
-                if (name.empty()) {
-                    list += list.empty() ? "" : ",\n";
-                    list += json_text(listed_service(node, service, left));
-                } else if (service.name() == name) {
-                    respond(json_response(200, listed_service(node, service, left)));
-                    return;
-                }
-            }
-            respond(name.empty() ? Response{200, "application/json", '[' + list + "]\n"}
-                                 : problem(404, fmt::format("no service is named \"{}\"", name)));
+    node.loop.in_background(
+        [site = node.site] { return ask_for_health(site).value_or(HealthReport{}); },
+        [&node, respond, name = request.segment(name_segment)](std::future<HealthReport> result) {
+            node.registry.time_left(
+                [&node, respond, name, health = result.get()](const auto& left) {
+                    respond(list_services(node, name, {left, health}));
+                });
         });
 }
 
@@ -194,6 +182,7 @@ void add_service_endpoints(AdminApi& api, const Node& node) {
     add("GET", "/internal/service", get_services);
     add("GET", "/internal/service/{name}", get_services);
     add("PUT", "/internal/service/{name}", put_service);
+    add("PATCH", "/internal/service/{name}", patch_instance, {"uri"});
     add("DELETE", "/internal/service/{name}", delete_service, {"uri"});
     add("DELETE", "/internal/service/{name}/override", delete_override);
 }

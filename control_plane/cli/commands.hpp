@@ -7,6 +7,7 @@ namespace headgate {
 // Each adds a subcommand, whose callback throws with the cause if it fails.
 void add_serve_command(CLI::App& app);
 void add_check_command(CLI::App& app);
+void add_upgrade_command(CLI::App& app);
 
 // `keys`, `services`, `usage`, `status` and `reset`.
 void add_operator_commands(CLI::App& app);

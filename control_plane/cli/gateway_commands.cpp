@@ -30,4 +30,16 @@ void add_check_command(CLI::App& app) {
     });
 }
 
+void add_upgrade_command(CLI::App& app) {
+    CLI::App* command = app.add_subcommand(
+        "upgrade", "Have the running gateway take up the installed programs, with no pause");
+    const CLI::Option* state =
+        command->add_option("--state-dir", "The state folder of a gateway on this machine")
+            ->type_name("DIR");
+    command->callback([=] {
+        upgrade_gateway(*state ? Path(state->as<std::string>()) : default_state_folder());
+        fmt::print("The gateway runs the installed programs.\n");
+    });
+}
+
 }  // namespace headgate

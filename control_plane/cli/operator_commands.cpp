@@ -78,6 +78,17 @@ CLI::App& add_action(CLI::App& parent, const std::string& name, const std::strin
         option->group("Which gateway");
     }
     command.callback([&command, action] {
+        if (!command.get_subcommands().empty()) {
+            return;
+        }
+        // It would be passed over, and the action could reach another gateway.
+        for (const CLI::Option* option : command.get_parent()->parse_order()) {
+            if (option->get_envname().empty() ||
+                std::getenv(option->get_envname().c_str()) == nullptr) {
+                throw InvalidInput("{} must come after \"{}\"", option->get_name(),
+                                   command.get_name());
+            }
+        }
         action({AdminClient(access_for(command)), command.count("--json") > 0}, command);
     });
     return command;
@@ -145,6 +156,59 @@ void add_keys_command(CLI::App& app) {
         ->required();
 }
 
+CLI::App& add_service_action(CLI::App& services, const std::string& name,
+                             const std::string& description, Action action) {
+    CLI::App& command = add_action(services, name, description, action);
+    add_text(command, "name", "NAME", "The service")->required();
+    return command;
+}
+
+void add_services_command(CLI::App& app) {
+    using Given = const CLI::App&;
+    CLI::App& services =
+        add_action(app, "services", "List the services and their instances, or change one",
+                   [](const Session& session, Given) { actions::list_services(session, ""); });
+    services.require_subcommand(0, 1);
+    add_service_action(services, "show", "List one service's instances",
+                       [](const Session& session, Given given) {
+                           actions::list_services(session, value_of(given, "name"));
+                       });
+
+    CLI::App& weight = add_service_action(
+        services, "weight", "Set an instance's share of the traffic, whatever it registers",
+        [](const Session& session, Given given) {
+            actions::weigh_instance(session, value_of(given, "name"), value_of(given, "uri"),
+                                    value_of(given, "weight"));
+        });
+    add_text(weight, "uri", "URI", "The instance")->required();
+    add_text(weight, "weight", "WEIGHT", "0 drains it; `own` gives it its own again")->required();
+
+    const std::string file = "A registration in JSON; - for standard input";
+    CLI::App& add = add_action(services, "register", "Register an instance, or renew it",
+                               [](const Session& session, Given given) {
+                                   actions::register_service(session, value_of(given, "file"));
+                               });
+    add_text(add, "file", "FILE", file)->required();
+
+    CLI::App& set = add_service_action(
+        services, "override", "Set a service's routes, whatever its instances say",
+        [](const Session& session, Given given) {
+            actions::override_service(session, value_of(given, "name"), value_of(given, "file"));
+        });
+    add_text(set, "file", "FILE", file)->required();
+    add_service_action(services, "end-override", "Let the instances' own routes apply again",
+                       [](const Session& session, Given given) {
+                           actions::end_override(session, value_of(given, "name"));
+                       });
+
+    CLI::App& erase = add_service_action(
+        services, "delete", "Remove a service, or one of its instances",
+        [](const Session& session, Given given) {
+            actions::delete_service(session, value_of(given, "name"), value_of(given, "--uri"));
+        });
+    add_text(erase, "--uri", "URI", "Only this instance");
+}
+
 void add_usage_command(CLI::App& app) {
     CLI::App& usage =
         add_action(app, "usage", "Show admitted requests and their units, for billing",
@@ -209,8 +273,7 @@ void add_support_commands(CLI::App& app) {
 
 void add_operator_commands(CLI::App& app) {
     add_keys_command(app);
-    add_action(app, "services", "List the services and their instances",
-               [](const Session& session, const CLI::App&) { actions::list_services(session); });
+    add_services_command(app);
     add_usage_command(app);
     add_support_commands(app);
 }

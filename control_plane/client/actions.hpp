@@ -24,7 +24,15 @@ void move_consumer(const Session& session, const std::string& consumer, const st
 void export_keys(const Session& session, const std::string& file);
 void import_keys(const Session& session, const std::string& file);
 
-void list_services(const Session& session);
+// `file` holds a registration; "-" is standard input. `weight` is a number or "own".
+void list_services(const Session& session, const std::string& name);
+void register_service(const Session& session, const std::string& file);
+void override_service(const Session& session, const std::string& name, const std::string& file);
+void end_override(const Session& session, const std::string& name);
+void weigh_instance(const Session& session, const std::string& name, const std::string& uri,
+                    const std::string& weight);
+void delete_service(const Session& session, const std::string& name, const std::string& uri);
+
 void show_usage(const Session& session, AdminClient::Query query, bool as_csv);
 void show_gateway(const Session& session);
 

@@ -104,11 +104,11 @@ void AdminClient::stream(const std::string& path, const Query& query, const Take
     }
 }
 
-std::string AdminClient::send(const std::string& method, const std::string& path,
-                              const Json& body) const {
+std::string AdminClient::send(const std::string& method, const std::string& path, const Json& body,
+                              const Query& query) const {
     // Not by json_text, which would mend a name that is not UTF-8 into another name.
     try {
-        return body_of_success(exchange(method, path, {}, body.is_null() ? "" : body.dump()));
+        return body_of_success(exchange(method, path, query, body.is_null() ? "" : body.dump()));
     } catch (const Json::type_error&) {
         throw InvalidInput("an argument is not UTF-8 text");
     }

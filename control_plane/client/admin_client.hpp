@@ -36,7 +36,8 @@ public:
 
     // These give the reply's body, and throw with the cause unless it is a success.
     [[nodiscard]] std::string get(const std::string& path, const Query& query = {}) const;
-    std::string send(const std::string& method, const std::string& path, const Json& body) const;
+    std::string send(const std::string& method, const std::string& path, const Json& body,
+                     const Query& query = {}) const;
 
     // Gives `take` the body of a success as it comes. Also throws if that is cut short.
     using Take = std::function<void(std::string_view)>;

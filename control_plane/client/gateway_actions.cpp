@@ -7,28 +7,6 @@
 namespace headgate::actions {
 namespace {
 
-Json instance_rows(const Json& services) {
-    Json rows = Json::array();
-    for (const Json& service : services) {
-        std::vector<std::string> paths;
-        for (const Json& route : service.at("routes")) {
-            paths.push_back(route.is_string() ? route : route.at("path"));
-        }
-        constexpr std::size_t most_shown = 3;
-        if (const std::size_t all = paths.size(); all > most_shown) {
-            paths.resize(most_shown);
-            paths.push_back(fmt::format("and {} more", all - most_shown));
-        }
-        for (Json row : service.at("instances")) {
-            row["name"] = service.at("name");
-            row["routes"] = fmt::format("{}", fmt::join(paths, " "));
-            row["problem"] = (service.at("problem").is_null() ? row : service).at("problem");
-            rows.push_back(std::move(row));
-        }
-    }
-    return rows;
-}
-
 // The limit of which the smallest share is left.
 Json tightest_of(const Json& limits) {
     const auto share = [](const Json& limit) {
@@ -68,19 +46,6 @@ void report_reset(const Session& session, std::string_view whose) {
 }
 
 }  // namespace
-
-void list_services(const Session& session) {
-    const std::string reply = session.admin.get("/internal/service");
-    if (session.json) {
-        fmt::print("{}", reply);
-        return;
-    }
-    print_table(instance_rows(parse_json(reply)), {{"SERVICE", "name"},
-                                                   {"INSTANCE", "uri"},
-                                                   {"SECONDS LEFT", "secondsLeft"},
-                                                   {"ROUTES", "routes"},
-                                                   {"PROBLEM", "problem"}});
-}
 
 void show_usage(const Session& session, AdminClient::Query query, bool as_csv) {
     query["format"] = as_csv ? "csv" : "json";

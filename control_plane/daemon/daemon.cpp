@@ -14,12 +14,12 @@
 #include "control_plane/nginx/control.hpp"
 #include "control_plane/redis/connect.hpp"
 #include "control_plane/system/log.hpp"
+#include "control_plane/system/secrets.hpp"
 
 namespace headgate {
 namespace {
 
 constexpr Millis private_redis_patience = 10 * second_ms;
-constexpr std::uintmax_t largest_access_log = 100 << 20;
 
 Path snapshot_file(const Site& site) {
     return site.state / "registry.jsonl";
@@ -42,7 +42,7 @@ logging::Level level_of(redis::Severity severity) {
 
 Supervised::Program nginx_program(const Site& site) {
     return {"nginx", nginx_command(site, site.config()), site.control_socket(),
-            site.run / "nginx.process"};
+            site.run / "nginx.process", site.nginx_version};
 }
 
 }  // namespace
@@ -58,23 +58,21 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
                                    logging::write(level_of(severity), text);
                                }
                            })),
-      hosts_(loop_, look_up, [this] { reloader_.refresh(); }),
+      hosts_(loop_, look_up, [this](const std::string& host) { on_new_addresses(host); }),
       registry_(loop_, *redis_, RedisNames(settings_->redis.prefix),
                 load_snapshot(snapshot_file(premises_.site())),
-                [this](const Record* record) { on_registry_change(record); }),
+                [this](const std::string& name) { on_registry_change(name); }),
       snapshots_(loop_, snapshot_file(premises_.site()), [this] { return registry_.snapshot(); }),
-      reloader_(
-          loop_, [this] { return make_blueprint(); },
-          [this] {
-              if (nginx_) {
-                  nginx_->start();
-              }
-          }),
+      reloader_(loop_, [this] { return on_config_installed(); }),
       documentation_(loop_, premises_.site().docs_folder()),
       node_{loop_,  premises_.site(), settings_, guard_,        *redis_,
             hosts_, registry_,        reloader_, documentation_},
       startup_timer_(loop_, [this] { continue_startup(); }),
-      rotation_timer_(loop_, [this] { rotate_access_log(); }) {
+      rotation_timer_(loop_, [this] {
+          if (settings_->access_log == Path()) {
+              rotate_access_log(node_.site);
+          }
+      }) {
     const Site& site = premises_.site();
     adopt_settings(settings_);
     if (!settings_->redis.address) {
@@ -107,6 +105,8 @@ void Daemon::run() {
     loop_.on_signal(SIGTERM, [this] { shut_down(); });
     loop_.on_signal(SIGINT, [this] { shut_down(); });
     loop_.on_signal(SIGHUP, [this] { reload_settings(); });
+    loop_.on_signal(SIGUSR2, [this] { upgrade(); });
+    Upgrade::release_signals();
     server_.emplace(loop_, node_.site.admin_socket(),
                     [this](const Request& request, const Respond& respond) {
                         api_.handle(request, admin_, respond);
@@ -135,9 +135,10 @@ void Daemon::continue_startup() {
         if (!hosts_.settling()) {
             startup_timer_.cancel();
             phase_ = Phase::serving;
+            publish_all();
             reloader_.when_applied([this](const std::string& error) { on_first_config(error); });
             reloader_.start();
-            rotation_timer_.every(10 * second_ms);
+            rotation_timer_.every(second_ms);
         }
     }
 }
@@ -153,27 +154,89 @@ void Daemon::on_first_config(const std::string& error) {
         return;
     }
     presence_.start();
+    own_log_.note(settings_->access_log.value_or(Path()));
+    upgrade_.report(error);
     logging::info("serving on {}://{}, admin on http://{}, state in {}",
                   settings_->tls ? "https" : "http", settings_->listen.text(), admin_.listen.text(),
                   node_.site.state.string());
 }
 
-Blueprint Daemon::make_blueprint() {
-    auto catalog = std::make_shared<const Catalog>(node_.catalog());
-    hosts_.watch(hosts_in(*catalog), settings_->proxy.resolve_every);
-    documentation_.follow(*catalog, settings_, guard_);
-    return {node_.site, settings_, std::move(catalog), edition_};
+void Daemon::publish_all() {
+    reloader_.set_all({node_.site, settings_, edition()}, node_.catalog());
+    catalog_followers_.run();
 }
 
-void Daemon::on_registry_change(const Record* record) {
-    if (record != nullptr) {
-        // So that the reload finds the addresses of a service that another node took.
-        for (const Instance& instance : record->instances) {
-            hosts_.resolve(instance.origin.host, [](const HostTable::Answer&) {});
+void Daemon::publish_service(const std::string& name) {
+    if (phase_ == Phase::serving) {
+        const auto service = node_.service(name);
+        reloader_.set_service(name, service ? &*service : nullptr);
+    }
+}
+
+void Daemon::follow_catalog() {
+    const Catalog catalog = node_.catalog();
+    hosts_.watch(hosts_in(catalog), settings_->proxy.resolve_every);
+    documentation_.follow(catalog, settings_, guard_);
+}
+
+void Daemon::on_registry_change(const std::string& name) {
+    snapshots_.changed();
+    if (phase_ != Phase::serving) {
+        return;
+    }
+    catalog_followers_.request();
+    // A service that another node took goes live once a host of it has been looked up.
+    const RecordPtr record = registry_.find(name);
+    bool is_routable = !record || record->dormant();
+    for (const Instance& instance : record ? record->instances : std::span<const Instance>()) {
+        if (hosts_.answer(instance.origin.host).addresses.empty()) {
+            hosts_.resolve(instance.origin.host, [this, name](auto&) { publish_service(name); });
+        } else {
+            is_routable = true;
         }
     }
-    snapshots_.changed();
-    reloader_.refresh();
+    if (is_routable) {
+        publish_service(name);
+    }
+}
+
+void Daemon::on_new_addresses(const std::string& host) {
+    const Rosters rosters = registry_.rosters();
+    for (const Roster* roster : {&rosters.fixed, &rosters.fleet}) {
+        for (const auto& [name, record] : roster->records()) {
+            if (std::ranges::any_of(record->instances, [&](const Instance& instance) {
+                    return instance.origin.host == host;
+                })) {
+                publish_service(name);
+            }
+        }
+    }
+}
+
+bool Daemon::on_config_installed() {
+    if (!nginx_) {
+        return false;
+    }
+    nginx_->start();
+    if (!nginx_->outdated()) {
+        return false;
+    }
+    nginx_->hand_over(start_new_master(node_.site, nginx_->pid()), SIGQUIT);
+    logging::info("a new nginx (pid {}) has taken over; the old one finishes its requests",
+                  nginx_->pid());
+    return true;
+}
+
+std::string Daemon::edition() const {
+    const Settings& settings = *settings_;
+    const TlsSettings tls = settings.tls.value_or(TlsSettings{});
+    std::string all = std::to_string(own_log_.moves());
+    for (const Path& file :
+         {tls.certificate, tls.key, settings.proxy.ca_file, settings.redis.ca_file,
+          settings.redis.cert_file, settings.redis.key_file}) {
+        all += file.empty() ? "" : read_file_if_present(file).value_or("");
+    }
+    return sha256_hex(all).substr(0, 12);
 }
 
 void Daemon::adopt_settings(SettingsPtr settings) {
@@ -187,10 +250,12 @@ void Daemon::adopt_settings(SettingsPtr settings) {
     settings_ = std::move(settings);
     guard_ = settings_->guard(interface_addresses());
     registry_.set_fixed(settings_->services);
-    for (const auto& [name, record] : settings_->services.records()) {
-        on_registry_change(record.get());
+    if (settings_->access_log == Path()) {
+        prepare_access_log(node_.site);
     }
-    reloader_.refresh();
+    if (phase_ == Phase::serving) {
+        publish_all();
+    }
 }
 
 void Daemon::reload_settings() {
@@ -210,16 +275,17 @@ void Daemon::reload_settings() {
                                  plan.name);
             }
         }
+        own_log_.look();
         adopt_settings(wanted);
     } catch (const std::exception& error) {
         refuse(error.what());
         return;
     }
-    ++edition_;
     // Settings that nginx refuses must go, or they would fail every later registration too.
     reloader_.when_applied([this, wanted, refuse](const std::string& error) {
         if (error.empty()) {
             proven_settings_ = wanted;
+            own_log_.note(wanted->access_log.value_or(Path()));
             settings_refused_ = false;
             logging::info("the settings were reloaded");
         } else if (settings_ == wanted) {
@@ -229,16 +295,34 @@ void Daemon::reload_settings() {
     });
 }
 
-// Only the log in the gateway's own folder, which nothing else would tend. By a reload, since
-// workers may not be able to open it again themselves.
-void Daemon::rotate_access_log() {
-    const Path log = node_.site.access_log();
-    std::error_code absent;
-    if (std::filesystem::file_size(log, absent) > largest_access_log && !absent) {
-        std::filesystem::rename(log, log.string() + ".1");
-        ++edition_;
-        reloader_.refresh();
+// nginx and Redis serve on meanwhile, as they would if the daemon had been killed.
+void Daemon::upgrade() {
+    if (phase_ != Phase::serving) {
+        return;
     }
+    try {
+        upgrade_.check_program(settings_file_);
+    } catch (const std::exception& error) {
+        logging::error("the upgrade is called off: {}", error.what());
+        upgrade_.report(error.what());
+        return;
+    }
+    logging::info("upgrading in place");
+    phase_ = Phase::upgrading;
+    presence_.leave();
+    reloader_.stop([this] {
+        registry_.stop();
+        snapshots_.flush([this] {
+            try {
+                if (phase_ == Phase::upgrading) {
+                    upgrade_.become_installed_program();
+                }
+            } catch (const std::exception& error) {
+                failure_ = error.what();
+                shut_down();
+            }
+        });
+    });
 }
 
 std::vector<Metric> Daemon::own_metrics() const {

@@ -4,9 +4,12 @@
 #include "control_plane/api/socket_server.hpp"
 #include "control_plane/console/presence.hpp"
 #include "control_plane/consumers/key_upkeep.hpp"
+#include "control_plane/daemon/access_log.hpp"
 #include "control_plane/daemon/premises.hpp"
 #include "control_plane/daemon/redis_health.hpp"
 #include "control_plane/daemon/snapshot_keeper.hpp"
+#include "control_plane/daemon/upgrade.hpp"
+#include "control_plane/system/paced_task.hpp"
 #include "control_plane/system/supervised.hpp"
 #include "control_plane/usage/upkeep.hpp"
 
@@ -25,11 +28,17 @@ private:
     void continue_startup();
     void on_first_config(const std::string& error);
 
-    Blueprint make_blueprint();
-    void on_registry_change(const Record* record);
+    void publish_all();
+    void publish_service(const std::string& name);
+    void follow_catalog();
+    void on_registry_change(const std::string& name);
+    void on_new_addresses(const std::string& host);
+    bool on_config_installed();
+
     void reload_settings();
     void adopt_settings(SettingsPtr settings);
-    void rotate_access_log();
+    [[nodiscard]] std::string edition() const;
+    void upgrade();
     [[nodiscard]] std::vector<Metric> own_metrics() const;
 
     void shut_down();
@@ -42,10 +51,18 @@ private:
     Premises premises_;
     AdminSettings admin_;  // with the token in force
     DestinationGuard guard_;
-    std::uint64_t edition_ = 0;
+    Upgrade upgrade_{premises_.site().state};
+    MovedLogWatch own_log_;
     bool settings_refused_ = false;
 
-    enum class Phase : std::uint8_t { starting, serving, stopping, draining, stopping_redis };
+    enum class Phase : std::uint8_t {
+        starting,
+        serving,
+        upgrading,
+        stopping,
+        draining,
+        stopping_redis
+    };
     Phase phase_ = Phase::starting;
 
     Loop loop_;
@@ -65,6 +82,7 @@ private:
     AdminApi api_;
     std::optional<SocketServer> server_;
 
+    PacedTask catalog_followers_{loop_, [this] { follow_catalog(); }};
     Timer startup_timer_;
     Timer rotation_timer_;
     std::string failure_;

@@ -11,6 +11,7 @@
 
 #include "control_plane/daemon/private_redis.hpp"
 #include "control_plane/system/process.hpp"
+#include "control_plane/system/secrets.hpp"
 
 namespace headgate {
 namespace {
@@ -43,6 +44,18 @@ Path find_module() {
     }
     throw InvalidInput(
         "cannot find {} beside the program or among nginx's modules: set nginx.module", name);
+}
+
+// Differs when one of them has been replaced on disk.
+std::string version_of(std::initializer_list<Path> files) {
+    std::string stamps;
+    for (const Path& file : files) {
+        struct stat status{};
+        stat(file.c_str(), &status);
+        stamps += fmt::format("{} {} {} {} ", status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                              status.st_mtim.tv_nsec);
+    }
+    return sha256_hex(stamps).substr(0, 12);
 }
 
 const passwd& worker_account(const std::string& chosen) {
@@ -81,6 +94,7 @@ Premises::Premises(const Path& state, const Settings& settings) {
     } else {
         site_.nginx = find_program(settings.nginx.program);
         site_.module = settings.nginx.module.empty() ? find_module() : settings.nginx.module;
+        site_.nginx_version = version_of({site_.nginx, site_.module});
         rlimit files{};
         getrlimit(RLIMIT_NOFILE, &files);
         site_.open_files = static_cast<std::int64_t>(std::min(files.rlim_max, most_open_files));

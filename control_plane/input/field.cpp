@@ -95,7 +95,7 @@ std::vector<std::string> Field::member_names() const {
 
 void Field::allow_only(std::span<const std::string_view> names) const {
     for (const std::string& name : member_names()) {
-        if (std::ranges::find(names, name) == names.end()) {
+        if (typing_ != Typing::stored && std::ranges::find(names, name) == names.end()) {
             const std::string shown = name.substr(0, longest_shown_name);
             const auto nearest = std::ranges::min(
                 names, {}, [&](std::string_view known) { return edit_distance(shown, known); });

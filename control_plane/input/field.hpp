@@ -36,6 +36,7 @@ public:
     enum class Typing : std::uint8_t {
         strict,  // JSON: "30" is not a number
         text,    // YAML: every scalar is text, quoted or not
+        stored,  // JSON that a later release may have written: unknown members are passed over
     };
 
     explicit Field(const Json& root, Typing typing = Typing::strict)

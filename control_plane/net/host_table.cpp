@@ -15,7 +15,7 @@ constexpr std::size_t max_lookups = 64;
 
 }  // namespace
 
-HostTable::HostTable(Loop& loop, LookUp look_up, Task changed)
+HostTable::HostTable(Loop& loop, LookUp look_up, OnChange changed)
     : loop_(loop),
       look_up_(std::move(look_up)),
       changed_(std::move(changed)),
@@ -87,7 +87,7 @@ void HostTable::start_lookups() {
         queue_.pop_front();
         ++running_;
         loop_.in_background([look_up = look_up_, name] { return look_up(name); },
-                            [this, &host](std::future<std::vector<IpAddress>> result) {
+                            [this, name, &host](std::future<std::vector<IpAddress>> result) {
                                 Answer found;
                                 try {
                                     found.addresses = result.get();
@@ -96,19 +96,19 @@ void HostTable::start_lookups() {
                                 }
                                 --running_;
                                 host.busy = false;
-                                record(host, std::move(found));
+                                record(name, host, std::move(found));
                                 start_lookups();
                             });
     }
 }
 
-void HostTable::record(Host& host, Answer answer) {
+void HostTable::record(const std::string& name, Host& host, Answer answer) {
     const bool differs =
         answer.addresses != host.answer.addresses || answer.error != host.answer.error;
     host.answer = std::move(answer);
     host.answered_at = loop_.now();
     if (differs && host.watched) {
-        changed_();
+        changed_(name);
     }
     for (const OnAnswer& waiter : std::exchange(host.waiters, {})) {
         waiter(host.answer);
@@ -123,7 +123,7 @@ void HostTable::tick() {
     });
     for (auto& [name, host] : hosts_) {
         if (host.busy && now - host.asked_at >= lookup_patience) {
-            record(host, {host.answer.addresses, "the name server does not answer"});
+            record(name, host, {host.answer.addresses, "the name server does not answer"});
         } else if (host.watched && now - host.answered_at >= interval_) {
             ask(name, host);
         }

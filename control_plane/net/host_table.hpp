@@ -21,11 +21,12 @@ public:
     };
 
     using OnAnswer = std::function<void(const Answer&)>;
+    using OnChange = std::function<void(const std::string& host)>;
     using LookUp = std::function<std::vector<IpAddress>(const std::string&)>;
 
     // `look_up` blocks, and throws when it finds nothing. `changed` runs when the answer for a
     // watched host does.
-    HostTable(Loop& loop, LookUp look_up, Task changed);
+    HostTable(Loop& loop, LookUp look_up, OnChange changed);
 
     // These hosts, and no others, are looked up again and again.
     void watch(const std::set<std::string>& hosts, Millis interval);
@@ -51,12 +52,12 @@ private:
 
     void ask(const std::string& name, Host& host);
     void start_lookups();
-    void record(Host& host, Answer answer);
+    void record(const std::string& name, Host& host, Answer answer);
     void tick();
 
     Loop& loop_;
     LookUp look_up_;
-    Task changed_;
+    OnChange changed_;
     Timer timer_;
     Millis interval_ = 0;
     std::map<std::string, Host> hosts_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "control_plane/registry/catalog.hpp"
 #include "control_plane/settings/settings.hpp"
 
 namespace headgate {
@@ -13,9 +12,10 @@ struct Site {
     Path run;
 
     std::optional<SidecarSettings> sidecar;
-    Path nginx;  // the program; unused beside a sidecar's nginx, as are the next four
+    Path nginx;  // the program; unused beside a sidecar's nginx, as are the next five
     Path module;
-    std::string user;  // of the workers; empty unless the daemon is root
+    std::string nginx_version;  // stands for those two files as they are on disk
+    std::string user;           // of the workers; empty unless the daemon is root
     std::string group;
     std::int64_t open_files = 0;  // what a worker may have
 
@@ -24,13 +24,20 @@ struct Site {
     [[nodiscard]] Path config() const {
         return sidecar ? run / "headgate.conf" : state / "nginx.conf";
     }
-    [[nodiscard]] Path pid_file() const { return sidecar ? sidecar->pid_file : run / "nginx.pid"; }
+
+    // After an upgrade an old master may still move and delete its own, so the new one has another.
+    [[nodiscard]] Path pid_file() const {
+        return sidecar ? sidecar->pid_file : run / ("nginx-" + nginx_version + ".pid");
+    }
+
+    [[nodiscard]] Path upstreams() const { return (sidecar ? run : state) / "upstreams"; }
     [[nodiscard]] Path access_log() const { return (sidecar ? run : state) / "access.log"; }
 
-    // The daemon's nginx works in this folder, and so its workers reach the usage spool in it even
+    // The daemon's nginx works in this folder, and so its workers reach the files in it even
     // where the folders above are closed to them.
     [[nodiscard]] Path nginx_folder() const { return state / "spool"; }
-    [[nodiscard]] Path usage_spool() const { return (sidecar ? run : "/proc/self/cwd") / "usage"; }
+    [[nodiscard]] Path workers_folder() const { return sidecar ? run : "/proc/self/cwd"; }
+    [[nodiscard]] Path usage_spool() const { return workers_folder() / "usage"; }
 
     [[nodiscard]] Path emergency_log() const { return run / "emergency.log"; }
     [[nodiscard]] Path admin_socket() const { return run / "admin.sock"; }      // the daemon's
@@ -41,14 +48,13 @@ struct Site {
     [[nodiscard]] Path sentinel_password_file() const { return run / "sentinel.password"; }
 };
 
-// Everything that nginx's config is made from.
+// Everything that nginx.conf is made from.
 struct Blueprint {
     Site site;
     SettingsPtr settings;
-    std::shared_ptr<const Catalog> catalog;
 
-    // A new number forces a reload, so that nginx opens its certificates and logs again.
-    std::uint64_t edition = 0;
+    // Stands for the files that nginx opens only in a reload, such as its certificates.
+    std::string edition{};
 };
 
 }  // namespace headgate

@@ -2,9 +2,12 @@
 
 #include <httplib.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <thread>
+
+#include "control_plane/system/log.hpp"
 
 namespace headgate {
 namespace {
@@ -18,15 +21,6 @@ constexpr auto sidecar_patience = 5s;
 
 Path last_good(const Site& site) {
     return site.config().string() + ".good";
-}
-
-// By a link, which needs no room on the disk.
-void link_over(const Path& from, const Path& to) {
-    const Path link = to.string() + ".link";
-    fs::remove(link);
-    fs::create_hard_link(from, link);
-    fs::rename(link, to);
-    fs::remove(link);  // rename leaves both names if they were one file already
 }
 
 // The first emergency in nginx's output, without the time and the process.
@@ -46,27 +40,35 @@ std::optional<pid_t> master_pid(const Site& site) {
                                                                  : std::nullopt;
 }
 
-bool await_takeover(const Site& site, const std::string& hash) {
+bool lacks_workers(pid_t master) {
+    const auto children = children_of(master);
+    return children && std::ranges::none_of(*children, [](pid_t child) {
+               const std::string title = title_of(child);
+               return title.starts_with("nginx: worker") &&
+                      title.find("shutting down") == std::string::npos;
+           });
+}
+
+void throw_any_emergency(const Site& site) {
+    const std::string log = read_file_if_present(site.emergency_log()).value_or("");
+    if (log.ends_with('\n')) {
+        throw std::runtime_error("nginx: " + emergency_in(log));
+    }
+}
+
+bool await_takeover(const Site& site, const std::string& hash, bool signalled) {
     const auto deadline =
         std::chrono::steady_clock::now() + (site.sidecar ? sidecar_patience : takeover_patience);
-    bool signalled = false;
     for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(10ms)) {
+        revive_workers(site);
         const auto answer = ask_nginx(site, "/config");
         if (answer == hash + " done") {
             return signalled;
         }
         // The daemon's own nginx is silent while it starts; another's until it has our file.
         const bool outdated = answer ? !answer->starts_with(hash) : site.sidecar.has_value();
-        if (const auto pid = outdated && !signalled ? master_pid(site) : std::nullopt) {
-            if (kill(*pid, SIGHUP) != 0) {
-                throw_system_error("signal the nginx in", site.pid_file());
-            }
-            signalled = true;
-        }
-        const std::string log = read_file_if_present(site.emergency_log()).value_or("");
-        if (log.ends_with('\n')) {
-            throw std::runtime_error("nginx: " + emergency_in(log));
-        }
+        signalled = signalled || (outdated && signal_master(site, SIGHUP));
+        throw_any_emergency(site);
     }
     throw std::runtime_error(
         site.sidecar ? fmt::format("nginx did not load {}: see its error log, and that its http "
@@ -95,6 +97,53 @@ std::optional<std::string> live_config_hash(const Site& site) {
     return answer ? std::optional(answer->substr(0, answer->find(' '))) : std::nullopt;
 }
 
+void reload_upstreams(const Site& site, const std::string& digest) {
+    const auto answer = ask_nginx(site, "/upstreams");
+    if (!answer) {
+        throw std::runtime_error("nginx does not answer on its control socket");
+    }
+    if (*answer != digest + ' ') {
+        const std::string problem = answer->substr(answer->find(' ') + 1);
+        throw std::runtime_error(
+            problem.empty() ? site.upstreams().string() + " was changed by another" : problem);
+    }
+}
+
+bool signal_master(const Site& site, int signal) {
+    const auto pid = master_pid(site);
+    if (pid && kill(*pid, signal) != 0) {
+        throw_system_error("signal the nginx in", site.pid_file());
+    }
+    return pid.has_value();
+}
+
+bool revive_workers(const Site& site) {
+    // One that is starting, or replacing a worker, has none for a moment.
+    for (int look = 0; look < 10; ++look, std::this_thread::sleep_for(50ms)) {
+        if (const auto pid = master_pid(site); !pid || !lacks_workers(*pid)) {
+            return false;
+        }
+    }
+    // One that is stopping has closed its listeners.
+    if (!accepts_connections(site.control_socket())) {
+        return false;
+    }
+    logging::error("nginx has no workers, and is told to start some");
+    return signal_master(site, SIGHUP);
+}
+
+pid_t start_new_master(const Site& site, pid_t old_master) {
+    kill(old_master, SIGUSR2);
+    const auto deadline = std::chrono::steady_clock::now() + takeover_patience;
+    for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(10ms)) {
+        if (const auto pid = master_pid(site); pid && !lacks_workers(*pid)) {
+            return *pid;
+        }
+        throw_any_emergency(site);
+    }
+    throw std::runtime_error("the new nginx did not start: see the log");
+}
+
 void install_config(const Site& site, const RenderedConfig& config) {
     if (site.sidecar) {
         replace_file(site.config(), config.text, 0644);
@@ -111,7 +160,7 @@ void install_config(const Site& site, const RenderedConfig& config) {
     fs::resize_file(site.emergency_log(), 0);
 }
 
-bool activate_config(const Site& site, const std::string& hash) {
+bool activate_config(const Site& site, const std::string& hash, bool is_loading) {
     if (site.sidecar && !master_pid(site)) {
         // The file stays, for nginx to start from.
         throw std::runtime_error(
@@ -119,7 +168,7 @@ bool activate_config(const Site& site, const std::string& hash) {
     }
     bool reloaded = false;
     try {
-        reloaded = await_takeover(site, hash);
+        reloaded = await_takeover(site, hash, is_loading);
     } catch (const std::runtime_error&) {
         if (fs::exists(last_good(site))) {
             link_over(last_good(site), site.config());

@@ -8,16 +8,14 @@
 namespace headgate {
 namespace {
 
-constexpr Millis gathering_time = 20;  // for changes that arrive together
-constexpr Millis reload_spacing = 300;
+constexpr Millis apply_spacing = 10;  // so that a storm of changes shares its writes
 constexpr Millis probe_interval = second_ms;
 constexpr Millis slow_failure = 4 * second_ms;
 
 }  // namespace
 
-Reloader::Reloader(Loop& loop, std::function<Blueprint()> current, Task installed)
+Reloader::Reloader(Loop& loop, OnInstalled installed)
     : loop_(loop),
-      current_(std::move(current)),
       installed_(std::move(installed)),
       apply_timer_(loop, [this] { apply(); }),
       probe_timer_(loop, [this] { probe(); }) {}
@@ -38,6 +36,18 @@ void Reloader::stop(Task stopped) {
     }
 }
 
+void Reloader::set_all(Blueprint blueprint, const Catalog& catalog) {
+    blueprint_ = std::move(blueprint);
+    upstreams_.set_all(catalog, *blueprint_.settings);
+    refresh();
+}
+
+void Reloader::set_service(const std::string& name, const Service* service) {
+    if (blueprint_.settings && upstreams_.set_service(name, service, blueprint_.settings->proxy)) {
+        refresh();
+    }
+}
+
 void Reloader::refresh() {
     outdated_ = true;
     schedule();
@@ -55,35 +65,35 @@ void Reloader::when_applied(OnResult on_result) {
 
 void Reloader::schedule() {
     if (active_ && outdated_ && !applying_ && !apply_timer_.pending()) {
-        apply_timer_.after(std::max(gathering_time, applied_at_ + reload_spacing - loop_.now()));
+        apply_timer_.after(std::max<Millis>(applied_at_ + apply_spacing - loop_.now(), 0));
     }
 }
 
 void Reloader::apply() {
-    Blueprint blueprint = current_();
-    site_ = blueprint.site;
     outdated_ = false;
     applying_ = true;
+    applied_at_ = loop_.now();
     waiting_for_this_ = std::exchange(waiting_for_next_, {});
+    // Unless nginx is known to have the earlier files, any of them may be damaged.
+    auto texts = upstreams_.take_changes(live_.upstream_digest.empty());
     loop_.in_background(
-        [blueprint = std::move(blueprint), live = live_hash_] {
+        [blueprint = blueprint_, texts = std::move(texts), live = live_.config_hash] {
+            write_upstream_files(blueprint.site.upstreams(), texts);
             const RenderedConfig config = render_config(blueprint);
             if (config.hash != live) {
                 install_config(blueprint.site, config);
             }
             return config.hash;
         },
-        [this, began_at = loop_.now()](std::future<std::string> result) {
+        [this, digest = upstreams_.digest()](std::future<std::string> hash) {
             try {
-                const std::string hash = result.get();
-                if (hash != live_hash_ && active_) {
-                    applied_at_ = began_at;
-                    installed_();
-                    activate(hash);
+                const Live wanted{hash.get(), digest};
+                if (active_) {
+                    activate(wanted, wanted.config_hash != live_.config_hash && installed_());
                     return;
                 }
             } catch (const std::exception& error) {
-                applied_at_ = began_at;
+                live_.upstream_digest.clear();
                 finish(error.what());
                 return;
             }
@@ -91,24 +101,32 @@ void Reloader::apply() {
         });
 }
 
-void Reloader::activate(const std::string& hash) {
-    live_hash_.clear();
-    loop_.in_background([site = site_, hash] { return activate_config(site, hash); },
-                        [this, hash](std::future<bool> reloaded) {
-                            std::string cause;
-                            try {
-                                reloads_ += reloaded.get() ? 1 : 0;
-                                live_hash_ = hash;
-                            } catch (const std::exception& error) {
-                                cause = error.what();
-                            }
-                            finish(cause);
-                        });
+void Reloader::activate(const Live& wanted, bool is_loading) {
+    const Live before = std::exchange(live_, {});
+    loop_.in_background(
+        [site = blueprint_.site, before, wanted, is_loading] {
+            const bool reloaded = wanted.config_hash != before.config_hash &&
+                                  activate_config(site, wanted.config_hash, is_loading);
+            reload_upstreams(site, wanted.upstream_digest);
+            return reloaded;
+        },
+        [this, before, wanted](std::future<bool> reloaded) {
+            std::string cause;
+            try {
+                counts_.reloads += reloaded.get() ? 1 : 0;
+                counts_.reloads_in_place += !before.upstream_digest.empty() &&
+                                            before.upstream_digest != wanted.upstream_digest;
+                live_ = wanted;
+            } catch (const std::exception& error) {
+                cause = error.what();
+            }
+            finish(cause);
+        });
 }
 
 void Reloader::finish(const std::string& error) {
     applying_ = false;
-    failures_ += error.empty() ? 0 : 1;
+    counts_.failures += error.empty() ? 0 : 1;
     const bool is_news = std::exchange(error_, error) != error;
     for (const OnResult& on_result : std::exchange(waiting_for_this_, {})) {
         on_result(error);
@@ -124,11 +142,14 @@ void Reloader::finish(const std::string& error) {
     // An nginx that takes the signal and not the config must not be reloaded without end.
     const bool timed_out = !error.empty() && loop_.now() - applied_at_ > slow_failure;
     pause_ = timed_out ? std::clamp(2 * pause_, probe_interval, minute_ms) : 0;
-    probe_timer_.every(std::max(pause_, probe_interval));
+    if (!error.empty() || is_news || !probe_timer_.pending()) {
+        probe_timer_.every(std::max(pause_, probe_interval));
+    }
     schedule();
 }
 
-// Finds an nginx that was restarted or reloaded behind the daemon's back.
+// Finds an nginx that was restarted or reloaded behind the daemon's back, one without workers, and
+// files that were damaged.
 void Reloader::probe() {
     if (applying_ || probing_) {
         return;
@@ -138,14 +159,31 @@ void Reloader::probe() {
         return;
     }
     probing_ = true;
-    loop_.in_background([site = site_] { return live_config_hash(site); },
-                        [this, expected = live_hash_](auto found) {
-                            probing_ = false;
-                            if (!applying_ && live_hash_ == expected && found.get() != expected) {
-                                live_hash_.clear();
-                                refresh();
-                            }
-                        });
+    loop_.in_background(
+        [site = blueprint_.site, expected = live_] {
+            revive_workers(site);
+            if (live_config_hash(site) != expected.config_hash) {
+                return false;
+            }
+            reload_upstreams(site, expected.upstream_digest);
+            return true;
+        },
+        [this, began_after = applied_at_](std::future<bool> is_current) {
+            probing_ = false;
+            if (applying_ || applied_at_ != began_after) {
+                return;
+            }
+            try {
+                if (is_current.get()) {
+                    return;
+                }
+                live_.config_hash.clear();
+            } catch (const std::exception& error) {
+                logging::warning("the upstream config is written again: {}", error.what());
+            }
+            live_.upstream_digest.clear();
+            refresh();
+        });
 }
 
 }  // namespace headgate

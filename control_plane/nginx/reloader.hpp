@@ -1,53 +1,73 @@
 #pragma once
 
 #include "control_plane/nginx/render.hpp"
+#include "control_plane/nginx/upstream_files.hpp"
 #include "control_plane/system/loop.hpp"
 
 namespace headgate {
 
-// Keeps nginx on the current blueprint: model, then text, then apply. Changes collect while a
-// reload runs, and one whose text is the same reloads nothing. A failure is tried again.
+// Keeps nginx on the current config: model, then text, then apply, then confirm. The workers reload
+// the upstream config in place; only another blueprint takes nginx's own reload. Changes collect
+// while one is applied, and a failure is tried again.
 class Reloader {
 public:
     // Empty on success.
     using OnResult = std::function<void(const std::string& error)>;
 
-    // `installed` runs whenever a checked config is in place for nginx to start from.
-    Reloader(Loop& loop, std::function<Blueprint()> current, Task installed);
+    // Runs whenever a checked nginx.conf is in place. True if it has had nginx load that file.
+    using OnInstalled = std::function<bool()>;
 
-    // Nothing happens before this.
+    Reloader(Loop& loop, OnInstalled installed);
+
+    // Nothing happens before this, which needs a `set_all` first.
     void start();
 
-    // Nothing happens after this. `stopped` runs once the reload in hand is over.
+    // Nothing happens after this. `stopped` runs once the change in hand is over.
     void stop(Task stopped);
 
-    // The blueprint may have changed.
-    void refresh();
+    void set_all(Blueprint blueprint, const Catalog& catalog);
+
+    // Null removes it.
+    void set_service(const std::string& name, const Service* service);
 
     // Runs when every change up to now is live, or has failed.
     void when_applied(OnResult on_result);
 
-    // Why nginx is not serving the current blueprint.
+    // Why nginx is not serving the current config.
     [[nodiscard]] const std::string& error() const { return error_; }
 
-    [[nodiscard]] std::uint64_t reloads() const { return reloads_; }
-    [[nodiscard]] std::uint64_t failures() const { return failures_; }
+    struct Counts {
+        std::uint64_t reloads = 0;  // nginx's own
+        std::uint64_t reloads_in_place = 0;
+        std::uint64_t failures = 0;
+    };
+
+    [[nodiscard]] const Counts& counts() const { return counts_; }
 
 private:
+    // What nginx is known to serve; empty where that is not known.
+    struct Live {
+        std::string config_hash;
+        std::string upstream_digest;
+
+        bool operator==(const Live&) const = default;
+    };
+
+    void refresh();
     void schedule();
     void apply();
-    void activate(const std::string& hash);
+    void activate(const Live& wanted, bool is_loading);
     void finish(const std::string& error);
     void probe();
 
     Loop& loop_;
-    std::function<Blueprint()> current_;
-    Task installed_;
+    OnInstalled installed_;
     Timer apply_timer_;
     Timer probe_timer_;
 
-    Site site_;
-    std::string live_hash_;  // empty if unknown
+    Blueprint blueprint_;
+    UpstreamFiles upstreams_;
+    Live live_;
     bool active_ = false;
     bool outdated_ = true;
     bool applying_ = false;
@@ -58,8 +78,7 @@ private:
     std::vector<OnResult> waiting_for_this_;
 
     std::string error_;
-    std::uint64_t reloads_ = 0;
-    std::uint64_t failures_ = 0;
+    Counts counts_;
 };
 
 }  // namespace headgate

@@ -49,9 +49,6 @@ void render_limiter(ConfigText& out, const Blueprint& blueprint) {
     if (settings.nginx.zone_bytes != 0) {
         out.add("headgate_zone {}", settings.nginx.zone_bytes);
     }
-    for (const Plan& plan : settings.plans) {
-        render_plan(out, plan);
-    }
     if (!settings.shed_order.empty()) {
         out.add("headgate_shed_order {}", fmt::join(settings.shed_order, " "));
     }
@@ -59,6 +56,14 @@ void render_limiter(ConfigText& out, const Blueprint& blueprint) {
         out.add("headgate_outage nodes={} for={}", settings.outage->nodes,
                 format_duration(settings.outage->longest));
     }
+}
+
+void render_upstream_source(ConfigText& out, const Blueprint& blueprint) {
+    const Path& authorities = blueprint.settings->proxy.ca_file;
+    const auto scheme = scheme_variable(blueprint.settings->edge);
+    out.add("headgate_upstreams {}{}{}", quoted_word(blueprint.site.upstreams().string()),
+            authorities.empty() ? "" : ' ' + quoted_word("ca_file=" + authorities.string()),
+            scheme ? fmt::format(" scheme={}", *scheme) : "");
 }
 
 void render_callers(ConfigText& out, const Blueprint& blueprint) {
@@ -107,6 +112,8 @@ void render_control_server(ConfigText& out, const Site& site, const std::string&
         out.add("keepalive_timeout 0");
         out.block("location = /config",
                   [&] { out.add("return 200 \"{} $headgate_takeover\"", hash); });
+        out.block("location = /upstreams", [&] { out.add("return 200 $headgate_upstreams"); });
+        out.block("location = /health", [&] { out.add("return 200 $headgate_health"); });
         out.block("location = /metrics", [&] { out.add("headgate_metrics"); });
         out.block("location /", [&] { out.add("return 404"); });
     });
@@ -114,17 +121,18 @@ void render_control_server(ConfigText& out, const Site& site, const std::string&
 
 // Returns the hash.
 std::string render_http(ConfigText& out, const Blueprint& blueprint) {
-    const ReloadSettings& reload = blueprint.settings->reload;
-    out.add("headgate_retire {} {}", format_duration(reload.grace), reload.generations);
+    const Settings& settings = *blueprint.settings;
+    out.add("headgate_retire {} {} {} {}{}", format_duration(settings.reload.grace),
+            settings.reload.generations, settings.listen.text(), settings.admin.listen.text(),
+            blueprint.site.sidecar ? "" : " upgradable");
     render_limiter(out, blueprint);
+    render_upstream_source(out, blueprint);
     render_docs_resources(out, *blueprint.settings);
     render_callers(out, blueprint);
-    render_route_resources(out, blueprint);
     render_edge_maps(out, blueprint.settings->edge);
     render_problem_maps(out);
     render_admin_server(out, blueprint);
     render_public_server(out, blueprint);
-    render_services(out, blueprint);
     std::string hash = sha256_hex(out.text()).substr(0, config_hash_length);
     render_control_server(out, blueprint.site, hash);
     return hash;
@@ -135,7 +143,7 @@ std::string render_http(ConfigText& out, const Blueprint& blueprint) {
 RenderedConfig render_config(const Blueprint& blueprint) {
     ConfigText out;
     std::string hash;
-    out.line(fmt::format("# Written by headgate, which overwrites any change. Edition {}.",
+    out.line(fmt::format("# Written by headgate, which overwrites any change. Edition: {}.",
                          blueprint.edition));
     if (blueprint.site.sidecar) {
         hash = render_http(out, blueprint);

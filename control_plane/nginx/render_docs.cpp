@@ -44,7 +44,6 @@ void render_docs_files(ConfigText& out, const Blueprint& blueprint, std::string_
     out.add("add_header Cache-Control \"private, no-cache\" always");
     out.add("add_header Content-Security-Policy \"{}\" always", docs_content_policy);
     out.add("add_header X-Content-Type-Options nosniff always");
-    out.add("add_header X-Request-Id $headgate_request_id always");
     if (const auto& cors = blueprint.settings->edge.cors) {
         render_cors_headers(out, *cors);
     }

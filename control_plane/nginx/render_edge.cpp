@@ -53,6 +53,10 @@ bool proxies_name_the_scheme(const EdgeSettings& edge) {
 
 }  // namespace
 
+std::optional<std::string_view> scheme_variable(const EdgeSettings& edge) {
+    return proxies_name_the_scheme(edge) ? std::optional("$headgate_scheme") : std::nullopt;
+}
+
 void render_edge_maps(ConfigText& out, const EdgeSettings& edge) {
     if (proxies_name_the_scheme(edge)) {
         out.block("geo $realip_remote_addr $headgate_peer", [&] {
@@ -79,8 +83,6 @@ void render_edge_rules(ConfigText& out, const EdgeSettings& edge) {
         out.add("real_ip_header {}", edge.proxy_protocol ? "proxy_protocol" : "X-Forwarded-For");
         out.add("real_ip_recursive on");
     }
-    out.add("proxy_set_header X-Forwarded-Proto {}",
-            proxies_name_the_scheme(edge) ? "$headgate_scheme" : "$scheme");
     if (edge.cors) {
         // Before any route or limit: a preflight has no key, and reaches no service.
         out.block("if ($headgate_preflight)", [&] { out.add("return 204"); });

@@ -61,12 +61,12 @@ void render_problem_pages(ConfigText& out, const std::optional<CorsSettings>& co
         statuses += fmt::format("{} ", page.status);
     }
     out.add("server_tokens off");
+    out.add("headgate_request_id");
     out.add("error_page {}{} /.headgate/problem", statuses, nginx_own_statuses);
     out.block("location = /.headgate/problem", [&] {
         out.add("internal");
         out.add("client_max_body_size 0");
         out.add("default_type application/problem+json");
-        out.add("add_header X-Request-Id $headgate_request_id always");
         if (cors) {
             render_cors_headers(out, *cors);
         }

@@ -1,26 +1,17 @@
 #include <algorithm>
-#include <map>
 
 #include "control_plane/nginx/render_parts.hpp"
+#include "shared/routing/upstream_config.hpp"
 
 namespace headgate {
 namespace {
 
 void render_public_preamble(ConfigText& out, const Blueprint& blueprint) {
-    // The query is left out: people put secrets there.
-    out.add(R"(log_format headgate_json escape=json '{{"time":"$time_iso8601",)"
-            R"("requestId":"$headgate_request_id","client":"$remote_addr",)"
-            R"("method":"$headgate_method","path":"$headgate_path","status":$headgate_status,)"
-            R"("bytes":$body_bytes_sent,"seconds":$request_time,"service":"$headgate_service",)"
-            R"("upstream":"$upstream_addr","plan":"$headgate_plan","verdict":"$headgate_verdict",)"
-            R"("source":"$headgate_source","consumer":"$headgate_consumer"}}')");
-    // $status has three digits, and JSON allows no leading zero.
-    out.block("map $status $headgate_status", [&] {
-        out.add("000 0");
-        out.add("009 9");
-        out.add("default $status");
-    });
-
+    out.add("log_format headgate_json escape=none $headgate_log_line");
+    out.add(
+        "proxy_cache_path {} levels=2 use_temp_path=off keys_zone=headgate_answers:16m "
+        "max_size=256m inactive=1h",
+        quoted_word((blueprint.site.run / "answers").string()));
     out.block("upstream headgate_routed", [&] {
         out.add("server 127.0.0.1:1 down");  // never used, but an upstream must have one
         out.add("headgate_routed");
@@ -52,14 +43,15 @@ void render_listener(ConfigText& out, const Blueprint& blueprint) {
     out.add("underscores_in_headers on");  // the router keeps them from posing as others
     out.add("large_client_header_buffers 4 32k");
     out.add("client_max_body_size 0");  // the router applies each service's own limit
-    out.add("add_header X-Request-Id $headgate_request_id always");
     if (settings.ietf_headers) {
         out.add("headgate_ietf_headers on");
     }
     if (settings.access_log) {
-        const Path& chosen = *settings.access_log;
-        out.add("access_log {} headgate_json buffer=64k flush=1s",
-                quoted_literal((chosen.empty() ? blueprint.site.access_log() : chosen).string()));
+        const Site& site = blueprint.site;
+        const Path file = settings.access_log->empty()
+                              ? site.workers_folder() / site.access_log().filename()
+                              : *settings.access_log;
+        out.add("access_log {} headgate_json buffer=64k flush=1s", quoted_literal(file.string()));
     } else {
         out.add("access_log off");
     }
@@ -81,7 +73,8 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
     out.add("proxy_send_timeout {}", timeout);
     // So a request that has waited out the time-out is not tried again.
     out.add("proxy_next_upstream_timeout {}", timeout);
-    out.add("proxy_next_upstream_tries 10");
+    out.add("proxy_next_upstream_tries 0");  // the balancer counts them
+    out.add("proxy_next_upstream error timeout");
     // A redirect to the service's own address leads back through the gateway.
     out.add("absolute_redirect off");
     out.add("proxy_redirect http://$headgate_service_host/ $headgate_route_prefix/");
@@ -89,13 +82,11 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
     out.add("proxy_ignore_headers X-Accel-Redirect X-Accel-Buffering");
     out.add("proxy_hide_header X-Request-Id");
 
-    out.add("proxy_set_header Host $headgate_service_host");
-    out.add("proxy_set_header Upgrade $headgate_upgrade");
-    out.add("proxy_set_header Connection $headgate_connection");
-    out.add("proxy_set_header X-Request-Id $headgate_request_id");
-    out.add("proxy_set_header X-Forwarded-For $remote_addr");
-    out.add("proxy_set_header X-Forwarded-Host $http_host");
-    out.add("proxy_set_header X-Forwarded-Prefix $headgate_route_prefix");
+    // The router writes its own of these.
+    for (const char* header : {"Host", "Upgrade", "Connection", "X-Request-Id", "X-Forwarded-For",
+                               "X-Forwarded-Proto", "X-Forwarded-Host", "X-Forwarded-Prefix"}) {
+        out.add("proxy_set_header {} \"\"", header);
+    }
     // With these a caller could pose as another, or have the service act on another path or method
     // than the one that was matched.
     for (const char* header :
@@ -105,41 +96,24 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
     }
 }
 
-void render_proxy_location(ConfigText& out, const Settings& settings, const ProxyLocation& location,
-                           const RouteFeatures& features) {
-    const bool tls = location.tls;
-    out.block(fmt::format("location = {}", location.path()), [&] {
+void render_routed_locations(ConfigText& out) {
+    const auto route = [&] {
+        out.add("headgate_router");
+        out.add("proxy_pass http://headgate_routed");  // the router turns TLS on where it is needed
+    };
+    out.block("location /", route);
+    // The router decides for how long an answer is kept.
+    out.block(fmt::format("location = {}", routing::caching_location), [&] {
         out.add("internal");
-        out.add("headgate_auth $headgate_route_auth");
-        if (location.adaptive) {
-            out.add(
-                "headgate_adaptive $headgate_service latency=$headgate_service_latency "
-                "errors=$headgate_service_errors");
-        }
-        render_route_limits(out, features);
-        out.add("headgate_usage $headgate_service cost=$headgate_route_cost");
-        out.add("proxy_pass {}://headgate_routed", tls ? "https" : "http");
-        if (location.caching) {
-            render_caching(out);
-        }
-        if (tls) {
-            out.add("proxy_ssl_verify on");
-            out.add("proxy_ssl_verify_depth 8");
-            out.add("proxy_ssl_trusted_certificate {}",
-                    quoted_word(settings.proxy.ca_file.string()));
-            out.add("proxy_ssl_protocols TLSv1.2 TLSv1.3");
-            out.add("proxy_ssl_server_name on");
-            out.add("proxy_ssl_name $headgate_tls_name");
-        }
+        route();
+        out.add("proxy_buffering on");
+        out.add("proxy_cache headgate_answers");
+        out.add(R"(proxy_cache_key "$headgate_service $headgate_caller $remote_addr )"
+                R"($headgate_request_digest")");
     });
 }
 
 }  // namespace
-
-std::string ProxyLocation::path() const {
-    return fmt::format("/.headgate/{}{}{}", tls ? "https" : "http", caching ? "/caching" : "",
-                       adaptive ? "/adaptive" : "");
-}
 
 void render_public_server(ConfigText& out, const Blueprint& blueprint) {
     const Settings& settings = *blueprint.settings;
@@ -161,18 +135,7 @@ void render_public_server(ConfigText& out, const Blueprint& blueprint) {
             });
         }
         render_docs_locations(out, blueprint);
-        out.block("location /", [&] { out.add("headgate_router"); });
-        // Only those in use: loading the authorities for one slows every reload.
-        std::map<ProxyLocation, RouteFeatures> locations{{ProxyLocation{}, RouteFeatures{}}};
-        for (const Service& service : *blueprint.catalog) {
-            locations[ProxyLocation::of(service)].add(service);
-            if (caches(service)) {
-                locations[ProxyLocation::of(service, true)].add(service);
-            }
-        }
-        for (const auto& [location, features] : locations) {
-            render_proxy_location(out, settings, location, features);
-        }
+        render_routed_locations(out);
     });
 }
 

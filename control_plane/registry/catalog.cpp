@@ -1,6 +1,7 @@
 #include "control_plane/registry/catalog.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace headgate {
 namespace {
@@ -52,6 +53,14 @@ Service make_service(const RecordPtr& record, const KnownAddresses& known,
     return service;
 }
 
+Service make_fleet_service(const RecordPtr& record, const Roster& fixed,
+                           const KnownAddresses& known, const DestinationGuard& guard) {
+    Service service = make_service(record, known, guard);
+    service.exclusion = fixed.find(record->name) ? "a fixed service has this name"
+                                                 : fixed.collision(*record).value_or("");
+    return service;
+}
+
 }  // namespace
 
 std::size_t Service::oldest_in_use() const {
@@ -66,6 +75,21 @@ const std::string& Service::open_api_url() const {
     }
     return std::ranges::find(record->instances, record->definitions.back(), &Instance::definition)
         ->open_api_url;
+}
+
+InstanceState state_of(const Service& service, std::size_t index, bool is_ejected) {
+    if (!service.routed() || service.upstreams[index].addresses.empty()) {
+        return InstanceState::unused;
+    }
+    if (service.record->instances[index].weight_in_force() == 0) {
+        return InstanceState::drained;
+    }
+    return is_ejected ? InstanceState::ejected : InstanceState::healthy;
+}
+
+std::string_view name_of(InstanceState state) {
+    constexpr std::array<std::string_view, 4> names{"healthy", "ejected", "drained", "unused"};
+    return names.at(static_cast<std::size_t>(state));
 }
 
 std::optional<std::string> unusable(const Origin& origin, const HostTable::Answer& answer,
@@ -90,12 +114,24 @@ Catalog make_catalog(const Roster& fixed, const std::vector<RecordPtr>& fleet,
     }
     for (const RecordPtr& record : fleet) {
         if (!record->dormant()) {
-            catalog.emplace_back(make_service(record, known, guard)).exclusion =
-                fixed.find(record->name) ? "a fixed service has this name"
-                                         : fixed.collision(*record).value_or("");
+            catalog.push_back(make_fleet_service(record, fixed, known, guard));
         }
     }
     return catalog;
+}
+
+std::optional<Service> find_service(const std::string& name, const Roster& fixed,
+                                    const RecordPtr& in_fleet, const KnownAddresses& known,
+                                    const DestinationGuard& guard) {
+    if (const RecordPtr record = fixed.find(name)) {
+        Service service = make_service(record, known, guard);
+        service.fixed = true;
+        return service;
+    }
+    if (!in_fleet || in_fleet->dormant()) {
+        return std::nullopt;
+    }
+    return make_fleet_service(in_fleet, fixed, known, guard);
 }
 
 std::set<std::string> hosts_in(const Catalog& catalog) {

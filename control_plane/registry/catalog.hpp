@@ -27,12 +27,18 @@ struct Service {
     [[nodiscard]] const Definition& definition() const { return *record->leader().definition; }
     [[nodiscard]] bool routed() const { return exclusion.empty(); }
 
-    // The index of the upstream that names the service, in the Host header too.
+    // The index of the upstream that stands for the service in lists.
     [[nodiscard]] std::size_t oldest_in_use() const;
 
     // The override's, else that of an instance with the definition in force. May be empty.
     [[nodiscard]] const std::string& open_api_url() const;
 };
+
+enum class InstanceState : std::uint8_t { healthy, ejected, drained, unused };
+
+// Of the instance with this index.
+InstanceState state_of(const Service& service, std::size_t index, bool is_ejected);
+std::string_view name_of(InstanceState state);
 
 // The fixed services and then the fleet's, each by name.
 using Catalog = std::vector<Service>;
@@ -43,6 +49,11 @@ using KnownAddresses = std::function<HostTable::Answer(const std::string& host)>
 // through to a wider route.
 Catalog make_catalog(const Roster& fixed, const std::vector<RecordPtr>& fleet,
                      const KnownAddresses& known, const DestinationGuard& guard);
+
+// The one of that name in such a catalog, given the fleet's record, which may be null.
+std::optional<Service> find_service(const std::string& name, const Roster& fixed,
+                                    const RecordPtr& in_fleet, const KnownAddresses& known,
+                                    const DestinationGuard& guard);
 
 std::set<std::string> hosts_in(const Catalog& catalog);
 

@@ -1,5 +1,7 @@
 #include "control_plane/registry/changes.hpp"
 
+#include <algorithm>
+
 namespace headgate {
 namespace {
 
@@ -16,6 +18,13 @@ Change missing(Rosters rosters, const std::string& name) {
     return rosters.fixed.find(name)
                ? fixed_refusal(name)
                : Change{Outcome::not_found, fmt::format("no service is named \"{}\"", name)};
+}
+
+Change missing(Rosters rosters, const Record& record, const Origin& origin) {
+    return record.dormant()
+               ? missing(rosters, record.name)
+               : Change{Outcome::not_found, fmt::format("the service \"{}\" has no instance at {}",
+                                                        record.name, origin.text())};
 }
 
 Change written(Record record) {
@@ -126,18 +135,25 @@ Change end_override(Rosters rosters, const std::string& name) {
     return written(std::move(record));
 }
 
+Change weigh_instance(Rosters rosters, const std::string& name, const Origin& origin,
+                      std::optional<std::int64_t> weight) {
+    Record record = copy_or_new(rosters.fleet, name);
+    const auto instance = std::ranges::find(record.instances, origin, &Instance::origin);
+    if (instance == record.instances.end()) {
+        return missing(rosters, record, origin);
+    }
+    instance->operator_weight = weight;
+    return written(std::move(record));
+}
+
 Change remove_service(Rosters rosters, const std::string& name) {
     return rosters.fleet.find(name) ? written({name}) : missing(rosters, name);
 }
 
 Change remove_instance(Rosters rosters, const std::string& name, const Origin& origin) {
     Record record = copy_or_new(rosters.fleet, name);
-    if (record.dormant()) {
-        return missing(rosters, name);
-    }
     if (record.find(origin) == nullptr) {
-        return {Outcome::not_found,
-                fmt::format("the service \"{}\" has no instance at {}", name, origin.text())};
+        return missing(rosters, record, origin);
     }
     record.remove(origin);
     if (record.override && record.override->origin == origin) {

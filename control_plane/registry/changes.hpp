@@ -47,6 +47,10 @@ Change register_instance(Rosters rosters, const Registration& registration);
 Change override_service(Rosters rosters, const std::string& name, Instance override);
 Change end_override(Rosters rosters, const std::string& name);
 
+// Nothing gives the instance its own weight back.
+Change weigh_instance(Rosters rosters, const std::string& name, const Origin& origin,
+                      std::optional<std::int64_t> weight);
+
 Change remove_service(Rosters rosters, const std::string& name);
 Change remove_instance(Rosters rosters, const std::string& name, const Origin& origin);
 Change expire_instance(Rosters rosters, const std::string& name, const Origin& origin);

@@ -12,8 +12,8 @@ inline constexpr int registry_format = 1;
 // All that the registry knows of one service.
 //
 // When instances disagree, the definition that appeared last is in force while any instance holds
-// it. Repeating a known definition changes nothing, so a rolling deploy reloads once for its routes
-// and a rollback undoes that. An operator's override outranks them all. It outlives the instances:
+// it. Repeating a known definition changes nothing, so a rolling deploy changes its routes once and
+// a rollback undoes that. An operator's override outranks them all. It outlives the instances:
 // the record is then dormant, and neither routed nor listed.
 struct Record {
     std::string name;
@@ -23,15 +23,21 @@ struct Record {
     // With an origin, that instance alone gets the traffic.
     std::optional<Instance> override{};
 
+    StoredJson stored{};
+
     [[nodiscard]] bool dormant() const { return instances.empty(); }
     [[nodiscard]] const Instance* find(const Origin& origin) const;
 
     // The override or else the oldest instance that holds the definition in force. Not if dormant.
     [[nodiscard]] const Instance& leader() const;
 
+    // Whether this definition's terms apply too, where they are stricter than those in force.
+    [[nodiscard]] bool dissents(const Definition& definition) const;
+
     // Adds the instance or replaces the one with its origin. False if that changes nothing.
     bool put(Instance instance);
     void remove(const Origin& origin);
+    void drop_unheld_definitions();
 };
 
 using RecordPtr = std::shared_ptr<const Record>;

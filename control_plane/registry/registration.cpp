@@ -11,6 +11,8 @@
 namespace headgate {
 namespace {
 
+using routing::Adaptive;
+
 constexpr std::size_t longest_service_name = 128;
 constexpr std::size_t max_methods = 32;
 
@@ -19,7 +21,7 @@ void allow_registration_members(const Field& body) {
         body.fail("a registration is an object with a name, a uri and routes");
     }
     body.allow_only({"name", "uri", "routes", "openApiUrl", "ttlSeconds", "timeoutSeconds",
-                     "maxBodyBytes", "adaptive"});
+                     "maxBodyBytes", "adaptive", "weight", "health", "maxOpenRequests"});
 }
 
 std::string parse_service_name(std::string name) {
@@ -71,12 +73,6 @@ routing::Route read_route(const Field& field) {
     return route;
 }
 
-bool same_terms(routing::Route a, const routing::Route& b) {
-    a.path = b.path;
-    a.methods = b.methods;
-    return a == b;
-}
-
 // A route that names its methods may stand beside one that takes any, and wins.
 bool compete(const routing::Methods& a, const routing::Methods& b) {
     return a.empty() == b.empty() && routing::overlap(a, b);
@@ -88,7 +84,7 @@ std::vector<routing::Route> read_routes(const Field& field) {
         routing::Route route = read_route(item);
         auto& alike = by_shape[route.path.shape()];
         for (const routing::Route& other : alike) {
-            if (compete(route.methods, other.methods) && !same_terms(route, other)) {
+            if (compete(route.methods, other.methods) && route.terms() != other.terms()) {
                 item.fail(fmt::format("matches the same requests as \"{}\", on other terms",
                                       other.path.text()));
             }
@@ -151,6 +147,18 @@ Json adaptive_json(const Adaptive& adaptive) {
     return json.empty() ? Json(true) : json;
 }
 
+std::optional<routing::HealthCheck> read_health(const Field& field) {
+    if (!field) {
+        return std::nullopt;
+    }
+    field.allow_only({"path", "everySeconds"});
+    routing::HealthCheck check{field["path"].parsed(routing::parse_health_path)};
+    if (const Field every = field["everySeconds"]) {
+        check.interval = every.number(1, hour_ms / second_ms) * second_ms;
+    }
+    return check;
+}
+
 // A path alone is taken from the instance's uri.
 std::string parse_document_url(const std::string& text, const Origin& origin) {
     if (text.empty()) {
@@ -171,7 +179,11 @@ Definition read_definition(const Field& object) {
     if (const Field limit = object["maxBodyBytes"]) {
         definition.max_body_bytes = limit.number(1, largest_body);
     }
+    if (const Field bound = object["maxOpenRequests"]) {
+        definition.max_open_requests = bound.number(1, routing::highest_open_request_bound);
+    }
     definition.adaptive = read_adaptive(object["adaptive"]);
+    definition.health = read_health(object["health"]);
     return definition;
 }
 
@@ -188,6 +200,9 @@ Instance read_instance(const Field& object, DefinitionPtr definition) {
     if (const Field ttl = object["ttlSeconds"]) {
         const Millis given = ttl.number(0, longest_ttl / second_ms) * second_ms;
         instance.ttl = given == 0 ? default_ttl : given;
+    }
+    if (const Field weight = object["weight"]) {
+        instance.weight = weight.number(0, routing::max_weight);
     }
     return instance;
 }
@@ -212,6 +227,15 @@ Instance read_override(const Field& body, std::string_view name) {
     return override;
 }
 
+std::optional<std::int64_t> read_operator_weight(const Field& body) {
+    body.allow_only({"weight"});
+    if (body.member_names().empty()) {
+        body["weight"].fail("is required: a number, or null for the instance's own");
+    }
+    return body["weight"] ? std::optional(body["weight"].number(0, routing::max_weight))
+                          : std::nullopt;
+}
+
 void check_affordable(const Field& body, std::span<const Plan> plans) {
     Tokens highest = 0;
     for (const Plan& plan : plans) {
@@ -234,6 +258,13 @@ Json definition_json(const Definition& definition) {
     }
     if (definition.max_body_bytes != 0) {
         json["maxBodyBytes"] = definition.max_body_bytes;
+    }
+    if (definition.max_open_requests != 0) {
+        json["maxOpenRequests"] = definition.max_open_requests;
+    }
+    if (definition.health) {
+        json["health"] = {{"path", definition.health->path},
+                          {"everySeconds", definition.health->interval / second_ms}};
     }
     if (definition.adaptive) {
         json["adaptive"] = adaptive_json(*definition.adaptive);

@@ -7,7 +7,7 @@
 
 #include "control_plane/input/field.hpp"
 #include "control_plane/net/http_url.hpp"
-#include "shared/routing/route.hpp"
+#include "shared/routing/upstream_config.hpp"
 
 namespace headgate {
 
@@ -17,12 +17,12 @@ inline constexpr Millis longest_ttl = 365 * day_ms;
 inline constexpr Millis longest_timeout = day_ms;
 inline constexpr std::int64_t largest_body = std::int64_t{1} << 40;
 
-// The parameters of `headgate_adaptive`.
-struct Adaptive {
-    Millis latency = 0;  // zero: learned
-    std::optional<std::int64_t> error_percent;
+// JSON that a later release stored, with members that this one does not know and writes back. It
+// plays no part in comparisons.
+struct StoredJson {
+    std::string text;  // usually empty
 
-    auto operator<=>(const Adaptive&) const = default;
+    bool operator==(const StoredJson& /*other*/) const { return true; }
 };
 
 // How a service is routed. Its instances should agree on this.
@@ -30,7 +30,10 @@ struct Definition {
     std::vector<routing::Route> routes;  // sorted, so that their order makes no difference
     Millis timeout = 0;                  // zero: as the settings say
     std::int64_t max_body_bytes = 0;     // likewise
-    std::optional<Adaptive> adaptive = std::nullopt;
+    std::int64_t max_open_requests = 0;  // zero: a share of the node's connections
+    std::optional<routing::Adaptive> adaptive = std::nullopt;
+    std::optional<routing::HealthCheck> health = std::nullopt;
+    StoredJson stored{};
 
     bool operator==(const Definition&) const = default;
 };
@@ -43,6 +46,13 @@ struct Instance {
     std::string open_api_url;  // may be empty
     Millis ttl = default_ttl;
     DefinitionPtr definition;
+    std::int64_t weight = routing::default_weight;
+
+    // No registration changes these.
+    std::optional<std::int64_t> operator_weight = std::nullopt;
+    StoredJson stored{};
+
+    [[nodiscard]] std::int64_t weight_in_force() const { return operator_weight.value_or(weight); }
 };
 
 struct Registration {
@@ -56,6 +66,9 @@ Registration read_registration(const Field& body);
 // The body of a PUT, which may leave out the name, the uri and the TTL. The origin's host is then
 // empty, and the TTL zero.
 Instance read_override(const Field& body, std::string_view name);
+
+// The body of a PATCH. Nothing for null.
+std::optional<std::int64_t> read_operator_weight(const Field& body);
 
 // No plan could ever admit a route that costs more than its capacity.
 void check_affordable(const Field& body, std::span<const Plan> plans);

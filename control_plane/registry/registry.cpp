@@ -42,8 +42,9 @@ std::string instance_key(const std::string& name, const Origin& origin) {
 }
 
 Registry::Registry(Loop& loop, redis::Client& redis, const RedisNames& names, const Snapshot& last,
-                   std::function<void(const Record*)> changed)
+                   OnChange changed)
     : redis_(redis),
+      channel_(names.registry("changes")),
       changed_(std::move(changed)),
       poll_(loop, [this] { exchange(); }),
       version_(last.version) {
@@ -57,6 +58,16 @@ Registry::Registry(Loop& loop, redis::Client& redis, const RedisNames& names, co
 
 void Registry::start() {
     poll_.every(poll_interval);
+    // The poll would find a change too, only later.
+    redis_.subscribe(
+        channel_,
+        [this](std::string_view version) {
+            if (version != version_ && poll_.pending()) {
+                is_behind_ = true;
+                exchange();
+            }
+        },
+        [] {});
     exchange();
 }
 
@@ -80,10 +91,27 @@ Snapshot Registry::snapshot() const {
     return snapshot;
 }
 
+RecordPtr Registry::find(const std::string& name) const {
+    const RecordPtr record = fleet_.find(name);
+    return record || !lost_.contains(name) ? record : lost_.at(name);
+}
+
+Change Registry::decide(const Request& request) const {
+    Change change = request.decide(rosters());
+    if ((change.record || change.expired) && change.writes && unreadable_.contains(change.name)) {
+        return {
+            Outcome::conflict,
+            fmt::format("only a later release can read the service \"{}\": use an upgraded node",
+                        change.name)};
+    }
+    return change;
+}
+
 void Registry::exchange() {
     if (in_flight_) {
         return;
     }
+    is_behind_ = false;
     take_batch();
     listers_in_batch_ = listers_.size();
     redis_.run(embedded::registry_script, keys_, script_arguments(),
@@ -99,14 +127,14 @@ void Registry::take_batch() {
                            [this, record](const Change& change) {
                                if (change.outcome != Outcome::unavailable) {
                                    lost_.erase(record->name);
-                                   changed_(change.record.get());
+                                   changed_(record->name);
                                }
                            }});
         queue_.front().restores = true;
     }
     while (!queue_.empty() && batch_.size() < largest_batch) {
         Request& next = queue_.front();
-        next.change = next.decide(rosters());
+        next.change = decide(next);
         const bool alone = next.change.writes || !lost_.empty();
         if (alone && !batch_.empty()) {
             return;
@@ -133,7 +161,8 @@ redis::Words Registry::script_arguments() const {
             record = change.record ? encode_record(*change.record) : "";
         }
     }
-    return {std::to_string(registry_format), version_, json_text(request), std::move(record)};
+    return {std::to_string(registry_format), version_, json_text(request), std::move(record),
+            channel_};
 }
 
 void Registry::on_reply(const redis::Reply& reply) {
@@ -166,7 +195,7 @@ void Registry::on_reply(const redis::Reply& reply) {
     }
     tried_ = true;
     in_flight_ = false;
-    if (!queue_.empty() || !listers_.empty() || !lost_.empty() || kind != "ok") {
+    if (!queue_.empty() || !listers_.empty() || !lost_.empty() || kind != "ok" || is_behind_) {
         exchange();
     }
 }
@@ -197,6 +226,9 @@ void Registry::catch_up(const redis::Reply& reply) {
     const std::string& kind = reply.elements[0].text;
     version_ = reply.elements.at(1).text;
     Roster::Records unconfirmed = kind == "delta" ? Roster::Records() : fleet_.records();
+    if (kind != "delta") {
+        unreadable_.clear();
+    }
     if (kind == "lost" && !unconfirmed.empty()) {
         logging::warning("Redis has lost registrations; they are restored from this node's copy");
         lost_.insert(unconfirmed.begin(), unconfirmed.end());
@@ -211,6 +243,9 @@ void Registry::catch_up(const redis::Reply& reply) {
                        text.empty() ? nullptr : std::make_shared<Record>(decode_record(text)));
         } catch (const InvalidInput& error) {
             logging::error("the registry's record of \"{}\" is unreadable: {}", name, error.what());
+            if (Json::parse(text, nullptr, false).contains("instances")) {
+                unreadable_.insert(name);
+            }
         }
     }
     for (const auto& [name, record] : unconfirmed) {
@@ -219,13 +254,16 @@ void Registry::catch_up(const redis::Reply& reply) {
 }
 
 void Registry::set_record(const std::string& name, RecordPtr record) {
-    const Record* const added = record.get();
+    unreadable_.erase(name);
     fleet_.set(name, std::move(record));
-    changed_(added);
+    changed_(name);
 }
 
 void Registry::queue_expiry(const std::string& instance) {
     const std::string name = instance.substr(0, instance.find(' '));
+    if (unreadable_.contains(name)) {
+        return;
+    }
     Origin origin;
     try {
         origin = parse_origin(instance.substr(instance.find(' ') + 1));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "control_plane/registry/changes.hpp"
 #include "control_plane/registry/snapshot.hpp"
@@ -18,14 +19,15 @@ namespace headgate {
 class Registry {
 public:
     using Decide = std::function<Change(Rosters)>;
+    using OnChange = std::function<void(const std::string& service)>;
     using Done = std::function<void(const Change&)>;
 
     // Milliseconds, by instance_key().
     using TimeLeft = std::unordered_map<std::string, Millis>;
 
-    // Starts from `last`. `changed` runs after each change to the copy, with null for a removal.
+    // Starts from `last`. `changed` runs after each change to the copy.
     Registry(Loop& loop, redis::Client& redis, const RedisNames& names, const Snapshot& last,
-             std::function<void(const Record*)> changed);
+             OnChange changed);
 
     void start();
     void stop() { poll_.cancel(); }
@@ -38,6 +40,10 @@ public:
     void time_left(std::function<void(const TimeLeft&)> done);
 
     [[nodiscard]] Snapshot snapshot() const;
+    [[nodiscard]] RecordPtr find(const std::string& name) const;  // as in the snapshot, or null
+    [[nodiscard]] bool is_unreadable(const std::string& name) const {
+        return unreadable_.contains(name);
+    }
     [[nodiscard]] Rosters rosters() const { return {fleet_, fixed_}; }
 
     // Whether Redis has been heard from, or has failed, since the start.
@@ -58,6 +64,7 @@ private:
     };
 
     void exchange();
+    [[nodiscard]] Change decide(const Request& request) const;
     void take_batch();
     [[nodiscard]] redis::Words script_arguments() const;
     void on_reply(const redis::Reply& reply);
@@ -69,7 +76,8 @@ private:
 
     redis::Client& redis_;
     redis::Words keys_;
-    std::function<void(const Record*)> changed_;
+    std::string channel_;  // has the version of each change
+    OnChange changed_;
     Timer poll_;
 
     Roster fleet_;
@@ -77,12 +85,16 @@ private:
     std::string version_;
     Roster::Records lost_;  // still served, and on their way back into Redis
 
+    // Records that only a later release can read. This node can only delete them whole.
+    std::set<std::string> unreadable_;
+
     std::deque<Request> queue_;
     std::vector<Request> batch_;
     std::deque<std::function<void(const TimeLeft&)>> listers_;
     std::size_t listers_in_batch_ = 0;
     std::size_t expiring_ = 0;
     bool in_flight_ = false;
+    bool is_behind_ = false;  // a change was announced that the exchange in flight may miss
 
     bool tried_ = false;
     bool newer_format_ = false;

@@ -32,17 +32,6 @@ Json limit_json(const Limit& limit, bool shadow) {
     return json;
 }
 
-routing::Auth read_auth(const Field& field) {
-    using enum routing::Auth;
-    const std::string name = field.optional_text().value_or("optional");
-    for (const auto auth : {optional, required, ignored}) {
-        if (name == name_of(auth)) {
-            return auth;
-        }
-    }
-    field.fail(R"(must be "required", "optional" or "ignored")");
-}
-
 }  // namespace
 
 Plan read_limits(const Field& field) {
@@ -66,7 +55,9 @@ Plan read_limits(const Field& field) {
 }
 
 void read_route_terms(const Field& object, routing::Route& route) {
-    route.auth = read_auth(object["auth"]);
+    if (const Field auth = object["auth"]) {
+        route.auth = auth.parsed(routing::parse_auth);
+    }
     route.own_limits = read_limits(object["limit"]);
     route.shadow = is_set(object["shadow"]);
     if (is_set(object["exempt"])) {

@@ -105,6 +105,9 @@ void read_proxy(const Field& section, ProxySettings& proxy, const Path& folder) 
     read_duration(section["timeout"], proxy.timeout, longest_timeout);
     read_duration(section["connectTimeout"], proxy.connect_timeout, minute_ms);
     read_size(section["maxBodySize"], proxy.max_body_bytes, 1, largest_body);
+    if (!std::filesystem::exists(proxy.ca_file)) {
+        proxy.ca_file.clear();  // a machine without authorities can still serve plain HTTP
+    }
     read_readable_file(section["caFile"], proxy.ca_file, folder);
     read_duration(section["resolveEvery"], proxy.resolve_every, day_ms);
 }

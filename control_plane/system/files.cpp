@@ -16,7 +16,7 @@
 namespace headgate {
 namespace {
 
-void write_whole(const Path& path, std::string_view text, mode_t mode) {
+void write_whole(const Path& path, std::string_view text, mode_t mode, Durability durability) {
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     if (file.number() < 0 || fchmod(file.number(), mode) != 0) {
         throw_system_error("write", path);
@@ -28,7 +28,12 @@ void write_whole(const Path& path, std::string_view text, mode_t mode) {
         }
         text.remove_prefix(static_cast<std::size_t>(written));
     }
-    if (fsync(file.number()) != 0) {
+    // The kernel's own time stamps are milliseconds apart, and a watcher could miss a version.
+    std::array<timespec, 2> times{};
+    clock_gettime(CLOCK_REALTIME, times.data());
+    times[1] = times[0];
+    futimens(file.number(), times.data());
+    if (durability == Durability::synced && fsync(file.number()) != 0) {
         throw_system_error("write", path);
     }
 }
@@ -84,16 +89,24 @@ std::string read_secret(const Path& path) {
     return text.starts_with(byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
 }
 
-void replace_file(const Path& path, std::string_view text, mode_t mode) {
+void replace_file(const Path& path, std::string_view text, mode_t mode, Durability durability) {
     const Path draft = path.string() + ".draft";
     unlink(draft.c_str());
     try {
-        write_whole(draft, text, mode);
+        write_whole(draft, text, mode, durability);
         std::filesystem::rename(draft, path);
     } catch (const std::system_error&) {
         unlink(draft.c_str());
         throw;
     }
+}
+
+void link_over(const Path& from, const Path& to) {
+    const Path link = to.string() + ".link";
+    std::filesystem::remove(link);
+    std::filesystem::create_hard_link(from, link);
+    std::filesystem::rename(link, to);
+    std::filesystem::remove(link);  // rename leaves both names if they were one file already
 }
 
 std::string stored_secret(const Path& path) {

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -35,8 +36,17 @@ std::optional<std::string> read_file_if_present(const Path& path);
 // A password or token, without the byte-order mark and the line end that an editor may add.
 std::string read_secret(const Path& path);
 
-// All or nothing, also on a full disk or in a crash.
-void replace_file(const Path& path, std::string_view text, mode_t mode = 0600);
+enum class Durability : std::uint8_t {
+    synced,
+    cached,  // quick, and may not outlast a power cut
+};
+
+// All or nothing, also on a full disk or in a crash. No two versions have the same time.
+void replace_file(const Path& path, std::string_view text, mode_t mode = 0600,
+                  Durability durability = Durability::synced);
+
+// Makes `to` a second name of `from`, in one step and with no need for room on the disk.
+void link_over(const Path& from, const Path& to);
 
 // The secret in this file, which is made at random if there is none.
 std::string stored_secret(const Path& path);

@@ -59,7 +59,10 @@ pid_t spawn(const Command& command, const Descriptor* output) {
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
     pid_t pid = 0;
     const int status = posix_spawn(&pid, words[0], &actions, &attributes, words.data(), environ);
@@ -98,6 +101,14 @@ std::optional<std::string> start_time_of(pid_t pid) {
 
 std::string title_of(pid_t pid) {
     return first_line_of(pid, "cmdline");
+}
+
+std::optional<std::vector<pid_t>> children_of(pid_t pid) {
+    std::ifstream file(fmt::format("/proc/{0}/task/{0}/children", pid));
+    if (!file) {
+        return std::nullopt;
+    }
+    return std::vector<pid_t>(std::istream_iterator<pid_t>(file), {});
 }
 
 bool accepts_connections(const Path& unix_socket) {

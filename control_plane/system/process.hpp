@@ -31,6 +31,9 @@ std::optional<std::string> start_time_of(pid_t pid);
 // As `ps` shows it; empty if there is no such process.
 std::string title_of(pid_t pid);
 
+// Nothing where the kernel does not list them.
+std::optional<std::vector<pid_t>> children_of(pid_t pid);
+
 bool accepts_connections(const Path& unix_socket);
 
 }  // namespace headgate

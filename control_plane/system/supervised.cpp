@@ -27,8 +27,8 @@ Supervised::Supervised(Loop& loop, Program program)
 // Only a daemon that fails to start gets here with a child.
 Supervised::~Supervised() {
     if (running() && !adopted()) {
-        kill(-pid_, SIGTERM);
-        waitpid(pid_, nullptr, 0);
+        kill(-group_, SIGTERM);
+        waitpid(pid(), nullptr, 0);
     }
 }
 
@@ -45,57 +45,91 @@ void Supervised::stop(int signal, Millis patience, Task stopped) {
     stopped_ = std::move(stopped);
     kill_at_ = loop_.now() + patience;
     if (running()) {
-        kill(pid_, signal);
+        kill(pid(), signal);
     }
     timer_.every(watch_interval / 5);
 }
 
+void Supervised::hand_over(pid_t successor, int signal) {
+    kill(process_.pid, signal);
+    predecessors_.push_back(
+        std::exchange(process_, {successor, start_time_of(successor).value_or("0")}));
+    version_ = program_.version;
+    keep_record();
+}
+
+// The record has the process, its version and its group on one line, and then each predecessor.
 void Supervised::adopt() {
-    pid_t pid = 0;
-    std::istringstream(read_file_if_present(program_.record).value_or("")) >> pid >> start_time_;
-    if (pid <= 1) {
+    std::istringstream record(read_file_if_present(program_.record).value_or(""));
+    Process found;
+    record >> found.pid >> found.start_time >> version_ >> group_;
+    if (found.pid <= 1) {
         return;
     }
-    const auto start_time = start_time_of(pid);
-    if (start_time == start_time_ && accepts_connections(program_.socket)) {
-        pid_ = pid;
-        logging::info("adopted the running {} (pid {})", program_.name, pid);
+    group_ = group_ > 1 ? group_ : found.pid;
+    const auto start_time = start_time_of(found.pid);
+    if (start_time == found.start_time && accepts_connections(program_.socket)) {
+        process_ = found;
+        while (record >> found.pid >> found.start_time) {
+            predecessors_.push_back(found);
+        }
+        logging::info("adopted the running {} (pid {})", program_.name, pid());
     } else if (!start_time && accepts_connections(program_.socket)) {
-        kill(-pid, SIGKILL);  // workers without a master, which hold its ports
+        kill(-group_, SIGKILL);  // workers without a master, which hold its ports
     }
 }
 
 void Supervised::launch() {
     launched_at_ = loop_.now();
     std::filesystem::remove(program_.socket);
-    pid_ = spawn(program_.command);
-    start_time_ = start_time_of(pid_).value_or("");
+    group_ = spawn(program_.command);
+    process_ = {group_, start_time_of(group_).value_or("0")};
+    version_ = program_.version;
+    keep_record();
+}
+
+void Supervised::keep_record() const {
+    std::string text = fmt::format("{} {} {} {}\n", pid(), process_.start_time, version_, group_);
+    for (const Process& predecessor : predecessors_) {
+        text += fmt::format("{} {}\n", predecessor.pid, predecessor.start_time);
+    }
     try {
-        replace_file(program_.record, fmt::format("{} {}\n", pid_, start_time_));
+        replace_file(program_.record, text);
     } catch (const std::system_error& error) {
         logging::warning("{}", error.what());
     }
 }
 
-bool Supervised::has_ended() {
-    const pid_t reaped = waitpid(pid_, nullptr, WNOHANG);
-    return reaped == pid_ || (reaped < 0 && start_time_of(pid_) != start_time_);
+bool Supervised::Process::has_ended() const {
+    const pid_t reaped = waitpid(pid, nullptr, WNOHANG);
+    return reaped == pid || (reaped < 0 && start_time_of(pid) != start_time);
+}
+
+void Supervised::on_ended() {
+    // A stop waits for the predecessors too.
+    if (stopped_ && !predecessors_.empty()) {
+        process_ = predecessors_.back();
+        predecessors_.pop_back();
+        return;
+    }
+    process_ = {};
+    kill(-group_, SIGKILL);
+    const Millis age = loop_.now() - launched_at_;
+    pause_ = age > 2 * longest_pause ? 0 : std::clamp(2 * pause_, shortest_pause, longest_pause);
+    if (!stopped_) {
+        logging::error("{} has ended, and is started again", program_.name);
+    }
 }
 
 void Supervised::watch() {
-    const Millis age = loop_.now() - launched_at_;
-    if (running() && has_ended()) {
-        kill(-std::exchange(pid_, 0), SIGKILL);
-        pause_ =
-            age > 2 * longest_pause ? 0 : std::clamp(2 * pause_, shortest_pause, longest_pause);
-        if (!stopped_) {
-            logging::error("{} has ended, and is started again", program_.name);
-        }
-    } else if (!stopped_ && !running() && age >= pause_) {
+    std::erase_if(predecessors_, std::mem_fn(&Process::has_ended));
+    if (running() && process_.has_ended()) {
+        on_ended();
+    } else if (!stopped_ && !running() && loop_.now() - launched_at_ >= pause_) {
         ++restarts_;
         launch();
     } else if (stopped_ && running() && loop_.now() >= kill_at_) {
-        kill(-pid_, std::exchange(hurried_, true) ? SIGKILL : SIGTERM);
+        kill(-group_, std::exchange(hurried_, true) ? SIGKILL : SIGTERM);
         kill_at_ = loop_.now() + time_to_terminate;
     }
     if (stopped_ && !running()) {

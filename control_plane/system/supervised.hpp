@@ -12,8 +12,9 @@ public:
     struct Program {
         std::string name;
         Command command;
-        Path socket;  // that it listens on
-        Path record;  // where its pid and start time are kept
+        Path socket;                // that it listens on
+        Path record;                // where its pid and start time are kept
+        std::string version = "-";  // of its files on disk; one word
     };
 
     Supervised(Loop& loop, Program program);
@@ -26,22 +27,38 @@ public:
     // `stopped` runs when it is gone.
     void stop(int signal, Millis patience, Task stopped);
 
-    [[nodiscard]] pid_t pid() const { return pid_; }
-    [[nodiscard]] bool running() const { return pid_ != 0; }
+    // The running one has started a successor from the files on disk, and now gets `signal`.
+    void hand_over(pid_t successor, int signal);
+
+    // Whether the running one was started from other files than those on disk.
+    [[nodiscard]] bool outdated() const { return running() && version_ != program_.version; }
+
+    [[nodiscard]] pid_t pid() const { return process_.pid; }
+    [[nodiscard]] bool running() const { return process_.pid != 0; }
     [[nodiscard]] bool adopted() const { return running() && launched_at_ == 0; }
     [[nodiscard]] std::uint64_t restarts() const { return restarts_; }
 
 private:
+    struct Process {
+        pid_t pid = 0;
+        std::string start_time;
+
+        [[nodiscard]] bool has_ended() const;
+    };
+
     void adopt();
     void launch();
     void watch();
-    bool has_ended();
+    void keep_record() const;
+    void on_ended();
 
     Loop& loop_;
     Program program_;
     Timer timer_;
-    pid_t pid_ = 0;
-    std::string start_time_;
+    Process process_;
+    std::vector<Process> predecessors_;  // that are finishing their work
+    pid_t group_ = 0;                    // of all of them, and their children
+    std::string version_;
     Millis launched_at_ = 0;
     Millis pause_ = 0;  // between launches
     Millis kill_at_ = 0;

@@ -30,10 +30,17 @@ struct NamedCounter : Counter {
     std::string ietf_policy;
 };
 
+enum class PlanSource : std::uint8_t {
+    directive,
+    upstream_config,
+    withdrawn,  // from the upstream config; the directives that name it keep its last terms
+};
+
 struct PlanConfig {
     Plan plan;
     std::vector<NamedCounter> counters;  // one for each limit, made when the worker starts
     Rank rank = 0;
+    PlanSource source = PlanSource::directive;
 };
 
 // In place of a plan or a key: those of the caller whom `headgate_auth` identified.
@@ -81,6 +88,7 @@ struct LocationConfig {
     const UsageRule* usage = nullptr;
     const AdaptiveRule* adaptive = nullptr;
     ngx_flag_t ietf_headers = NGX_CONF_UNSET;
+    bool routed = false;    // it has `headgate_router`; not inherited
     bool has_gate = false;  // once merged: any of the above gives the gate work
 };
 
@@ -127,8 +135,16 @@ struct MainConfig {
 
     [[nodiscard]] const PlanConfig* find_plan(std::string_view name) const {
         const auto found = plans.find(name);
-        return found == plans.end() ? nullptr : &found->second;
+        return found == plans.end() || found->second.source == PlanSource::withdrawn
+                   ? nullptr
+                   : &found->second;
     }
+
+    // Takes these in place of the upstream config's earlier plans, and returns those that differ.
+    // Throws InvalidInput, and then changes nothing.
+    std::vector<PlanConfig*> set_upstream_plans(std::vector<Plan> wanted);
+
+    void rank_plans();
 };
 
 inline MainConfig& main_config(ngx_conf_t* cf) {

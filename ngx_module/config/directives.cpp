@@ -120,7 +120,11 @@ void read_plan(ngx_conf_t* cf, MainConfig& config) {
     check_plan_name(name);
     const Parameters parameters(arguments(cf).subspan(1),
                                 {"rate=", "burst=", "quota=", "window=", "concurrency=", "shadow"});
-    Plan& plan = config.plans[std::string(name)].plan;
+    PlanConfig& known = config.plans[std::string(name)];
+    if (known.source != PlanSource::directive) {
+        throw InvalidInput("the plan \"{}\" is defined in the gateway's settings too", name);
+    }
+    Plan& plan = known.plan;
     plan.name = name;
     plan.shadow |= parameters.find("shadow").has_value();
     plan.add(
@@ -274,7 +278,7 @@ void inherit(const LocationConfig& parent, LocationConfig& location) {
     location.adaptive = location.adaptive != nullptr ? location.adaptive : parent.adaptive;
     ngx_conf_merge_value(location.ietf_headers, parent.ietf_headers, 0);
     location.has_gate =
-        (location.rules != nullptr && !location.rules->empty()) ||
+        location.routed || (location.rules != nullptr && !location.rules->empty()) ||
         (location.auth != nullptr && location.auth->mode.text() != "off") ||
         (location.usage != nullptr && location.usage->service.text() != "off") ||
         (location.adaptive != nullptr && location.adaptive->service.text() != "off");

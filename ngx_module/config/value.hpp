@@ -14,6 +14,9 @@ public:
     // `text` lives as long as the configuration. Throws InvalidInput.
     Value(ngx_conf_t* cf, std::string_view text);
 
+    // Without variables. `text` outlives it.
+    explicit Value(std::string_view text) { compiled_.value = to_ngx(text); }
+
     [[nodiscard]] bool is_fixed() const { return compiled_.lengths == nullptr; }
     [[nodiscard]] std::string_view text() const { return view(compiled_.value); }
 

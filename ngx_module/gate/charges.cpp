@@ -56,6 +56,21 @@ std::span<Charge> ChargeList::gather(Passage& passage, std::span<Rule* const> ru
     return {charges_.data(), size_};
 }
 
+std::span<Charge> ChargeList::gather(Passage& passage, const RoutePolicy& policy) {
+    const PlanConfig* plan = passage.identity->plan;
+    if (plan == nullptr) {
+        passage.refusal = Refusal::missing_key;
+        return {};
+    }
+    if (policy.cost != 0) {
+        add_caller(passage, *plan, true, policy.cost, policy.shadow);
+    }
+    if (policy.own_limits != nullptr) {
+        add_caller(passage, *policy.own_limits, false, 1, policy.shadow);
+    }
+    return {charges_.data(), size_};
+}
+
 bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
     ngx_http_request_t* r = passage.request;
     const Identity* identity = rule.by_caller ? passage.identity : nullptr;
@@ -83,19 +98,27 @@ bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
         return passage.refusal == Refusal::none;
     }
 
-    const Limiter& limiter = passage.worker.limiter();
     const bool shadow = is_shadow(r, rule);
-    Caller caller =
-        identity != nullptr ? identity->caller : Caller{CallerKind::key, rule.key.of(r)};
-    if (caller.bytes.empty()) {
-        caller = caller_at(*r->connection->sockaddr);
+    if (identity != nullptr) {
+        add_caller(passage, *plan, callers_plan, cost, shadow);
+        return true;
     }
-    add_plan(limiter, *plan, caller, cost, shadow);
-    if (identity != nullptr && identity->ceiling != nullptr) {
-        add_plan(limiter, callers_plan ? *identity->ceiling : *plan,
-                 caller_at(*r->connection->sockaddr), cost, shadow);
-    }
+    const auto key = rule.key.of(r);
+    add_plan(passage.worker.limiter(), *plan,
+             key.empty() ? caller_at(*r->connection->sockaddr) : Caller{CallerKind::key, key}, cost,
+             shadow);
     return true;
+}
+
+void ChargeList::add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan,
+                            Tokens cost, bool shadow) {
+    const Limiter& limiter = passage.worker.limiter();
+    const Identity& identity = *passage.identity;
+    add_plan(limiter, plan, identity.caller, cost, shadow);
+    if (identity.ceiling != nullptr) {
+        add_plan(limiter, callers_plan ? *identity.ceiling : plan,
+                 caller_at(*passage.request->connection->sockaddr), cost, shadow);
+    }
 }
 
 void ChargeList::add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller,

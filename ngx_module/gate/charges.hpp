@@ -5,7 +5,7 @@
 #include <array>
 #include <span>
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/policy.hpp"
 
 namespace headgate {
 
@@ -17,9 +17,12 @@ class ChargeList {
 public:
     // One charge for each bucket. Empty if the request is exempt, or has been refused.
     std::span<Charge> gather(Passage& passage, std::span<Rule* const> rules);
+    std::span<Charge> gather(Passage& passage, const RoutePolicy& policy);
 
 private:
     bool add_rule(Passage& passage, const Rule& rule);
+    void add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan, Tokens cost,
+                    bool shadow);
     void add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller, Tokens cost,
                   bool shadow);
 

@@ -1,16 +1,11 @@
 #include "ngx_module/gate/early_return.hpp"
 
-#include <algorithm>
-#include <cstring>
-
 #include "ngx_module/gate/gate.hpp"
 #include "ngx_module/gate/passage.hpp"
+#include "ngx_module/nginx/internals.hpp"
 
 namespace headgate {
 namespace {
-
-// A script ends at a null instruction.
-std::uintptr_t end_of_script = 0;
 
 void return_after_waiting(Passage& passage) noexcept;
 
@@ -19,7 +14,7 @@ void guarded_return(ngx_http_script_engine_t* engine) noexcept {
     const bool is_error_page = known != nullptr && known->refusal != Refusal::none;
     const ngx_int_t result = is_error_page ? NGX_DECLINED : pass_gate(engine->request);
     if (result == NGX_DECLINED) {
-        ngx_http_script_return_code(engine);
+        internals::run_return(*engine);
         return;
     }
     if (result == NGX_DONE) {
@@ -28,8 +23,7 @@ void guarded_return(ngx_http_script_engine_t* engine) noexcept {
         passage.continuation = return_after_waiting;
         passage.continuation_data = engine->ip;
     }
-    engine->status = result;
-    engine->ip = reinterpret_cast<u_char*>(&end_of_script);
+    internals::end_script(*engine, result);
 }
 
 void return_after_waiting(Passage& passage) noexcept {
@@ -43,31 +37,10 @@ void return_after_waiting(Passage& passage) noexcept {
     }
 }
 
-// The rewrite module keeps its configuration private; its first member has always been the script.
-ngx_array_t* rewrite_script(ngx_conf_t* cf) {
-    const std::span modules(cf->cycle->modules, cf->cycle->modules_n);
-    const auto rewrite = std::ranges::find_if(modules, [](const ngx_module_t* module) {
-        return std::strcmp(module->name, "ngx_http_rewrite_module") == 0;
-    });
-    if (rewrite == modules.end()) {
-        return nullptr;
-    }
-    void** configs = static_cast<ngx_http_conf_ctx_t*>(cf->ctx)->loc_conf;
-    return *static_cast<ngx_array_t**>(configs[(*rewrite)->ctx_index]);
-}
-
 }  // namespace
 
 void guard_returns(ngx_conf_t* cf) {
-    const ngx_array_t* script = rewrite_script(cf);
-    if (script == nullptr) {
-        return;
-    }
-    // Instructions are aligned, and start with the address of their function.
-    const std::span words(static_cast<ngx_http_script_code_pt*>(script->elts),
-                          script->nelts / sizeof(ngx_http_script_code_pt));
-    std::ranges::replace(words, &ngx_http_script_return_code,
-                         static_cast<ngx_http_script_code_pt>(guarded_return));
+    internals::hook_returns(cf, guarded_return);
 }
 
 }  // namespace headgate

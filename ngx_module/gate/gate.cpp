@@ -1,6 +1,6 @@
 #include "ngx_module/gate/gate.hpp"
 
-#include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "ngx_module/gate/charges.hpp"
@@ -11,6 +11,7 @@
 #include "ngx_module/gate/shedding.hpp"
 #include "ngx_module/gate/worker.hpp"
 #include "ngx_module/nginx/boundary.hpp"
+#include "ngx_module/nginx/internals.hpp"
 
 namespace headgate {
 namespace {
@@ -26,7 +27,11 @@ Refusal refusal_for(Verdict verdict) {
 }
 
 // Returns false if the request has to wait.
-bool apply_limits(Passage& passage, std::span<Rule* const> rules) {
+template <typename Rules>
+bool apply_limits(Passage& passage, const Rules& rules) {
+    if (passage.refusal != Refusal::none || passage.limited) {
+        return true;
+    }
     ChargeList list;
     const std::span<Charge> charges = list.gather(passage, rules);
     if (charges.empty()) {
@@ -53,7 +58,7 @@ void count(Passage& passage) {
     if (!std::exchange(passage.counted, true)) {
         metrics.add(passage.waited ? Count::decided_after_redis : Count::decided_locally);
     }
-    if (passage.refusal != Refusal::none && passage.refusal != Refusal::shed) {
+    if (passage.refusal != Refusal::none && !spares_service(passage.refusal)) {
         const ngx_uint_t status = status_of(passage.refusal);
         metrics.add(status == NGX_HTTP_TOO_MANY_REQUESTS       ? Count::denied
                     : status >= NGX_HTTP_INTERNAL_SERVER_ERROR ? Count::failed
@@ -86,19 +91,10 @@ void conclude_limits(Passage& passage) {
     return serves_the_request ? send_own_problem(passage) : NGX_DECLINED;
 }
 
-ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
-    Passage* known = Passage::find(r);
-    if (known != nullptr && known->refusal != Refusal::none) {
-        return visit_error_page(*known);
-    }
-    Worker* worker = main_config(r).worker;
-    if (worker == nullptr) {
-        throw std::logic_error("a reload needs \"master_process on\"");
-    }
-    Passage& passage = known != nullptr ? *known : Passage::start(r, *worker);
-
+// Both return false if the request has to wait.
+bool apply_terms(Passage& passage, const LocationConfig& location) {
     if (location.auth != nullptr && !identify(passage, *location.auth)) {
-        return NGX_DONE;
+        return false;
     }
     if (location.adaptive != nullptr) [[unlikely]] {
         protect_service(passage, location);
@@ -106,8 +102,48 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
     if (passage.identity != nullptr) {
         prepare_usage(passage, location.usage);
     }
-    if (passage.refusal == Refusal::none && !passage.limited && location.rules != nullptr &&
-        !apply_limits(passage, *location.rules)) {
+    return location.rules == nullptr || apply_limits(passage, *location.rules);
+}
+
+AuthRule rule_for(routing::Auth auth) {
+    return {Value(name_of(auth)), std::nullopt};
+}
+
+const std::array route_auth_rules{rule_for(routing::Auth::optional),
+                                  rule_for(routing::Auth::required),
+                                  rule_for(routing::Auth::ignored)};
+
+bool apply_terms(Passage& passage, const RoutePolicy& policy) {
+    if (!identify(passage, route_auth_rules[static_cast<std::size_t>(policy.auth)])) {
+        return false;
+    }
+    if (passage.refusal == Refusal::none) {
+        passage.refusal = policy.refusal;
+    }
+    if (policy.adaptive != nullptr) [[unlikely]] {
+        protect_service(passage, policy.service, *policy.adaptive);
+    }
+    const UsageRule usage{Value(policy.service), {policy.cost, std::nullopt}};
+    prepare_usage(passage, &usage);
+    return apply_limits(passage, policy);
+}
+
+Passage& start_passage(ngx_http_request_t* r) {
+    Worker* worker = main_config(r).worker;
+    if (worker == nullptr) {
+        throw std::logic_error("a reload needs \"master_process on\"");
+    }
+    return Passage::start(r, *worker);
+}
+
+ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
+    Passage* known = Passage::find(r);
+    if (known != nullptr && known->refusal != Refusal::none) {
+        return visit_error_page(*known);
+    }
+    Passage& passage = known != nullptr ? *known : start_passage(r);
+    if (!(location.routed && passage.policy != nullptr ? apply_terms(passage, *passage.policy)
+                                                       : apply_terms(passage, location))) {
         return NGX_DONE;
     }
     if (passage.limited && !passage.concluded) {
@@ -125,7 +161,7 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
     if (passage.identity != nullptr) {
         note_refusal(passage);
     }
-    worker->refusals().note(passage);
+    passage.worker.refusals().note(passage);
     return send_problem(passage);
 }
 
@@ -151,15 +187,12 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
 }
 
 void install_gate(ngx_conf_t* cf) {
-    auto* core = core_config(cf);
-    ngx_array_t& array = core->phases[NGX_HTTP_PREACCESS_PHASE].handlers;
-    if (ngx_array_push(&array) == nullptr) {
-        throw std::bad_alloc();
-    }
-    // nginx runs a phase's handlers from the last to the first.
-    const std::span handlers(static_cast<ngx_http_handler_pt*>(array.elts), array.nelts);
-    std::shift_right(handlers.begin(), handlers.end(), 1);
-    handlers.front() = gate_handler;
+    internals::add_last_handler(cf, NGX_HTTP_PREACCESS_PHASE, gate_handler);
+}
+
+void set_route_policy(ngx_http_request_t* r, const RoutePolicy& policy) {
+    Passage* known = Passage::find(r);
+    (known != nullptr ? *known : start_passage(r)).policy = &policy;
 }
 
 }  // namespace headgate

@@ -21,14 +21,6 @@ std::int64_t whole_seconds(Millis time) {
     return (time + second_ms - 1) / second_ms;
 }
 
-void add_header(ngx_http_request_t* r, std::string_view name, std::string_view value) {
-    ngx_table_elt_t& header = push_header(r->headers_out.headers);
-    header = {};
-    header.hash = 1;
-    header.key = to_ngx(name);
-    header.value = to_ngx(value);
-}
-
 // For a number that is not negative. std::to_chars was an eighth of the module's time for a
 // request: its code and tables are out of the cache by the next one.
 std::string_view write_digits(std::int64_t number, Digits& room) {
@@ -62,8 +54,8 @@ std::string_view write_digits(std::int64_t number, Digits& room) {
         passage.refusal == Refusal::over_limit ? standing.until_affordable : standing.until_full;
     const auto state =
         fmt::format("{};r={};t={}", counter.ietf_name, standing.remaining, whole_seconds(wait));
-    add_header(r, "RateLimit-Policy", counter.ietf_policy);
-    add_header(r, "RateLimit", view(copy_to(r->pool, state)));
+    add_reply_header(r, "RateLimit-Policy", counter.ietf_policy);
+    add_reply_header(r, "RateLimit", view(copy_to(r->pool, state)));
 }
 
 void add_standing(Passage& passage) {
@@ -73,10 +65,11 @@ void add_standing(Passage& passage) {
     if (r->upstream != nullptr) {
         hide_upstream_standing(r);
     }
-    add_header(r, limit_header, counter.capacity_text);
-    add_header(r, remaining_header, write_digits(standing.remaining, passage.digits.remaining));
-    add_header(r, reset_header,
-               write_digits(whole_seconds(standing.until_full), passage.digits.reset));
+    add_reply_header(r, limit_header, counter.capacity_text);
+    add_reply_header(r, remaining_header,
+                     write_digits(standing.remaining, passage.digits.remaining));
+    add_reply_header(r, reset_header,
+                     write_digits(whole_seconds(standing.until_full), passage.digits.reset));
     if (passage.ietf_headers) [[unlikely]] {
         add_ietf_standing(passage, counter);
     }
@@ -86,11 +79,11 @@ void add_advice(Passage& passage) {
     ngx_http_request_t* r = passage.request;
     const ngx_uint_t status = status_of(passage.refusal);
     if (status == NGX_HTTP_UNAUTHORIZED) {
-        add_header(r, "WWW-Authenticate", main_config(r).keys.challenge);
+        add_reply_header(r, "WWW-Authenticate", main_config(r).keys.challenge);
     } else if (passage.refusal != Refusal::impossible_cost &&
                (status == NGX_HTTP_TOO_MANY_REQUESTS || status == NGX_HTTP_SERVICE_UNAVAILABLE)) {
         const auto seconds = std::max<std::int64_t>(whole_seconds(passage.retry_after), 1);
-        add_header(r, "Retry-After", write_digits(seconds, passage.digits.retry_after));
+        add_reply_header(r, "Retry-After", write_digits(seconds, passage.digits.retry_after));
     }
 }
 

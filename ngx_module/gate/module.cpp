@@ -1,5 +1,6 @@
 // The seam with nginx: its tables of directives and hooks.
 
+#include "ngx_module/nginx/module.hpp"
 #include "ngx_module/config/directives.hpp"
 #include "ngx_module/gate/early_return.hpp"
 #include "ngx_module/gate/gate.hpp"
@@ -8,7 +9,6 @@
 #include "ngx_module/gate/shedding.hpp"
 #include "ngx_module/gate/variables.hpp"
 #include "ngx_module/gate/worker.hpp"
-#include "ngx_module/nginx/boundary.hpp"
 #include "ngx_module/redis/config.hpp"
 
 namespace headgate {
@@ -70,16 +70,6 @@ std::array limiter_commands{
                   offsetof(LocationConfig, ietf_headers), nullptr},
     ngx_command_t{},
 };
-
-template <typename Config>
-void* create_config(ngx_conf_t* cf) noexcept {
-    return guarded<void*>(cf->log, nullptr, [&] { return make_in<Config>(cf->pool); });
-}
-
-template <void (*step)(ngx_conf_t*)>
-ngx_int_t configuration_step(ngx_conf_t* cf) noexcept {
-    return configuring(cf, [&] { step(cf); }) == NGX_CONF_OK ? NGX_OK : NGX_ERROR;
-}
 
 char* merge_location(ngx_conf_t* cf, void* parent, void* child) noexcept {
     auto& location = *static_cast<LocationConfig*>(child);
@@ -148,17 +138,6 @@ ngx_http_module_t limiter_hooks{
 }  // namespace
 }  // namespace headgate
 
-ngx_module_t ngx_http_headgate_module{
-    NGX_MODULE_V1,
-    &headgate::limiter_hooks,
-    headgate::limiter_commands.data(),
-    NGX_HTTP_MODULE,
-    nullptr,
-    nullptr,
-    headgate::start_worker,
-    nullptr,
-    nullptr,
-    headgate::stop_worker,
-    nullptr,
-    NGX_MODULE_V1_PADDING,
-};
+ngx_module_t ngx_http_headgate_module =
+    headgate::http_module(headgate::limiter_hooks, headgate::limiter_commands.data(),
+                          headgate::start_worker, headgate::stop_worker);

@@ -23,11 +23,20 @@ enum class Refusal : std::uint8_t {
     two_keys,
     too_many_invalid_keys,
     shed,
+    service_full,
+    service_drained,
 };
+
+// For the service's sake, and through no fault of the caller's or the gateway's.
+constexpr bool spares_service(Refusal refusal) {
+    return refusal == Refusal::shed || refusal == Refusal::service_full ||
+           refusal == Refusal::service_drained;
+}
 
 using Digits = std::array<char, 20>;  // holds any 64-bit number
 
 class Passage;
+struct RoutePolicy;
 
 // Who is calling, as `headgate_auth` found.
 struct Identity final : KeyWaiter {
@@ -73,6 +82,7 @@ public:
     Worker& worker;
     Millis arrival;  // at the limiter: the wait for its key does not count
 
+    const RoutePolicy* policy = nullptr;
     Identity* identity = nullptr;
     std::span<Charge> charges;  // kept only while it waits or holds slots
     Decision decision;

@@ -15,7 +15,7 @@ struct Problem {
     std::string_view detail;  // needs no escaping in JSON
 };
 
-constexpr std::array<Problem, 11> problems{{
+constexpr std::array<Problem, 13> problems{{
     {Refusal::none, NGX_HTTP_OK, "allowed", ""},
     {Refusal::over_limit, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
     {Refusal::impossible_cost, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
@@ -34,6 +34,10 @@ constexpr std::array<Problem, 11> problems{{
      "Too many invalid API keys came from this address."},
     {Refusal::shed, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
      "The service is overloaded. The request was not forwarded, and cost nothing."},
+    {Refusal::service_full, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
+     "The service has too many open requests. This one was not forwarded, and cost nothing."},
+    {Refusal::service_drained, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
+     "No instance of the service takes requests. This one was not forwarded, and cost nothing."},
 }};
 
 static_assert(std::ranges::all_of(problems, [](const Problem& problem) {

@@ -20,12 +20,14 @@ std::string_view why_unavailable(const Passage& passage) {
                : "Redis gave no readable record of its key in time";
 }
 
-// Empty unless the answer is 503. The text has static storage.
+// Empty unless the answer is 503, and for a full service, which is logged by its name. The text has
+// static storage.
 std::string_view cause_of_503(const Passage& passage) {
     switch (passage.refusal) {
         case Refusal::unavailable: return why_unavailable(passage);
         case Refusal::zone_full: return "the zone has no room for its caller: raise headgate_zone";
         case Refusal::shed: return "its service is over its adaptive limit";
+        case Refusal::service_drained: return "every instance of its service has the weight 0";
         default: return {};
     }
 }

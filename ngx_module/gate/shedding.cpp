@@ -7,7 +7,7 @@
 #include "ngx_module/adaptive/service_table.hpp"
 #include "ngx_module/config/parameters.hpp"
 #include "ngx_module/gate/worker.hpp"
-#include "ngx_module/nginx/boundary.hpp"
+#include "ngx_module/nginx/module.hpp"
 #include "shared/text/invalid_input.hpp"
 
 namespace headgate {
@@ -32,15 +32,6 @@ public:
 private:
     ngx_slab_pool_t& pool_;
 };
-
-ngx_int_t initialize_services(ngx_shm_zone_t* zone, void* /*earlier_data*/) noexcept {
-    auto* pool = reinterpret_cast<ngx_slab_pool_t*>(zone->shm.addr);
-    if (pool->data == nullptr) {
-        void* memory = ngx_slab_alloc(pool, sizeof(ServiceTable));
-        pool->data = memory != nullptr ? new (memory) ServiceTable : nullptr;
-    }
-    return pool->data != nullptr ? NGX_OK : NGX_ERROR;
-}
 
 // By nginx's record of its last try, which leaves out the wait for Redis and for the request's
 // body, and is the same whatever an `error_page` makes of it.
@@ -170,16 +161,14 @@ void read_adaptive(ngx_conf_t* cf, LocationConfig& location) {
                    rule.errors.is_fixed() ? rule.errors.text() : "");
     location.adaptive = make_in<AdaptiveRule>(cf->pool, rule);
 
+    enable_shedding(cf);
+}
+
+void enable_shedding(ngx_conf_t* cf) {
     MainConfig& config = main_config(cf);
     config.in_use = true;
-    // The slab pool needs some pages for itself.
-    constexpr std::size_t zone_size = sizeof(ServiceTable) + (std::size_t{256} << 10U);
-    static ngx_str_t name = to_ngx("headgate_adaptive");
-    config.adaptive_zone = ngx_shared_memory_add(cf, &name, zone_size, &ngx_http_headgate_module);
-    if (config.adaptive_zone == nullptr) {
-        throw InvalidInput("cannot add the shared zone \"headgate_adaptive\"");
-    }
-    config.adaptive_zone->init = initialize_services;
+    config.adaptive_zone =
+        add_zone_for<ServiceTable>(cf, "headgate_adaptive", ngx_http_headgate_module);
 }
 
 void read_shed_order(ngx_conf_t* cf, MainConfig& config) {
@@ -200,29 +189,13 @@ void install_shedding(MainConfig& config) {
             throw InvalidInput("headgate_shed_order names the unknown plan \"{}\"", name);
         }
     }
-    if (config.adaptive_zone == nullptr) {
-        return;
+    if (config.adaptive_zone != nullptr) {
+        filter_after_shedding = std::exchange(ngx_http_top_header_filter, leave_with_header);
     }
-    std::vector<const Plan*> plans;
-    plans.reserve(config.plans.size());
-    for (const auto& [name, plan] : config.plans) {
-        plans.push_back(&plan.plan);
-    }
-    const auto ranks = rank_plans(plans, config.shed_order);
-    auto rank = ranks.begin();
-    for (auto& [name, plan] : config.plans) {
-        plan.rank = *rank++;
-    }
-    filter_after_shedding = std::exchange(ngx_http_top_header_filter, leave_with_header);
 }
 
 [[gnu::noinline]] void protect_service(Passage& passage, const LocationConfig& location) {
-    ngx_http_request_t* r = passage.request;
-    // A request that an earlier location has charged is not shed: it would have paid for nothing.
-    if (passage.refusal != Refusal::none || passage.limited || Place::of(r) != nullptr) {
-        return;
-    }
-    const auto service = location.adaptive->service.of(r);
+    const auto service = location.adaptive->service.of(passage.request);
     if (service.empty() || service == "off") {
         return;
     }
@@ -230,8 +203,18 @@ void install_shedding(MainConfig& config) {
         passage.worker.complain(fmt::format("no adaptive limit applies: {}", service_name_rule));
         return;
     }
-    Place& place = Place::add(passage, settings_for(passage, *location.adaptive));
-    const Rank rank = rank_of(passage, location);
+    protect_service(passage, service, settings_for(passage, *location.adaptive));
+}
+
+[[gnu::noinline]] void protect_service(Passage& passage, std::string_view service,
+                                       const AdaptiveSettings& settings) {
+    ngx_http_request_t* r = passage.request;
+    // A request that an earlier location has charged is not shed: it would have paid for nothing.
+    if (passage.refusal != Refusal::none || passage.limited || Place::of(r) != nullptr) {
+        return;
+    }
+    Place& place = Place::add(passage, settings);
+    const Rank rank = rank_of(passage, location_config(r));
     ServiceTable::Ticket ticket{};
     const auto outcome = LockedServices(*main_config(r).adaptive_zone)
                              ->admit(service, rank, place.settings, nginx_now().monotonic, ticket);

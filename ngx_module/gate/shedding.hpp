@@ -11,11 +11,15 @@ namespace headgate {
 void read_adaptive(ngx_conf_t* cf, LocationConfig& location);
 void read_shed_order(ngx_conf_t* cf, MainConfig& config);
 
-// At the end of the http block. Does nothing unless some block has `headgate_adaptive`.
+// Adds the zone.
+void enable_shedding(ngx_conf_t* cf);
+
+// At the end of the http block. Does nothing unless shedding was enabled.
 void install_shedding(MainConfig& config);
 
 // Refuses the request, or gives it a place until its reply begins. Only the first call counts.
 void protect_service(Passage& passage, const LocationConfig& location);
+void protect_service(Passage& passage, std::string_view service, const AdaptiveSettings& settings);
 
 // Prometheus text.
 std::string shedding_exposition(const MainConfig& config);

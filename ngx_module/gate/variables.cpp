@@ -4,7 +4,7 @@
 
 #include "ngx_module/gate/passage.hpp"
 #include "ngx_module/gate/problem.hpp"
-#include "ngx_module/nginx/boundary.hpp"
+#include "ngx_module/nginx/variables.hpp"
 
 namespace headgate {
 namespace {
@@ -52,48 +52,34 @@ std::string_view caller_variable(const Passage& passage) {
     return view(copy_to(passage.request->pool, caller_digest(identity->caller)));
 }
 
-struct Variable {
-    std::string_view name;
-    std::string_view (*read)(const Passage&);
-};
-
-constexpr std::array<Variable, 6> variables{{
-    {"headgate_verdict", verdict_variable},
-    {"headgate_source", source_variable},
-    {"headgate_plan", plan_variable},
-    {"headgate_consumer", consumer_variable},
-    {"headgate_caller", caller_variable},
-    {"headgate_problem", problem_body},
-}};
-
-ngx_int_t read_variable(ngx_http_request_t* r, ngx_http_variable_value_t* value,
-                        std::uintptr_t index) noexcept {
-    return guarded(r->connection->log, ngx_int_t{NGX_ERROR}, [&] {
-        const Passage* passage = Passage::find(r->main);
-        const auto text = passage != nullptr ? variables.at(index).read(*passage) : "";
-        constexpr std::size_t length_mask = (1U << 28U) - 1;
-        *value = {};
-        value->len = text.size() & length_mask;
-        value->data = to_ngx(text).data;
-        value->valid = 1;
-        value->no_cacheable = 1;
-        value->not_found = text.empty();
-        return ngx_int_t{NGX_OK};
-    });
+template <std::string_view (*read)(const Passage&)>
+std::string_view of_passage(ngx_http_request_t* r) {
+    const Passage* passage = Passage::find(r->main);
+    return passage != nullptr ? read(*passage) : "";
 }
+
+constexpr std::array<TextVariable, 6> variables{{
+    {"headgate_verdict", of_passage<verdict_variable>},
+    {"headgate_source", of_passage<source_variable>},
+    {"headgate_plan", of_passage<plan_variable>},
+    {"headgate_consumer", of_passage<consumer_variable>},
+    {"headgate_caller", of_passage<caller_variable>},
+    {"headgate_problem", of_passage<problem_body>},
+}};
 
 }  // namespace
 
 void add_variables(ngx_conf_t* cf) {
-    for (std::size_t index = 0; index < variables.size(); ++index) {
-        ngx_str_t name = to_ngx(variables[index].name);
-        ngx_http_variable_t* variable = ngx_http_add_variable(cf, &name, NGX_HTTP_VAR_NOCACHEABLE);
-        if (variable == nullptr) {
-            throw std::bad_alloc();
-        }
-        variable->get_handler = read_variable;
-        variable->data = index;
+    add_text_variables(cf, variables);
+}
+
+GateOutcome outcome_of(ngx_http_request_t* r) {
+    const Passage* passage = Passage::find(r->main);
+    if (passage == nullptr) {
+        return {};
     }
+    return {plan_variable(*passage), verdict_variable(*passage), source_variable(*passage),
+            consumer_variable(*passage)};
 }
 
 }  // namespace headgate

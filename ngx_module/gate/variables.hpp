@@ -7,4 +7,14 @@ namespace headgate {
 // Adds the $headgate_ variables of docs/directives.md.
 void add_variables(ngx_conf_t* cf);
 
+// What the variables of these names hold.
+struct GateOutcome {
+    std::string_view plan;
+    std::string_view verdict;
+    std::string_view source;
+    std::string_view consumer;
+};
+
+GateOutcome outcome_of(ngx_http_request_t* r);
+
 }  // namespace headgate

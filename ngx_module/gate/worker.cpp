@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "ngx_module/gate/problem.hpp"
 #include "ngx_module/gate/shedding.hpp"
 #include "ngx_module/nginx/boundary.hpp"
 #include "ngx_module/redis/config.hpp"
@@ -16,23 +15,6 @@ namespace {
 constexpr Millis longest_sleep = 100;
 constexpr ngx_msec_t patrol_interval = 500;
 
-NamedCounter named(const Counter& counter) {
-    const Limit& limit = counter.limit;
-    NamedCounter result{counter,
-                        std::to_string(limit.capacity),
-                        refusal_body(counter, false),
-                        refusal_body(counter, true),
-                        fmt::format("\"{}\"", counter.suffix),
-                        {}};
-    result.ietf_policy = fmt::format("{};q={}", result.ietf_name, limit.amount);
-    if (limit.kind == LimitKind::concurrency) {
-        result.ietf_policy += R"(;qu="concurrent-requests")";
-    } else if (limit.period > 0) {
-        result.ietf_policy += fmt::format(";w={}", (limit.period + second_ms - 1) / second_ms);
-    }
-    return result;
-}
-
 }  // namespace
 
 Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
@@ -43,14 +25,8 @@ Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
       redis_(config.redis != nullptr ? connect_redis(*config.redis, cycle) : nullptr),
       limiter_(memory_.zone(), config.limiter, *this, ngx_pid, nginx_now()),
       keys_({memory_.zone(), config.limiter, config.keys.unknown, redis_.get(), nginx_now,
-             [this] { metrics_.add(Count::key_lookups); }}) {
-    for (auto& [name, plan] : config.plans) {
-        for (const Limit& limit : plan.plan.limits) {
-            plan.counters.push_back(named(limiter_.counter_for(name, limit)));
-            counts_slots_ |= limit.kind == LimitKind::concurrency;
-        }
-        plans_by_id_[keys_.plan_id(name)] = &plan;
-    }
+             [this] { metrics_.add(Count::key_lookups); }}),
+      plans_(config, limiter_, [this](std::string_view name) { return keys_.plan_id(name); }) {
     if (redis_) {
         const auto on_notice = [this](std::string_view message) {
             limiter_.on_notice(message, nginx_now());
@@ -77,12 +53,7 @@ Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
 Worker::~Worker() {
     cancel_event(wake_);
     cancel_event(patrol_);
-    Zone::Access(memory_.zone(), nginx_now()).remove_worker(ngx_pid, counts_slots_);
-}
-
-const PlanConfig* Worker::plan_of(const KeyAnswer& answer) const {
-    const auto found = plans_by_id_.find(answer.plan);
-    return found == plans_by_id_.end() ? nullptr : found->second;
+    Zone::Access(memory_.zone(), nginx_now()).remove_worker(ngx_pid, plans_.counts_slots());
 }
 
 std::string Worker::exposition() {
@@ -196,7 +167,7 @@ void Worker::forget_dead_workers() {
     }
     for (const WorkerId worker : workers) {
         if (kill(worker, 0) != 0 && errno == ESRCH) {
-            Zone::Access(memory_.zone(), nginx_now()).remove_worker(worker, counts_slots_);
+            Zone::Access(memory_.zone(), nginx_now()).remove_worker(worker, plans_.counts_slots());
         }
     }
 }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "ngx_module/gate/plan_table.hpp"
 #include "ngx_module/gate/refusal_log.hpp"
 #include "ngx_module/gate/shared_memory.hpp"
 #include "ngx_module/gate/usage_keeper.hpp"
@@ -29,13 +30,16 @@ public:
     Worker& operator=(const Worker&) = delete;
 
     Limiter& limiter() { return limiter_; }
+    PlanTable& plans() { return plans_; }
     KeyDirectory& keys() { return keys_; }
     RefusalLog& refusals() { return refusals_; }
     UsageKeeper& usage() { return *usage_; }  // if the configuration meters usage
     Metrics::Shard& metrics() { return metrics_; }
 
     // The plan that a key's record names; null if this configuration has none such.
-    [[nodiscard]] const PlanConfig* plan_of(const KeyAnswer& answer) const;
+    [[nodiscard]] const PlanConfig* plan_of(const KeyAnswer& answer) const {
+        return plans_.find(answer.plan);
+    }
 
     [[nodiscard]] std::string exposition();
 
@@ -64,8 +68,7 @@ private:
     KeyDirectory keys_;
     RefusalLog refusals_;
     std::optional<UsageKeeper> usage_;
-    std::unordered_map<std::uint64_t, const PlanConfig*> plans_by_id_;
-    bool counts_slots_ = false;
+    PlanTable plans_;
     bool retiring_ = false;
     Millis quiet_until_ = 0;
     std::uint64_t usage_forgotten_ = 0;

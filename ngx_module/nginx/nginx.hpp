@@ -90,6 +90,15 @@ inline ngx_table_elt_t& push_header(ngx_list_t& headers) {
     return *static_cast<ngx_table_elt_t*>(header);
 }
 
+// The texts live as long as the request. Throws std::bad_alloc.
+inline void add_reply_header(ngx_http_request_t* r, std::string_view name, std::string_view value) {
+    ngx_table_elt_t& header = push_header(r->headers_out.headers);
+    header = {};
+    header.hash = 1;
+    header.key = to_ngx(name);
+    header.value = to_ngx(value);
+}
+
 // Afterwards its handler does not run, whether it was timed or posted.
 inline void cancel_event(ngx_event_t& event) {
     if (event.timer_set) {
@@ -102,6 +111,26 @@ inline void cancel_event(ngx_event_t& event) {
 
 // A copy that lives as long as the pool. Throws std::bad_alloc.
 ngx_str_t copy_to(ngx_pool_t* pool, std::string_view text);
+
+// The same, of several pieces.
+template <typename... Pieces>
+ngx_str_t join_in(ngx_pool_t* pool, const Pieces&... pieces) {
+    const std::size_t size = (std::string_view(pieces).size() + ...);
+    auto* const bytes = static_cast<u_char*>(ngx_pnalloc(pool, size));
+    if (bytes == nullptr) {
+        throw std::bad_alloc();
+    }
+    char* end = reinterpret_cast<char*>(bytes);
+    ((end += std::string_view(pieces).copy(end, std::string_view::npos)), ...);
+    return {size, bytes};
+}
+
+// Of one configuration.
+inline ngx_uint_t worker_count() {
+    const auto* core =
+        reinterpret_cast<ngx_core_conf_t*>(ngx_get_conf(ngx_cycle->conf_ctx, ngx_core_module));
+    return ngx_process == NGX_PROCESS_SINGLE ? 1 : static_cast<ngx_uint_t>(core->worker_processes);
+}
 
 // Control characters in the text are escaped, so that it stays on its line.
 void log(ngx_uint_t level, ngx_log_t* where, std::string_view text) noexcept;

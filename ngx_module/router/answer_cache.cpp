@@ -25,14 +25,14 @@ bool asks_for_events(ngx_http_request_t* r) {
 
 }  // namespace
 
-bool may_use_cache(ngx_http_request_t* r, const Target& target) {
+bool may_use_cache(ngx_http_request_t* r, const routing::Route& route) {
     const ngx_http_headers_in_t& in = r->headers_in;
-    return target.cache_seconds != 0 && (r->method & (NGX_HTTP_GET | NGX_HTTP_HEAD)) != 0 &&
+    return route.cache_seconds != 0 && (r->method & (NGX_HTTP_GET | NGX_HTTP_HEAD)) != 0 &&
            in.content_length_n <= 0 && !in.chunked && in.upgrade == nullptr && !asks_for_events(r);
 }
 
-std::string request_digest(ngx_http_request_t* r, const Target& target) {
-    std::string text = std::to_string(target.cache_seconds).append(view(r->request_line));
+std::string request_digest(ngx_http_request_t* r, const routing::Route& route) {
+    std::string text = std::to_string(route.cache_seconds).append(view(r->request_line));
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
         const std::string_view name = lower_name(header);
         if (std::ranges::find(incidental_headers, name) == incidental_headers.end()) {
@@ -42,12 +42,12 @@ std::string request_digest(ngx_http_request_t* r, const Target& target) {
     return short_digest(text);
 }
 
-void set_time_in_cache(ngx_http_request_t* r, const Target& target) {
+void set_time_in_cache(ngx_http_request_t* r, const routing::Route& route) {
     ngx_http_cache_t* cache = r->cache;
     if (cache == nullptr || r->cached) {
         return;
     }
-    const time_t latest = ngx_time() + target.cache_seconds;
+    const time_t latest = ngx_time() + route.cache_seconds;
     const time_t asked = cache->valid_sec != 0 ? cache->valid_sec : latest;
     cache->valid_sec = r->headers_out.status == NGX_HTTP_OK ? std::min(asked, latest) : 0;
     cache->updating_sec = cache->error_sec = 0;  // never served stale

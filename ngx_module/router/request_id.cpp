@@ -5,6 +5,8 @@
 #include <cctype>
 #include <random>
 
+#include "ngx_module/router/router_config.hpp"
+
 namespace headgate::gateway {
 namespace {
 
@@ -30,9 +32,7 @@ std::string_view new_request_id(ngx_pool_t* pool) {
     return view({digits.size(), digits.data()});
 }
 
-}  // namespace
-
-std::string_view request_id(ngx_http_request_t* r) {
+std::string_view choose_request_id(ngx_http_request_t* r) {
     std::string_view sent;
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
         if (sent.empty() && lower_name(header) == "x-request-id") {
@@ -40,6 +40,16 @@ std::string_view request_id(ngx_http_request_t* r) {
         }
     });
     return !sent.empty() && is_fit_for_a_log(sent) ? sent : new_request_id(r->pool);
+}
+
+}  // namespace
+
+std::string_view request_id(ngx_http_request_t* r) {
+    const internals::RequestSlot& slot = router_config(r).id_slot;
+    if (slot.get(r) == nullptr) {
+        slot.set(r, make_in<std::string_view>(r->pool, choose_request_id(r)));
+    }
+    return *static_cast<std::string_view*>(slot.get(r));
 }
 
 }  // namespace headgate::gateway

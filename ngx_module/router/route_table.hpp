@@ -1,62 +1,41 @@
 #pragma once
 
-#include <deque>
-#include <map>
-#include <string>
+#include <array>
 #include <unordered_map>
-#include <vector>
 
-#include "ngx_module/nginx/nginx.hpp"
-#include "shared/routing/router.hpp"
+#include "ngx_module/router/service.hpp"
 
 namespace headgate::gateway {
 
-// An `upstream` block that routes lead to.
-struct Service {
-    std::string name;
-    std::string location;  // the internal location that proxies for it
-    std::string host;      // for the Host header
-    std::string latency;   // this and the next are for `headgate_adaptive`
-    std::string errors;
-    ngx_msec_t timeout = 0;
-    off_t max_body_bytes = 0;
-    ngx_http_upstream_srv_conf_t* upstream = nullptr;
-    std::map<std::string, std::string, std::less<>> tls_names;  // by the server's address
+// The services that a process routes to. A change builds only the services that differ, and takes
+// effect between two requests.
+class RouteTable {
+public:
+    explicit RouteTable(UpstreamState& state) : state_(state) {}
+
+    // Takes these in place of the file's earlier services. Throws InvalidInput, and then changes
+    // nothing.
+    void load(std::size_t file, const std::vector<routing::Block>& blocks);
+
+    // The master builds the first table, and only workers run health checks.
+    void start_worker();
+    void stop_worker();
+
+    [[nodiscard]] const routing::Router& router() const { return router_; }
+
+    void for_each_upstream(const std::function<void(Upstream&)>& visit) const;
+
+private:
+    using Services = std::unordered_map<std::uint64_t, std::shared_ptr<Service>>;  // by digest
+    using ByName = std::unordered_map<std::string_view, Service*>;
+
+    void retire(Service& service, const ByName& successors);
+
+    UpstreamState& state_;
+    routing::Router router_;
+    std::array<Services, routing::service_file_count> files_;
+    bool in_worker_ = false;
+    std::vector<std::shared_ptr<Service>> with_counters_;  // the limiter may still point at those
 };
-
-// What becomes of a request. Routes of one service with the same terms share a target.
-struct Target {
-    const Service* service = nullptr;
-    std::string cost = "1";
-    std::string auth = "optional";
-    std::size_t strip_prefix = 0;
-    std::string plan{exempt_plan};  // of the route's own limits
-    std::string shadow;
-    time_t cache_seconds = 0;
-    std::string cache_location;  // in place of the service's, for requests that may use the cache
-};
-
-// The routes of one configuration, filled by the directives below, which throw InvalidInput.
-struct RouteTable {
-    routing::Router router;
-    std::deque<Service> services;
-    std::vector<Target> targets;
-    std::unordered_map<std::string, std::size_t> targets_by_terms;  // of the last service
-    ngx_int_t state_variable = 0;
-    bool in_use = false;  // if not, requests pass no hook of the router's
-};
-
-// headgate_service NAME location=URI host=HOST timeout=DURATION max_body=BYTES
-void read_service(ngx_conf_t* cf, RouteTable& table);
-
-// Once all are read: what nginx does for the upstreams on its own list.
-void init_services(ngx_conf_t* cf, RouteTable& table);
-
-// headgate_tls_name ADDRESS NAME
-void read_tls_name(ngx_conf_t* cf, RouteTable& table);
-
-// headgate_route PATTERN [methods=A,B] [cost=N] [auth=required|ignored] [strip=N] [plan=PLAN]
-//                [shadow=on] [cache=SECONDS location=URI]
-void read_route(ngx_conf_t* cf, RouteTable& table);
 
 }  // namespace headgate::gateway

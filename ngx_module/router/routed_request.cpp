@@ -2,43 +2,25 @@
 
 #include <algorithm>
 
+#include "ngx_module/gate/worker.hpp"
 #include "ngx_module/router/answer_cache.hpp"
-#include "ngx_module/router/header_names.hpp"
+#include "ngx_module/router/request_headers.hpp"
 #include "shared/routing/path.hpp"
 
 namespace headgate::gateway {
 namespace {
 
-// In a variable's slot, which unlike a module's context outlives a redirect to an error page.
-RoutedRequest& attach_state(ngx_http_request_t* r, const RouteTable& table) {
-    auto* routed = make_in<RoutedRequest>(r->pool);
-    ngx_http_variable_value_t& slot = r->variables[table.state_variable];
-    slot = {};
-    slot.valid = 1;
-    slot.data = reinterpret_cast<u_char*>(routed);
-    return *routed;
-}
+using Outcome = routing::Match::Outcome;
 
-// The service gets the caller's own encoding, less the prefix and with runs of slashes merged, so
-// that it sees the very segments that were matched.
-void set_upstream_uri(ngx_http_request_t* r, RoutedRequest& routed) {
-    const std::size_t stripped = routing::prefix_length(routed.path, routed.target->strip_prefix);
-    routed.prefix = routed.path.substr(0, stripped);
-    while (routed.prefix.starts_with("//")) {
-        routed.prefix.remove_prefix(1);
+const PlanConfig* own_limits_of(ngx_http_request_t* r, Target& target) {
+    PlanConfig& limits = target.own_limits;
+    if (limits.plan.limits.empty()) {
+        return nullptr;
     }
-    r->valid_unparsed_uri = 1;
-    const std::string_view whole = view(r->unparsed_uri);
-    if (stripped == 0 && whole.starts_with('/') &&
-        routed.path.find("//") == std::string_view::npos) {
-        return;
+    if (limits.counters.empty()) {
+        main_config(r).worker->plans().add_counters(limits);
     }
-    std::string uri = '/' + std::string(routed.path.substr(stripped));
-    uri.erase(
-        std::unique(uri.begin(), uri.end(), [](char a, char b) { return a == '/' && b == a; }),
-        uri.end());
-    uri += whole.substr(std::min(whole.find('?'), whole.size()));
-    r->unparsed_uri = copy_to(r->pool, uri);
+    return &limits;
 }
 
 }  // namespace
@@ -48,67 +30,125 @@ std::string_view raw_path(const ngx_http_request_t* r) {
     return uri.starts_with('?') ? "/" : uri.substr(0, uri.find('?'));
 }
 
-RoutedRequest* routed_request(ngx_http_request_t* r, const RouteTable& table) {
-    const ngx_http_variable_value_t& slot = r->variables[table.state_variable];
-    return slot.valid ? reinterpret_cast<RoutedRequest*>(slot.data) : nullptr;
-}
-
-ngx_int_t route_request(ngx_http_request_t* r, const RouteTable& table) {
-    RoutedRequest& routed = attach_state(r, table);
-    routed.path = raw_path(r);
-    const routing::Match match = table.router.match(view(r->method_name), routed.path);
-    switch (match.outcome) {
-        case routing::Match::Outcome::none: return NGX_HTTP_NOT_FOUND;
-        case routing::Match::Outcome::malformed:
-            routed.fault = "The path holds a dot segment, a control character or a stray % or #.";
-            return NGX_HTTP_BAD_REQUEST;
-        case routing::Match::Outcome::ambiguous:
-            routed.fault = "The path's case, semicolon or encoded slash leaves its route in doubt.";
-            return NGX_HTTP_BAD_REQUEST;
-        case routing::Match::Outcome::found: break;
+ngx_int_t RoutedRequest::route(const routing::Router& router) {
+    ngx_http_request_t* r = request_;
+    const routing::Match match = router.match(view(r->method_name), path_);
+    if (match.outcome != Outcome::found) {
+        return match.outcome == Outcome::none ? NGX_HTTP_NOT_FOUND : refuse_spelling(match.outcome);
     }
-    routed.target = &table.targets[match.target];
-    const Service& service = *routed.target->service;
-    if (r->headers_in.content_length_n > service.max_body_bytes) {
+    take_terms(Target::of(match));
+    for (const routing::Router& dissent : service_->dissents()) {
+        const routing::Match other = dissent.match(view(r->method_name), path_);
+        if (other.outcome == Outcome::found) {
+            tighten_terms(Target::of(other));
+        } else if (other.outcome != Outcome::none) {
+            return refuse_spelling(other.outcome);
+        }
+    }
+    if (r->headers_in.content_length_n > service_->config().max_body_bytes) {
         return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
     }
-    set_upstream_uri(r, routed);
-    fold_underscores(r);
 
-    // As `rewrite ... last` does.
-    r->uri =
-        to_ngx(may_use_cache(r, *routed.target) ? routed.target->cache_location : service.location);
-    r->internal = 1;
-    r->uri_changed = 1;
+    Upstream& upstream = service_->upstream();
+    holds_place_ = !upstream.drained() && upstream.open_request();
+    if (!holds_place_) {
+        policy_.refusal = upstream.drained() ? Refusal::service_drained : Refusal::service_full;
+    }
+    set_route_policy(r, policy_);
+    set_upstream_uri();
+    fold_underscores(r);
+    if (may_use_cache(r, target_->terms)) {
+        internals::go_to_location(r, routing::caching_location);
+    }
     return NGX_DECLINED;
 }
 
-bool count_body(RoutedRequest& routed, const ngx_chain_t* buffers) {
+ngx_int_t RoutedRequest::refuse_spelling(Outcome outcome) {
+    fault_ = outcome == Outcome::malformed
+                 ? "The path holds a dot segment, a control character or a stray % or #."
+                 : "The path's case, semicolon or encoded slash leaves its route in doubt.";
+    return NGX_HTTP_BAD_REQUEST;
+}
+
+void RoutedRequest::take_terms(Target& target) {
+    target_ = &target;
+    service_ = target.service.shared_from_this();
+    policy_ = {service_->config().name,
+               target.terms.auth,
+               target.terms.cost,
+               target.terms.shadow,
+               own_limits_of(request_, target),
+               service_->adaptive()};
+}
+
+// The request may reach any instance, so none gets it on laxer terms than it has registered.
+void RoutedRequest::tighten_terms(Target& dissent) {
+    policy_.auth = routing::stricter(policy_.auth, dissent.terms.auth);
+    policy_.cost = std::max(policy_.cost, dissent.terms.cost);
+    policy_.shadow &= dissent.terms.shadow;
+    const PlanConfig* limits = own_limits_of(request_, dissent);
+    if (limits != nullptr && (policy_.own_limits == nullptr ||
+                              routing::is_stricter(limits->plan, policy_.own_limits->plan))) {
+        policy_.own_limits = limits;
+    }
+}
+
+// The service gets the caller's own encoding, less the prefix and with runs of slashes merged, so
+// that it sees the very segments that were matched.
+void RoutedRequest::set_upstream_uri() {
+    const std::size_t stripped = routing::prefix_length(path_, target_->terms.strip_prefix);
+    prefix_ = path_.substr(0, stripped);
+    while (prefix_.starts_with("//")) {
+        prefix_.remove_prefix(1);
+    }
+    const std::string_view whole = view(request_->unparsed_uri);
+    if (stripped == 0 && whole.starts_with('/') && path_.find("//") == std::string_view::npos) {
+        internals::set_proxied_uri(request_, request_->unparsed_uri);
+        return;
+    }
+    std::string uri = '/' + std::string(path_.substr(stripped));
+    uri.erase(
+        std::unique(uri.begin(), uri.end(), [](char a, char b) { return a == '/' && b == a; }),
+        uri.end());
+    uri += whole.substr(std::min(whole.find('?'), whole.size()));
+    internals::set_proxied_uri(request_, copy_to(request_->pool, uri));
+}
+
+bool RoutedRequest::count_body(const ngx_chain_t* buffers) {
     for (; buffers != nullptr; buffers = buffers->next) {
-        routed.body_bytes += ngx_buf_size(buffers->buf);
+        body_bytes_ += ngx_buf_size(buffers->buf);
     }
-    return routed.body_bytes <= routed.target->service->max_body_bytes;
+    return !service_ || body_bytes_ <= service_->config().max_body_bytes;
 }
 
-ngx_int_t enter_upstream(ngx_http_request_t* r, const Service& service) {
-    ngx_http_upstream_t* upstream = r->upstream;
-    if (upstream->conf->read_timeout != service.timeout) {
-        auto* conf = make_in<ngx_http_upstream_conf_t>(r->pool, *upstream->conf);
-        conf->read_timeout = conf->send_timeout = conf->next_upstream_timeout = service.timeout;
-        // Leaves time to try another server.
-        conf->connect_timeout = std::min(conf->connect_timeout, (service.timeout + 1) / 2);
-        upstream->conf = conf;
-    }
-    upstream->upstream = service.upstream;
-    return service.upstream->peer.init(r, service.upstream);
+void RoutedRequest::forward(std::string_view scheme, std::string_view request_id) {
+    forwarding_ = make_in<Forwarding>(request_->pool, request_, service_->upstream(),
+                                      forwarded_headers(request_, scheme, request_id, prefix_));
 }
 
-std::string_view tls_name(const ngx_http_request_t* r, const Service& service) {
-    if (r->upstream == nullptr || r->upstream->peer.name == nullptr) {
-        return {};
+void RoutedRequest::on_reply_header() {
+    if (forwarding_ != nullptr) {
+        forwarding_->on_reply_header();
+    } else {
+        give_up_place();  // a caller that is refused may linger, and must not crowd others out
     }
-    const auto found = service.tls_names.find(view(*r->upstream->peer.name));
-    return found == service.tls_names.end() ? std::string_view() : found->second;
+    if (request_->cache != nullptr && target_ != nullptr) {
+        set_time_in_cache(request_, target_->terms);
+    }
+}
+
+std::string_view RoutedRequest::host() const {
+    const Peer* peer = forwarding_ != nullptr ? forwarding_->peer() : nullptr;
+    if (peer != nullptr) {
+        return peer->instance().host;
+    }
+    return {};
+}
+
+void RoutedRequest::give_up_place() {
+    if (std::exchange(holds_place_, false)) {
+        service_->upstream().close_request();
+    }
 }
 
 }  // namespace headgate::gateway

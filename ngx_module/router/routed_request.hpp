@@ -1,36 +1,63 @@
 #pragma once
 
-// A request's way from the router to its service. Whatever the number of services, there is one
-// location for HTTP and one for HTTPS: what differs between services is applied here.
+// A request's way from the router to its service. Whatever the number of services, one location
+// proxies for all of them: what differs between them is applied here.
 
-#include "ngx_module/router/route_table.hpp"
+#include "ngx_module/gate/policy.hpp"
+#include "ngx_module/router/service.hpp"
+#include "ngx_module/upstream/forwarding.hpp"
 
 namespace headgate::gateway {
-
-struct RoutedRequest {
-    std::string_view path;    // as it came, without the query
-    std::string_view prefix;  // the part that the service does not receive
-    std::string_view fault;   // why the router answered 400
-    const Target* target = nullptr;
-    off_t body_bytes = 0;
-};
 
 // The path as it stands in the request line.
 std::string_view raw_path(const ngx_http_request_t* r);
 
-// Null until the router has seen the request.
-RoutedRequest* routed_request(ngx_http_request_t* r, const RouteTable& table);
+// It lives in the request's pool.
+class RoutedRequest {
+public:
+    explicit RoutedRequest(ngx_http_request_t* r) : request_(r), path_(raw_path(r)) {}
+    ~RoutedRequest() { give_up_place(); }
 
-// Sends the request on to its service's location, or returns the status that refuses it.
-ngx_int_t route_request(ngx_http_request_t* r, const RouteTable& table);
+    RoutedRequest(const RoutedRequest&) = delete;
+    RoutedRequest& operator=(const RoutedRequest&) = delete;
 
-// Whether the body is still within the service's limit after these buffers.
-bool count_body(RoutedRequest& routed, const ngx_chain_t* buffers);
+    // NGX_DECLINED if the request may go on to the gate; otherwise the status that refuses it.
+    ngx_int_t route(const routing::Router& router);
 
-// Hands the choice of a server to the service's own upstream, under the service's time-out.
-ngx_int_t enter_upstream(ngx_http_request_t* r, const Service& service);
+    // Whether the body is still within the service's limit after these buffers.
+    bool count_body(const ngx_chain_t* buffers);
 
-// What the certificate of the server being connected to must name.
-std::string_view tls_name(const ngx_http_request_t* r, const Service& service);
+    // In `peer.init`. `scheme` is the caller's.
+    void forward(std::string_view scheme, std::string_view request_id);
+
+    void on_reply_header();
+
+    [[nodiscard]] const Target* target() const { return target_; }
+    [[nodiscard]] std::string_view path() const { return path_; }
+    [[nodiscard]] std::string_view prefix() const { return prefix_; }
+    [[nodiscard]] std::string_view fault() const { return fault_; }
+    [[nodiscard]] std::string_view service_name() const { return policy_.service; }
+
+    // Of the instance that was tried last.
+    [[nodiscard]] std::string_view host() const;
+
+private:
+    ngx_int_t refuse_spelling(routing::Match::Outcome outcome);
+    void take_terms(Target& target);
+    void tighten_terms(Target& dissent);
+    void set_upstream_uri();
+    void give_up_place();
+
+    ngx_http_request_t* request_;
+    std::string_view path_;    // as it came, without the query
+    std::string_view prefix_;  // the part that the service does not receive
+    std::string_view fault_;   // why the router answered 400
+    std::shared_ptr<Service> service_;
+    const Target* target_ = nullptr;
+    RoutePolicy policy_;
+    Forwarding* forwarding_ = nullptr;
+    off_t body_bytes_ = 0;
+    bool holds_place_ = false;  // it counts among the service's open requests
+};
 
 }  // namespace headgate::gateway

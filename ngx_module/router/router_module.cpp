@@ -1,248 +1,170 @@
-// The router's directives, variables and hooks. docs/services.md describes what it does.
+// The router's directives and hooks. Only the generated config uses them; docs/services.md
+// describes what they do.
 
-#include <array>
-
-#include "ngx_module/nginx/boundary.hpp"
-#include "ngx_module/router/answer_cache.hpp"
-#include "ngx_module/router/modules.hpp"
+#include "ngx_module/config/parameters.hpp"
+#include "ngx_module/gate/shedding.hpp"
+#include "ngx_module/nginx/module.hpp"
 #include "ngx_module/router/request_id.hpp"
-#include "ngx_module/router/routed_request.hpp"
-#include "shared/routing/path.hpp"
+#include "ngx_module/router/router_config.hpp"
+#include "ngx_module/router/router_variables.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate::gateway {
 namespace {
 
-struct RouterLocation {
-    bool routes = false;  // not inherited
+struct RouterServer {
+    bool sends_request_id = false;
 };
 
 ngx_http_request_body_filter_pt next_body_filter;
 ngx_http_output_header_filter_pt next_reply_filter;
 
-RouteTable& table_in(ngx_conf_t* cf) {
-    return *static_cast<RouteTable*>(
-        ngx_http_conf_get_module_main_conf(cf, ngx_http_headgate_router_module));
-}
-
-const RouteTable& table_of(ngx_http_request_t* r) {
-    return *static_cast<RouteTable*>(
-        ngx_http_get_module_main_conf(r, ngx_http_headgate_router_module));
-}
-
-const Target* target_of(ngx_http_request_t* r) {
-    const RoutedRequest* routed = routed_request(r, table_of(r));
-    return routed == nullptr ? nullptr : routed->target;
-}
-
-ngx_int_t on_rewrite_phase(ngx_http_request_t* r) noexcept {
-    const auto* location = static_cast<RouterLocation*>(
-        ngx_http_get_module_loc_conf(r, ngx_http_headgate_router_module));
-    if (!location->routes) {
+[[gnu::hot]] ngx_int_t on_rewrite_phase(ngx_http_request_t* r) noexcept {
+    if (!location_config(r).routed || routed_request(r) != nullptr) {
         return NGX_DECLINED;
     }
-    return guarded<ngx_int_t>(r->connection->log, NGX_HTTP_INTERNAL_SERVER_ERROR,
-                              [&] { return route_request(r, table_of(r)); });
+    return guarded<ngx_int_t>(r->connection->log, NGX_HTTP_INTERNAL_SERVER_ERROR, [&] {
+        RouterConfig& config = router_config(r);
+        auto* routed = make_in<RoutedRequest>(r->pool, r);
+        config.routed_slot.set(r, routed);
+        return routed->route(config.live->router());
+    });
 }
 
 ngx_int_t on_request_body(ngx_http_request_t* r, ngx_chain_t* buffers) noexcept {
-    if (target_of(r) != nullptr && !count_body(*routed_request(r, table_of(r)), buffers)) {
+    if (RoutedRequest* routed = routed_request(r); routed && !routed->count_body(buffers)) {
         r->lingering_close = 1;
         return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
     }
     return next_body_filter(r, buffers);
 }
 
-ngx_int_t on_reply_headers(ngx_http_request_t* r) noexcept {
-    if (const Target* target = r->cache != nullptr ? target_of(r) : nullptr) {
-        set_time_in_cache(r, *target);
+[[gnu::hot]] ngx_int_t on_upstream(ngx_http_request_t* r,
+                                   ngx_http_upstream_srv_conf_t* /*own*/) noexcept {
+    RoutedRequest* routed = routed_request(r);
+    if (routed == nullptr || routed->target() == nullptr) {
+        return NGX_ERROR;
     }
-    return next_reply_filter(r);
-}
-
-ngx_int_t on_upstream(ngx_http_request_t* r, ngx_http_upstream_srv_conf_t* /*own*/) noexcept {
-    const Target* target = target_of(r);
     return guarded<ngx_int_t>(r->connection->log, NGX_ERROR, [&] {
-        return target == nullptr ? NGX_ERROR : enter_upstream(r, *target->service);
+        const auto& scheme = router_config(r).scheme;
+        const std::string_view own_scheme = r->connection->ssl != nullptr ? "https" : "http";
+        routed->forward(scheme ? scheme->of(r) : own_scheme, request_id(r));
+        return NGX_OK;
     });
 }
 
-// headgate_router: this location sends each request on by its route.
-void read_router(ngx_conf_t* cf, RouterLocation& location) {
-    table_in(cf).in_use = true;
-    location.routes = true;
+[[gnu::hot]] ngx_int_t on_reply_header(ngx_http_request_t* r) noexcept {
+    const bool done = r != r->main || guarded(r->connection->log, false, [&] {
+                          if (RoutedRequest* routed = routed_request(r)) {
+                              routed->on_reply_header();
+                          }
+                          if (static_cast<RouterServer*>(
+                                  ngx_http_get_module_srv_conf(r, ngx_http_headgate_router_module))
+                                  ->sends_request_id) {
+                              add_reply_header(r, "X-Request-Id", request_id(r));
+                          }
+                          return true;
+                      });
+    return done ? next_reply_filter(r) : NGX_ERROR;
+}
+
+// headgate_upstreams FOLDER [ca_file=FILE] [scheme=VARIABLE]: where the upstream config is.
+void read_upstreams(ngx_conf_t* cf, RouterConfig& config) {
+    if (config.live) {
+        throw InvalidInput("\"headgate_upstreams\" is given twice");
+    }
+    const Parameters parameters(arguments(cf).subspan(1), {"ca_file=", "scheme="});
+    if (const auto scheme = parameters.find("scheme=")) {
+        config.scheme.emplace(cf, *scheme);
+    }
+    config.live.emplace(cf, ngx_http_headgate_router_module, std::string(view(arguments(cf)[0])),
+                        parameters.find("ca_file=").value_or(""));
+    enable_shedding(cf);
 }
 
 // headgate_routed: this upstream stands for whichever service the request was routed to.
-void read_routed(ngx_conf_t* cf, RouteTable& /*table*/) {
-    auto* upstream = static_cast<ngx_http_upstream_srv_conf_t*>(
+void read_routed(ngx_conf_t* cf, RouterConfig& config) {
+    config.upstream = static_cast<ngx_http_upstream_srv_conf_t*>(
         ngx_http_conf_get_module_srv_conf(cf, ngx_http_upstream_module));
-    upstream->peer.init_upstream = [](ngx_conf_t*, ngx_http_upstream_srv_conf_t* own) -> ngx_int_t {
-        own->peer.init = on_upstream;
-        return NGX_OK;
-    };
 }
 
-using Text = std::string_view;
-
-template <auto field>
-Text of_request(ngx_http_request_t* r) {
-    const RoutedRequest* routed = routed_request(r, table_of(r));
-    return routed == nullptr ? Text() : routed->*field;
+// headgate_router: each request in this location goes by its route.
+void read_router(ngx_conf_t* cf, RouterConfig& config) {
+    if (!config.live || config.upstream == nullptr) {
+        throw InvalidInput("headgate_upstreams and headgate_routed must come first");
+    }
+    static_cast<LocationConfig*>(ngx_http_conf_get_module_loc_conf(cf, ngx_http_headgate_module))
+        ->routed = true;
+    main_config(cf).keys.in_use = true;
 }
 
-template <auto field>
-Text of_target(ngx_http_request_t* r) {
-    const Target* target = target_of(r);
-    return target == nullptr ? Text() : target->*field;
+// headgate_request_id: each reply of this server has an X-Request-Id.
+void read_request_id(ngx_conf_t* /*cf*/, RouterServer& server) {
+    server.sends_request_id = true;
 }
 
-template <auto field>
-Text of_service(ngx_http_request_t* r) {
-    const Target* target = target_of(r);
-    return target == nullptr ? Text() : target->service->*field;
+void add_router_hooks(ngx_conf_t* cf) {
+    const RouterConfig& config = router_config(cf);
+    if (!config.live || config.upstream == nullptr) {
+        return;
+    }
+    internals::take_over(*config.upstream, on_upstream);
+    internals::add_last_handler(cf, NGX_HTTP_REWRITE_PHASE, on_rewrite_phase);
+    next_body_filter = std::exchange(ngx_http_top_request_body_filter, on_request_body);
+    next_reply_filter = std::exchange(ngx_http_top_header_filter, on_reply_header);
 }
 
-// Any other upgrade, such as to h2c, would open a tunnel past the router and the limiter.
-bool opens_websocket(const ngx_http_request_t* r) {
-    const ngx_table_elt_t* upgrade = r->headers_in.upgrade;
-    return upgrade != nullptr &&
-           std::ranges::equal(view(upgrade->value), Text("websocket"), {}, routing::fold_case);
+LiveConfig* live_config_of(ngx_cycle_t* cycle) {
+    auto* config = static_cast<RouterConfig*>(
+        ngx_http_cycle_get_module_main_conf(cycle, ngx_http_headgate_router_module));
+    return config != nullptr && config->live && ngx_process != NGX_PROCESS_HELPER ? &*config->live
+                                                                                  : nullptr;
 }
 
-struct RouterVariable {
-    Text name;
-    Text (*read)(ngx_http_request_t*);
-    ngx_uint_t flags = NGX_HTTP_VAR_NOCACHEABLE;
-};
-
-constexpr std::array<RouterVariable, 17> router_variables{{
-    {"headgate_request_id", request_id, 0},
-    {"headgate_upgrade",
-     [](ngx_http_request_t* r) { return Text(opens_websocket(r) ? "websocket" : ""); }},
-    {"headgate_connection",
-     [](ngx_http_request_t* r) { return Text(opens_websocket(r) ? "upgrade" : ""); }},
-    {"headgate_service", of_service<&Service::name>},
-    {"headgate_service_host", of_service<&Service::host>},
-    {"headgate_service_latency", of_service<&Service::latency>},
-    {"headgate_service_errors", of_service<&Service::errors>},
-    {"headgate_route_cost", of_target<&Target::cost>},
-    {"headgate_route_auth", of_target<&Target::auth>},
-    {"headgate_route_plan", of_target<&Target::plan>},
-    {"headgate_route_shadow", of_target<&Target::shadow>},
-    {"headgate_request_digest",
-     [](ngx_http_request_t* r) {
-         const Target* target = target_of(r);
-         return target == nullptr ? Text() : view(copy_to(r->pool, request_digest(r, *target)));
-     }},
-    {"headgate_route_prefix", of_request<&RoutedRequest::prefix>},
-    {"headgate_route_fault", of_request<&RoutedRequest::fault>},
-    // An error page turns $request_method into GET.
-    {"headgate_method",
-     [](ngx_http_request_t* r) {
-         const Text line = view(r->request_line);
-         return line.substr(0, line.find(' '));
-     }},
-    {"headgate_path",
-     [](ngx_http_request_t* r) {
-         const Text path = of_request<&RoutedRequest::path>(r);
-         return path.empty() ? raw_path(r) : path;
-     }},
-    {"headgate_tls_name",
-     [](ngx_http_request_t* r) {
-         const Target* target = target_of(r);
-         return target == nullptr ? Text() : tls_name(r, *target->service);
-     }},
-}};
-
-ngx_int_t get_router_variable(ngx_http_request_t* r, ngx_http_variable_value_t* value,
-                              uintptr_t index) noexcept {
-    return guarded<ngx_int_t>(r->connection->log, NGX_ERROR, [&] {
-        const ngx_str_t text = to_ngx(router_variables[index].read(r));
-        *value = ngx_http_variable_null_value;
-        if (text.len != 0) {
-            value->len = text.len & 0xfffffff;
-            value->data = text.data;
+ngx_int_t start_routing(ngx_cycle_t* cycle) noexcept {
+    return guarded<ngx_int_t>(cycle->log, NGX_ERROR, [&] {
+        if (LiveConfig* live = live_config_of(cycle)) {
+            live->start_worker();
         }
         return NGX_OK;
     });
 }
 
-ngx_int_t add_router_variables(ngx_conf_t* cf) noexcept {
-    for (std::size_t i = 0; i < router_variables.size(); ++i) {
-        ngx_str_t name = to_ngx(router_variables[i].name);
-        ngx_http_variable_t* variable = ngx_http_add_variable(cf, &name, router_variables[i].flags);
-        if (variable == nullptr) {
-            return NGX_ERROR;
-        }
-        variable->get_handler = get_router_variable;
-        variable->data = i;
+void stop_routing(ngx_cycle_t* cycle) noexcept {
+    if (LiveConfig* live = live_config_of(cycle)) {
+        guarded(cycle->log, [&] { live->stop_worker(); });
     }
-
-    ngx_str_t name = to_ngx("headgate_route_state");
-    ngx_http_variable_t* state = ngx_http_add_variable(cf, &name, 0);
-    if (state == nullptr) {
-        return NGX_ERROR;
-    }
-    state->get_handler = [](ngx_http_request_t*, ngx_http_variable_value_t*,
-                            uintptr_t) -> ngx_int_t { return NGX_ERROR; };
-    table_in(cf).state_variable = ngx_http_get_variable_index(cf, &name);
-    return table_in(cf).state_variable == NGX_ERROR ? NGX_ERROR : NGX_OK;
 }
 
-ngx_int_t add_router_hooks(ngx_conf_t* cf) noexcept {
-    if (!table_in(cf).in_use) {
-        return NGX_OK;
-    }
-    auto* core = core_config(cf);
-    auto* handler = static_cast<ngx_http_handler_pt*>(
-        ngx_array_push(&core->phases[NGX_HTTP_REWRITE_PHASE].handlers));
-    if (handler == nullptr) {
-        return NGX_ERROR;
-    }
-    *handler = on_rewrite_phase;
-    next_body_filter = ngx_http_top_request_body_filter;
-    ngx_http_top_request_body_filter = on_request_body;
-    next_reply_filter = ngx_http_top_header_filter;
-    ngx_http_top_header_filter = on_reply_headers;
-    return NGX_OK;
-}
-
-template <void (*read)(ngx_conf_t*, RouteTable&)>
-ngx_command_t upstream_command(Text name, ngx_uint_t argument_count) {
-    return {to_ngx(name),
-            NGX_HTTP_UPS_CONF | argument_count,
-            directive<RouteTable, read>,
-            NGX_HTTP_MAIN_CONF_OFFSET,
-            0,
+template <void (*read)(ngx_conf_t*, RouterConfig&)>
+ngx_command_t router_command(std::string_view name, ngx_uint_t type) {
+    return {to_ngx(name), type, directive<RouterConfig, read>, NGX_HTTP_MAIN_CONF_OFFSET, 0,
             nullptr};
 }
 
-ngx_command_t router_commands[] = {
-    upstream_command<read_service>("headgate_service", NGX_CONF_1MORE),
-    upstream_command<read_tls_name>("headgate_tls_name", NGX_CONF_TAKE2),
-    upstream_command<read_route>("headgate_route", NGX_CONF_1MORE),
-    upstream_command<read_routed>("headgate_routed", NGX_CONF_NOARGS),
-    {to_ngx("headgate_router"), NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS,
-     directive<RouterLocation, read_router>, NGX_HTTP_LOC_CONF_OFFSET, 0, nullptr},
-    ngx_null_command,
+std::array router_commands{
+    router_command<read_upstreams>("headgate_upstreams", NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE),
+    router_command<read_routed>("headgate_routed", NGX_HTTP_UPS_CONF | NGX_CONF_NOARGS),
+    router_command<read_router>("headgate_router", NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS),
+    ngx_command_t{to_ngx("headgate_request_id"), NGX_HTTP_SRV_CONF | NGX_CONF_NOARGS,
+                  directive<RouterServer, read_request_id>, NGX_HTTP_SRV_CONF_OFFSET, 0, nullptr},
+    ngx_command_t{},
 };
 
 ngx_http_module_t router_context = {
-    .preconfiguration = add_router_variables,
-    .postconfiguration = add_router_hooks,
-    .create_main_conf = create_config<RouteTable>,
-    .init_main_conf =
-        [](ngx_conf_t* cf, void* table) {
-            return directive<RouteTable, init_services>(cf, nullptr, table);
-        },
-    .create_srv_conf = nullptr,
+    .preconfiguration = configuration_step<add_router_variables>,
+    .postconfiguration = configuration_step<add_router_hooks>,
+    .create_main_conf = create_config<RouterConfig>,
+    .init_main_conf = nullptr,
+    .create_srv_conf = create_config<RouterServer>,
     .merge_srv_conf = nullptr,
-    .create_loc_conf = create_config<RouterLocation>,
+    .create_loc_conf = nullptr,
     .merge_loc_conf = nullptr,
 };
 
 }  // namespace
 }  // namespace headgate::gateway
 
-ngx_module_t ngx_http_headgate_router_module = headgate::gateway::http_module(
-    headgate::gateway::router_context, headgate::gateway::router_commands);
+ngx_module_t ngx_http_headgate_router_module = headgate::http_module(
+    headgate::gateway::router_context, headgate::gateway::router_commands.data(),
+    headgate::gateway::start_routing, headgate::gateway::stop_routing);

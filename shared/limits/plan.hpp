@@ -38,7 +38,7 @@ struct Limit {
     Tokens capacity = 0;  // the burst of a rate; otherwise the amount
     Millis period = 0;    // zero for a month, whose length varies, and for concurrency
 
-    bool operator==(const Limit&) const = default;
+    auto operator<=>(const Limit&) const = default;
 };
 
 // A limit as a user wrote it, in nginx.conf or in headgate.yaml.
@@ -71,7 +71,7 @@ struct Plan {
     // The highest cost that can ever pass.
     [[nodiscard]] Tokens highest_cost() const;
 
-    bool operator==(const Plan&) const = default;
+    auto operator<=>(const Plan&) const = default;
 };
 
 // 1 to 64 letters, digits, '_', '-' and '.', and not "off". Throws InvalidInput.

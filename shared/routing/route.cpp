@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <limits>
 
 #include "shared/text/invalid_input.hpp"
 
@@ -35,6 +36,31 @@ std::string parse_method(std::string_view text) {
         throw InvalidInput("\"{}\" is not an HTTP method that can be routed", text);
     }
     return method;
+}
+
+Auth parse_auth(std::string_view name) {
+    for (const Auth auth : {Auth::optional, Auth::required, Auth::ignored}) {
+        if (name == name_of(auth)) {
+            return auth;
+        }
+    }
+    throw InvalidInput(R"(must be "required", "optional" or "ignored")");
+}
+
+bool is_stricter(const Plan& a, const Plan& b) {
+    const auto laxity = [](const Plan& plan) {
+        double per_ms = std::numeric_limits<double>::infinity();
+        for (const Limit& limit : plan.limits) {
+            const Millis period =
+                limit.kind == LimitKind::monthly_quota ? 30 * day_ms : limit.period;
+            if (period != 0) {
+                per_ms = std::min(per_ms,
+                                  static_cast<double>(limit.amount) / static_cast<double>(period));
+            }
+        }
+        return std::tuple(plan.shadow, per_ms, plan.highest_cost());
+    };
+    return laxity(a) < laxity(b);
 }
 
 }  // namespace headgate::routing

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "shared/limits/plan.hpp"
@@ -31,17 +32,33 @@ constexpr std::string_view name_of(Auth auth) {
     return auth == Auth::required ? "required" : auth == Auth::ignored ? "ignored" : "optional";
 }
 
+constexpr Auth stricter(Auth a, Auth b) {
+    return a == Auth::required || b == Auth::ignored ? a : b;
+}
+
+// Throws InvalidInput.
+Auth parse_auth(std::string_view name);
+
 struct Route {
     Pattern path;
     Methods methods{};
     Tokens cost = 1;  // zero if it is exempt
     Auth auth = Auth::optional;
     std::size_t strip_prefix = 0;  // leading segments that the service does not receive
-    Plan own_limits{};             // in requests, for each caller; it has no name
+    Plan own_limits{};             // in requests, for each caller
     bool shadow = false;           // no limit refuses a request here
     std::int64_t cache_seconds = 0;
 
+    // How it treats a request, whichever requests it matches.
+    [[nodiscard]] auto terms() const {
+        return std::tie(cost, auth, strip_prefix, own_limits, shadow, cache_seconds);
+    }
+
     bool operator==(const Route&) const = default;
 };
+
+// Of a route's own limits: enforced ones before shadows, and then by what they allow in the long
+// run.
+bool is_stricter(const Plan& a, const Plan& b);
 
 }  // namespace headgate::routing

@@ -1,30 +1,76 @@
 #include "shared/routing/router.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "shared/routing/path.hpp"
 
 namespace headgate::routing {
+namespace {
+
+std::string folded_text(const Segment& segment) {
+    std::string folded = segment.text;
+    std::ranges::transform(folded, folded.begin(), fold_case);
+    return folded;
+}
+
+}  // namespace
+
+Router::NodeId& Router::link(NodeId parent, const Segment& segment) {
+    Node& node = nodes_[parent];
+    switch (segment.kind) {
+        case Segment::Kind::one: return node.one;
+        case Segment::Kind::many: return node.many;
+        default: return node.literals[folded_text(segment)];
+    }
+}
 
 void Router::add(const Pattern& pattern, const Methods& methods, std::size_t target) {
     NodeId at = 0;
     for (const Segment& segment : pattern.segments()) {
-        std::string folded = segment.text;
-        std::ranges::transform(folded, folded.begin(), fold_case);
-        Node& node = nodes_[at];
-        NodeId& child = segment.kind == Segment::Kind::literal ? node.literals[folded]
-                        : segment.kind == Segment::Kind::one   ? node.one
-                                                               : node.many;
-        if (child != no_node) {
-            at = child;
-            continue;
+        if (free_nodes_.empty()) {
+            free_nodes_.push_back(static_cast<NodeId>(nodes_.size()));
+            nodes_.emplace_back();
         }
-        at = child = static_cast<NodeId>(nodes_.size());
-        nodes_.emplace_back().is_many = segment.kind == Segment::Kind::many;
+        NodeId& child = link(at, segment);
+        if (child == no_node) {
+            child = free_nodes_.back();
+            free_nodes_.pop_back();
+            nodes_[child].is_many = segment.kind == Segment::Kind::many;
+        }
+        at = child;
     }
     // Routes that name their methods come before the one that takes any.
     auto& entries = nodes_[at].entries;
     entries.insert(methods.empty() ? entries.end() : entries.begin(), {pattern, methods, target});
+}
+
+void Router::remove(const Pattern& pattern, std::size_t target) {
+    prune(0, pattern.segments(), pattern, target);
+}
+
+void Router::prune(NodeId id, std::span<const Segment> rest, const Pattern& pattern,
+                   std::size_t target) {
+    if (rest.empty()) {
+        std::erase_if(nodes_[id].entries, [&](const Entry& entry) {
+            return entry.target == target && entry.pattern == pattern;
+        });
+        return;
+    }
+    NodeId& child = link(id, rest.front());
+    if (child != no_node) {
+        prune(child, rest.subspan(1), pattern, target);
+        Node& node = nodes_[child];
+        if (!node.entries.empty() || !node.literals.empty() || node.one != no_node ||
+            node.many != no_node) {
+            return;
+        }
+        node = {};
+        free_nodes_.push_back(std::exchange(child, no_node));
+    }
+    if (rest.front().kind == Segment::Kind::literal) {
+        nodes_[id].literals.erase(folded_text(rest.front()));
+    }
 }
 
 Match Router::match(std::string_view method, std::string_view path) const {

@@ -37,6 +37,9 @@ public:
     // Routes that treat a request alike should share a target.
     void add(const Pattern& pattern, const Methods& methods, std::size_t target);
 
+    // Takes out what was added with this pattern and target, and frees the nodes that held it.
+    void remove(const Pattern& pattern, std::size_t target);
+
     // `path` is as it came on the wire, without its query.
     [[nodiscard]] Match match(std::string_view method, std::string_view path) const;
 
@@ -64,12 +67,16 @@ private:
         const Entry* any_case = nullptr;
     };
 
+    NodeId& link(NodeId parent, const Segment& segment);
+    void prune(NodeId id, std::span<const Segment> rest, const Pattern& pattern,
+               std::size_t target);
     bool decode(std::string_view path) const;
     void reread(bool split_slashes, bool drop_parameters) const;
     void enter(NodeId id) const;
     Best best(std::string_view method, std::span<const std::string_view> segments) const;
 
     std::vector<Node> nodes_{1};
+    std::vector<NodeId> free_nodes_;
 
     mutable std::string decoded_;
     mutable std::string folded_;

@@ -1,47 +1,28 @@
-// The input's lines are a name, a uri and patterns; it is also tried as a whole body. Whatever is
-// accepted is stored and read back unchanged, and stays text in nginx's config.
+// The input's lines are a name, a uri and patterns; it is also tried as a whole body and as a
+// stored record. Whatever is accepted is stored and read back unchanged, and reaches nginx's
+// workers so.
 
 #include <cstdint>
 #include <cstdlib>
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/nginx/render.hpp"
+#include "control_plane/nginx/upstream_files.hpp"
 #include "shared/routing/path.hpp"
 
 using namespace headgate;
 
 namespace {
 
-// The config's punctuation outside quotes, by nginx's rules.
-std::string skeleton(std::string_view config) {
-    std::string marks;
-    char quote = 0;
-    for (std::size_t i = 0; i < config.size(); ++i) {
-        const char c = config[i];
-        if (c == '\\') {
-            ++i;
-        } else if (quote != 0 ? c == quote : c == '"' || c == '\'') {
-            quote = quote != 0 ? '\0' : c;
-        } else if (quote == 0 && std::string_view(";{}#$\n").find(c) != std::string_view::npos) {
-            marks += c;
-        }
-    }
-    return marks;
-}
-
-std::string config_for(const std::string& name, const Instance& instance) {
-    static const auto settings = std::make_shared<Settings>(load_settings({}));
-    const auto record = std::make_shared<Record>(Record{name});
-    record->put(instance);
+bool reaches_workers_whole(const Record& record) {
     const auto known = [](const std::string&) -> HostTable::Answer {
         return {{*IpAddress::parse("192.0.2.1")}, {}};
     };
-    Site site;
-    site.redis = parse_redis_url("redis://127.0.0.1");
-    return render_config(
-               {site, settings, std::make_shared<Catalog>(make_catalog({}, {record}, known, {}))})
-        .text;
+    const auto config =
+        upstream_config_of(make_catalog({}, {std::make_shared<Record>(record)}, known, {})[0], {});
+    const std::string file = routing::format_file(format_block(config));
+    const auto blocks = routing::split_file(file);
+    return blocks.size() == 1 && parse_service(blocks[0]) == config;
 }
 
 void check(const Json& body) {
@@ -51,17 +32,10 @@ void check(const Json& body) {
     } catch (const InvalidInput&) {
         return;
     }
-    const auto& [name, instance] = registration;
-    Record record{name};
-    record.put(instance);
-    const std::string stored = encode_record(record);
-
-    Instance harmless = instance;
-    harmless.origin.host = "host";
-    harmless.definition = std::make_shared<Definition>(Definition{
-        std::vector(instance.definition->routes.size(), routing::Route{routing::Pattern("/a")})});
-    if (decode_record(stored).put(instance) ||
-        skeleton(config_for(name, instance)) != skeleton(config_for("name", harmless))) {
+    Record record{registration.name};
+    record.put(registration.instance);
+    if (decode_record(encode_record(record)).put(registration.instance) ||
+        !reaches_workers_whole(record)) {
         std::abort();
     }
 }
@@ -84,5 +58,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         return 0;
     }
     check(body);
+    try {
+        encode_record(decode_record(text));
+    } catch (const InvalidInput&) {
+        return 0;
+    }
     return 0;
 }

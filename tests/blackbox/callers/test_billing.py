@@ -27,7 +27,7 @@ def test_usage_is_what_was_admitted_across_nodes_reloads_and_stops(start_shop):
     first, second = start_shop(ROUTES), start_shop(ROUTES)
     key = first.issue_key("acme", "pro")
     assert statuses(first, 1, key, "/heavy") + statuses(first, 1, key, "/health") == [200, 200]
-    assert first.reload_settings()
+    first.reload_nginx()
     assert statuses(second, 3, key, "/heavy") == [200, 429, 429]
     assert statuses(second, 1) == [200]
     assert second.stop() == 0

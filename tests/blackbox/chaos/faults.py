@@ -7,7 +7,7 @@ import signal
 import time
 
 from chaos.network import user_of
-from harness.system import children_of, wait_until
+from harness.system import wait_until
 
 # Longer than a lease lasts, and too short for Redis's failure detectors.
 FREEZE_SECONDS = 0.8
@@ -17,7 +17,7 @@ PARTITION_SECONDS = 1.5
 @contextlib.contextmanager
 def kill_worker(fleet, number, chance):
     gateway = fleet.gateways[number]
-    pid = chance.choice(children_of(gateway.pid_of("nginx")))
+    pid = chance.choice(sorted(gateway.workers()))
     gateway.expected_alerts += [f"process {pid} exited on signal 9", f"was locked by {pid}"]
     os.kill(pid, signal.SIGKILL)
     yield f"gateway {number}"
@@ -36,9 +36,9 @@ def kill_control_plane(fleet, number, _chance):
 @contextlib.contextmanager
 def reload(fleet, number, _chance):
     gateway = fleet.gateways[number]
-    old = set(children_of(gateway.pid_of("nginx")))
-    assert gateway.reload_settings()
-    wait_until(lambda: not old & set(children_of(gateway.pid_of("nginx"))), "the old workers exit")
+    old = gateway.workers()
+    gateway.reload_nginx()
+    wait_until(lambda: not old & gateway.workers(), "the old workers exit")
     yield f"gateway {number}"
 
 

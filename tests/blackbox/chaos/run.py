@@ -9,7 +9,7 @@ from pathlib import Path
 
 from chaos.faults import FAULTS, SOAK_VICTIMS
 from chaos.fleet import GATEWAYS, OFFERED, Fleet
-from harness.system import children_of, wait_until
+from harness.system import wait_until
 
 # This many answers in a row, about a second's worth, count as healed.
 CALM_REQUESTS = OFFERED["steady"]
@@ -54,7 +54,7 @@ def footprint(*pids):
 def footprints(fleet):
     spared, reloaded = fleet.gateways[:2]
     return {"Control plane": footprint(spared.process.pid),
-            "Two workers": footprint(*children_of(spared.pid_of("nginx"))),
+            "Two workers": footprint(*spared.workers()),
             "Control plane that reloads": footprint(reloaded.process.pid),
             "nginx master that reloads": footprint(reloaded.pid_of("nginx"))}
 

@@ -1,7 +1,6 @@
 """The commands, and the processes that `serve` looks after."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -11,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.client import request
-from harness.gateway import HEADGATE, is_alive
+from harness.gateway import HEADGATE, command_of_a_plain_user, is_alive
 from harness.nginx_log import assert_no_alerts
+from harness.streams import Streams
 from harness.system import (MODULE, NGINX, ROOT, Process, children_of, free_port, is_listening,
                             wait_until)
 from harness.websocket import WebSocket, echo
@@ -135,15 +135,9 @@ def test_a_server_that_dies_is_started_again(gateway, service):
 def test_a_long_and_closed_state_folder(start_gateway, new_folder, service, drop_root):
     home = new_folder()
     home.chmod(0o700)
-    command = [HEADGATE]
-    if drop_root:
-        if os.geteuid() != 0:
-            pytest.skip("the other case already runs as a plain user")
-        for program in (HEADGATE, MODULE):
-            shutil.copy(program, home)
-        shutil.chown(home, "nobody")
-        command = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups",
-                   home / "headgate"]
+    if drop_root and os.geteuid() != 0:
+        pytest.skip("the other case already runs as a plain user")
+    command = command_of_a_plain_user(home) if drop_root else [HEADGATE]
     gateway = start_gateway(state=home / ("a \"long\" name; " * 12) / ("x" * 200), command=command)
     gateway.register("shop", service.uri, "/shop")
     reply = gateway.request("POST", "/shop", body=b"x" * 3_000_000)
@@ -158,32 +152,54 @@ def test_a_long_and_closed_state_folder(start_gateway, new_folder, service, drop
     assert spool.stat().st_uid == os.stat(f"/proc/{worker}").st_uid
 
 
-def test_sidecar_of_an_nginx_that_it_did_not_start(start_gateway, new_folder, service, cleanup):
+@pytest.mark.parametrize("events", ["", "accept_mutex on;"])
+def test_sidecar_of_an_nginx_that_it_did_not_start(start_gateway, new_folder, service, cleanup,
+                                                   events):
     own, shared, own_port = new_folder(), new_folder(), free_port()
-    gateway = start_gateway(nginx={"sidecar": {"folder": shared, "pidFile": own / "nginx.pid"}})
+    gateway = start_gateway(nginx={"sidecar": {"folder": shared, "pidFile": own / "nginx.pid"}},
+                            reload={"grace": "1ms"})
     assert "names no running nginx" in gateway.log()
 
     temp_paths = "".join(f"{kind}_temp_path {own}/{kind};"
                          for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    text = f"""load_module {MODULE}; daemon off; pid {own}/nginx.pid; events {{}}
+    text = f"""load_module {MODULE}; daemon off; pid {own}/nginx.pid;
+        worker_processes 2; events {{ {events} }}
         http {{ {temp_paths} access_log off; include {shared}/headgate.conf;
-                server {{ listen 127.0.0.1:{own_port}; return 200 own; }} }}"""
+                server {{ listen 127.0.0.1:{own_port};
+                    location / {{ headgate_limit free; return 200 own; }}
+                    location /live {{
+                        proxy_pass {service.uri}; proxy_http_version 1.1;
+                        proxy_buffering off; proxy_request_buffering off;
+                        proxy_set_header Upgrade websocket; proxy_set_header Connection upgrade;
+                    }} }} }}"""
     (own / "nginx.conf").write_text(text)
     nginx = Process([NGINX, "-e", "stderr", "-p", own, "-c", own / "nginx.conf"], own / "log")
     cleanup.callback(nginx.stop)
 
     gateway.settle()
-    gateway.register("shop", service.uri, "/shop")
-    assert gateway.get("/shop").status == 200
-    assert request(own_port, "GET", "/shop").text == "own"
+    with Streams(own_port, service) as streams:
+        children = children_of(nginx.pid)
+        gateway.register("shop", service.uri, "/shop")
+        assert gateway.get("/shop").status == 200
+        assert gateway.reload_settings(plans={"free": {"quota": 77, "window": "day"}})
+        assert request(own_port, "GET", "/shop").headers["X-RateLimit-Limit"] == "77"
+        assert set(children_of(nginx.pid)) <= set(children)
 
-    # A reload that nginx refuses is noticed, and made good once it can be.
+        # Even nginx's own reload cuts only the gateway's connections.
+        service.handlers["/shop"] = echo
+        with WebSocket(gateway.port, "/shop") as websocket:
+            for ietf_headers in (True, False, True):
+                assert gateway.reload_settings(ietfHeaders=ietf_headers)
+                assert gateway.admin("GET", "/readyz").status == 200
+            wait_until(lambda: not websocket.echoes(), "the grace ends")
+        streams.assert_uncut()
+
+    # A reload that nginx refuses is noticed, and routes still change.
     (own / "nginx.conf").write_text(text + "broken;")
-    gateway.post("later", service.uri, "/later")
-    assert "did not load" in gateway.admin("GET", "/readyz").json()["detail"]
-    assert gateway.get("/shop").status == 200
-    (own / "nginx.conf").write_text(text)
-    gateway.wait_for_status("/later", 200)
+    assert not gateway.reload_settings(ietfHeaders=False)
+    assert "did not load" in gateway.log()
+    gateway.register("later", service.uri, "/later")
+    assert gateway.get("/later").status == 200
 
     assert gateway.stop() == 0
     assert nginx.running()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.client import Connection, parse_metrics, request
 from harness.nginx_log import assert_no_alerts
-from harness.system import BUILD, NGINX, Process, free_port, wait_until
+from harness.system import BUILD, MODULE, NGINX, Process, children_of, free_port, wait_until
 
 HEADGATE = BUILD / "headgate"
 
@@ -26,10 +26,30 @@ def merged(base, changes):
     return result
 
 
-def is_alive(pid):
+def state_of(pid):
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    return False
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    return "Z"
+
+
+def is_alive(pid):
+    return state_of(pid) != "Z"
+
+
+def title_of(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/cmdline").read_text()
+    return ""
+
+
+def command_of_a_plain_user(home):
+    """Under root, the programs are copied to `home`, which is given to that user."""
+    if os.geteuid() != 0:
+        return [HEADGATE]
+    for program in (HEADGATE, MODULE):
+        shutil.copy(program, home)
+    shutil.chown(home, "nobody")
+    return ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", home / "headgate"]
 
 
 class Gateway:
@@ -69,6 +89,8 @@ class Gateway:
         starts = self.process.output().count("serving on") if self.process else 0
         self.launch()
         self.process.wait_for(lambda: self.log().count("serving on") > starts, "the gateway serves")
+        if (workers := self.settings["nginx"].get("workers")) and self.pid_of("nginx"):
+            wait_until(lambda: len(self.workers()) >= workers, "every worker has started")
         return self
 
     def stop(self, number=signal.SIGTERM):
@@ -83,7 +105,7 @@ class Gateway:
         finally:
             for pid in filter(None, map(self.pid_of, ("nginx", "redis"))):
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(pid, signal.SIGKILL)
+                    os.killpg(os.getpgid(pid), signal.SIGKILL)
             if (self.state / "run").is_symlink():
                 shutil.rmtree((self.state / "run").resolve(), ignore_errors=True)
         assert_no_alerts(self.log(), self.expected_alerts)
@@ -96,6 +118,10 @@ class Gateway:
         self.process.signal(signal.SIGHUP)
         wait_until(lambda: "the settings " in self.log()[start:], "an answer to SIGHUP")
         return "the settings were reloaded" in self.log()[start:]
+
+    def reload_nginx(self):
+        """Changes a setting that takes nginx's own reload."""
+        assert self.reload_settings(ietfHeaders=not self.settings.get("ietfHeaders"))
 
     def log(self):
         """The daemon's, nginx's and the private Redis's lines."""
@@ -153,7 +179,7 @@ class Gateway:
 
     def wait_for_status(self, path, status):
         wait_until(lambda: self.get(path).status == status, f"{path} answers {status}")
-        self.settle()  # an old worker may still have been accepting
+        self.settle()
 
     def services(self):
         return {entry["name"]: entry for entry in self.admin("GET", "/internal/service").json()}
@@ -162,5 +188,27 @@ class Gateway:
         return parse_metrics(self.admin("GET", "/metrics").text)
 
     def reloads(self):
+        """Of either kind."""
         self.settle()
-        return self.metrics()["gateway_reloads_total"]
+        metrics = self.metrics()
+        return metrics["gateway_reloads_total"] + metrics["gateway_upstream_reloads_total"]
+
+    def workers(self):
+        """The pids of nginx's workers, old ones included."""
+        return {pid for pid in children_of(self.pid_of("nginx")) if "worker" in title_of(pid)}
+
+    def each_worker_alone(self):
+        """Yields each worker's pid while the others are held still, so that it gets what is sent.
+
+        A stopped process waits on no socket, and so the kernel passes it over."""
+        workers = self.workers()
+        try:
+            for worker in workers:
+                for other in workers - {worker}:
+                    os.kill(other, signal.SIGSTOP)
+                wait_until(lambda: all(state_of(other) == "T" for other in workers - {worker}))
+                os.kill(worker, signal.SIGCONT)
+                yield worker
+        finally:
+            for worker in workers:
+                os.kill(worker, signal.SIGCONT)

@@ -93,7 +93,8 @@ def test_every_described_endpoint_answers_as_described(gateway, service):
     route = {"path": "/b/**", "methods": ["GET"], "cost": 2, "auth": "required", "stripPrefix": 1,
              "limit": {"quota": 5, "window": "1h"}, "shadow": True, "cacheSeconds": 5}
     body = {"name": "s", "uri": service.uri, "routes": ["/a", route], "openApiUrl": "/doc",
-            "ttlSeconds": 600, "timeoutSeconds": 5, "maxBodyBytes": 1000}
+            "ttlSeconds": 600, "timeoutSeconds": 5, "maxBodyBytes": 1000, "weight": 5,
+            "maxOpenRequests": 100, "health": {"path": "/up", "everySeconds": 9}}
     services, one = "/internal/service", "/internal/service/{name}"
     api.call("POST", services, 201, body)
     api.call("POST", services, 200, body)
@@ -104,6 +105,7 @@ def test_every_described_endpoint_answers_as_described(gateway, service):
     api.call("GET", services, 200)
     api.call("GET", one, 200, name="s")
     api.call("GET", one, 404, name="none")
+    api.call("PATCH", one, 200, {"weight": 0}, query=f"?uri={service.uri}", name="s")
     api.call("PUT", one, 200, {"routes": "/c"}, name="s")
     api.call("PUT", one, 404, {"routes": "/c"}, name="none")
     api.call("DELETE", one + "/override", 204, name="s")

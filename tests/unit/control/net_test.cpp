@@ -68,7 +68,7 @@ TEST_CASE("a host follows its addresses, and keeps the last ones when a lookup f
             }
             return std::vector{*IpAddress::parse(fmt::format("192.0.2.{}", last_byte->load()))};
         },
-        [&] { ++changes; });
+        [&](const std::string&) { ++changes; });
     hosts.watch({"shop"}, 1);
     run_until(loop, [&] { return changes == 1; });
     *last_byte = 2;
@@ -90,7 +90,7 @@ TEST_CASE("a lookup that hangs holds up no other") {
             }
             return std::vector{*IpAddress::parse("192.0.2.1")};
         },
-        [] {});
+        [](const std::string&) {});
     int answers = 0;
     for (const char* host : {"a", "b", "c", "d", "e", "good"}) {
         hosts.resolve(host, [&](const HostTable::Answer&) { ++answers; });

@@ -2,6 +2,7 @@
 
 #include "control_plane/api/access.hpp"
 #include "control_plane/nginx/config_text.hpp"
+#include "control_plane/nginx/upstream_files.hpp"
 #include "fixtures.hpp"
 
 namespace {
@@ -10,58 +11,69 @@ RenderedConfig rendered(std::string_view yaml) {
     const auto settings = std::make_shared<Settings>(settings_of(yaml));
     Site site;
     site.redis = settings->redis.address.value_or(parse_redis_url("redis://127.0.0.1"));
+    return render_config({site, settings});
+}
+
+// All of its files.
+std::string upstream_config(std::string_view yaml) {
+    const Settings settings = settings_of(yaml);
     const auto known = [](const std::string& host) -> HostTable::Answer {
         if (host == "unknown") {
             return {};
         }
         return {{*IpAddress::parse("::1"), *IpAddress::parse("127.0.0.1")}, {}};
     };
-    return render_config(
-        {site, settings,
-         std::make_shared<Catalog>(make_catalog(settings->services, {}, known, {}))});
+    UpstreamFiles files;
+    files.set_all(make_catalog(settings.services, {}, known, {}), settings);
+    std::string all;
+    for (const auto& [name, text] : files.take_changes(true)) {
+        all += text;
+    }
+    return all;
 }
 
 }  // namespace
 
-TEST_CASE("a service becomes an upstream with its routes") {
-    CHECK_THAT(rendered(R"(
+TEST_CASE("a service becomes a block of the upstream config") {
+    CHECK_THAT(upstream_config(R"(
 services:
   - name: shop
     uri: https://localhost:3000
     timeoutSeconds: 5
+    weight: 7
     routes:
       - {path: "/b/{id}", methods: [put, get], cost: 2, auth: required, stripPrefix: 1}
       - /a"$x
-)")
-                   .text,
+)"),
                Contains(R"(
-    upstream "shop.headgate" {
-        headgate_service "shop" location=/.headgate/https "host=localhost:3000" timeout=5s max_body=1073741824;
-        server [::1]:3000 max_fails=0 backup;
-        headgate_tls_name [::1]:3000 "localhost";
-        server 127.0.0.1:3000 max_fails=0;
-        headgate_tls_name 127.0.0.1:3000 "localhost";
-        keepalive 256;
-        keepalive_requests 100000;
-        keepalive_timeout 4s;
-        headgate_route "/a\"$x";
-        headgate_route "/b/{id}" methods=GET,PUT cost=2 auth=required strip=1;
-    }
+service shop timeout=5s max_body=1073741824
+    instance localhost:3000 tls=localhost weight=7 address=127.0.0.1:3000 backup=[::1]:3000
+    route /a"$x
+    route /b/{id} methods=GET,PUT cost=2 auth=required strip=1
+end
 )"));
 }
 
 TEST_CASE("a service without an address keeps its routes") {
-    CHECK_THAT(rendered("services: {name: a, uri: 'http://unknown', routes: /kept}").text,
-               Contains("headgate_route \"/kept\";"));
+    CHECK_THAT(upstream_config("services: {name: a, uri: 'http://unknown', routes: /kept}"),
+               Contains("route /kept\n"));
 }
 
-TEST_CASE("the config depends on what is served, not on its order") {
+TEST_CASE("the upstream config depends on what is served, not on its order") {
     const std::string a = "{name: a, uri: 'http://a', routes: [/a, /b]}";
     const std::string c = "{name: c, uri: 'http://c', routes: /c}";
-    const auto hash = rendered(fmt::format("services: [{}, {}]", a, c)).hash;
-    CHECK(rendered(fmt::format("services: [{}, {{name: a, uri: 'http://a', routes: [/b, /a]}}]", c))
-              .hash == hash);
-    CHECK(rendered(fmt::format("services: [{}]", a)).hash != hash);
+    const auto text = upstream_config(fmt::format("services: [{}, {}]", a, c));
+    CHECK(upstream_config(fmt::format(
+              "services: [{}, {{name: a, uri: 'http://a', routes: [/b, /a]}}]", c)) == text);
+    CHECK(upstream_config(fmt::format("services: [{}]", a)) != text);
+}
+
+TEST_CASE("nginx.conf depends on no service and no plan") {
+    CHECK(rendered("plans: {free: {rate: 1/s}}").hash ==
+          rendered("plans: {free: {rate: 2/s}, new: {concurrency: 1}}\n"
+                   "services: {name: a, uri: 'https://a', adaptive: true,"
+                   " routes: {path: /a, cacheSeconds: 1, limit: {rate: 1/s}}}")
+              .hash);
 }
 
 TEST_CASE("the config holds no password, and no text that nginx would read as more") {

@@ -1,4 +1,4 @@
-#include "ngx_module/router/worker_roll.hpp"
+#include "ngx_module/retire/worker_roll.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,0 +1,77 @@
+#include "control_plane/api/service_listing.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace headgate {
+namespace {
+
+Json text_or_null(const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+}
+
+Json listed_instance(const Service& service, std::size_t index, const LiveFacts& facts) {
+    const Instance& instance = service.record->instances[index];
+    const Upstream& upstream = service.upstreams[index];
+    Json json = instance_json(instance);
+    const auto found = facts.time_left.find(instance_key(service.name(), instance.origin));
+    json["secondsLeft"] = service.fixed || found == facts.time_left.end()
+                              ? Json()
+                              : Json(static_cast<double>(found->second) / second_ms);
+    if (service.fixed) {
+        json["ttlSeconds"] = nullptr;
+    }
+    json["routesInForce"] = *instance.definition == service.definition();
+    json["addresses"] = Json::array();
+    for (const SocketAddress& address : upstream.addresses) {
+        json["addresses"].push_back(address.text());
+    }
+    json.update(weight_json(instance));
+
+    std::vector<std::string> problems;
+    const auto ejections = facts.health.of(service.name(), instance.origin);
+    problems.reserve(ejections.size());
+    for (const auto& [host, address, cause] : ejections) {
+        problems.push_back(upstream.addresses.size() > 1
+                               ? fmt::format("ejected at {}: {}", address, cause)
+                               : "ejected: " + cause);
+    }
+    if (!upstream.problem.empty()) {
+        problems.push_back(upstream.problem);
+    }
+    if (service.record->dissents(*instance.definition)) {
+        problems.emplace_back(
+            "it disagrees with newer instances on routes; the stricter terms apply");
+    }
+    json["state"] = name_of(state_of(service, index, !ejections.empty()));
+    json["problem"] = text_or_null(fmt::to_string(fmt::join(problems, "; ")));
+    return json;
+}
+
+}  // namespace
+
+Json weight_json(const Instance& instance) {
+    return {
+        {"weight", instance.weight_in_force()},
+        {"operatorWeight", instance.operator_weight ? Json(*instance.operator_weight) : Json()}};
+}
+
+Json listed_service(const Node& node, const Service& service, const LiveFacts& facts) {
+    const std::string& reload_error = node.reloader.error();
+    Json json = definition_json(service.definition());
+    for (std::size_t i = 0; i < service.upstreams.size(); ++i) {
+        json["instances"].push_back(listed_instance(service, i, facts));
+    }
+    const Json& oldest_in_use = json["instances"][service.oldest_in_use()];
+    json.update({{"name", service.name()},
+                 {"uri", oldest_in_use["uri"]},
+                 {"ttlSeconds", oldest_in_use["ttlSeconds"]},
+                 {"openApiUrl", text_or_null(service.open_api_url())},
+                 {"docs", node.documentation.status_of(service)},
+                 {"fixed", service.fixed},
+                 {"overridden", service.record->override.has_value()},
+                 {"problem", text_or_null(service.routed() ? reload_error : service.exclusion)}});
+    return json;
+}
+
+}  // namespace headgate

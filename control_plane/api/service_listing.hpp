@@ -1,0 +1,19 @@
+#pragma once
+
+// Services and instances as the admin API shows them.
+
+#include "control_plane/api/node.hpp"
+#include "control_plane/nginx/health_report.hpp"
+
+namespace headgate {
+
+// What Redis and nginx have just said. Either may be empty.
+struct LiveFacts {
+    const Registry::TimeLeft& time_left;
+    const HealthReport& health;
+};
+
+Json weight_json(const Instance& instance);
+Json listed_service(const Node& node, const Service& service, const LiveFacts& facts);
+
+}  // namespace headgate

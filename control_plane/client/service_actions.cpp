@@ -1,0 +1,106 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "control_plane/client/actions.hpp"
+#include "control_plane/client/table.hpp"
+
+namespace headgate::actions {
+namespace {
+
+Json instance_rows(const Json& services) {
+    Json rows = Json::array();
+    for (const Json& service : services) {
+        std::vector<std::string> paths;
+        for (const Json& route : service.at("routes")) {
+            paths.push_back(route.is_string() ? route : route.at("path"));
+        }
+        constexpr std::size_t most_shown = 3;
+        if (const std::size_t all = paths.size(); all > most_shown) {
+            paths.resize(most_shown);
+            paths.push_back(fmt::format("and {} more", all - most_shown));
+        }
+        for (Json row : service.at("instances")) {
+            row["name"] = service.at("name");
+            row["routes"] = fmt::format("{}", fmt::join(paths, " "));
+            row["problem"] = (service.at("problem").is_null() ? row : service).at("problem");
+            rows.push_back(std::move(row));
+        }
+    }
+    return rows;
+}
+
+std::string service_path(const std::string& name) {
+    // Anything else would lead to another endpoint.
+    if (name.starts_with('.') || name.find_first_of("/?#% ") != std::string::npos) {
+        throw InvalidInput("no service is named \"{}\"", name);
+    }
+    return "/internal/service/" + name;
+}
+
+Json read_registration_file(const std::string& file) {
+    return parse_json(read_secret(file == "-" ? "/dev/stdin" : file));
+}
+
+void report_change(const Session& session, const std::string& reply, std::string_view sentence) {
+    fmt::print("{}", !session.json   ? fmt::format("{}\n", sentence)
+                     : reply.empty() ? "{}\n"
+                                     : reply);
+}
+
+}  // namespace
+
+void list_services(const Session& session, const std::string& name) {
+    const std::string reply =
+        session.admin.get(name.empty() ? "/internal/service" : service_path(name));
+    if (session.json) {
+        fmt::print("{}", reply);
+        return;
+    }
+    const Json services = parse_json(reply);
+    print_table(instance_rows(name.empty() ? services : Json::array({services})),
+                {{"SERVICE", "name"},
+                 {"INSTANCE", "uri"},
+                 {"STATE", "state"},
+                 {"WEIGHT", "weight"},
+                 {"SECONDS LEFT", "secondsLeft"},
+                 {"ROUTES", "routes"},
+                 {"PROBLEM", "problem"}});
+}
+
+void register_service(const Session& session, const std::string& file) {
+    report_change(session,
+                  session.admin.send("POST", "/internal/service", read_registration_file(file)),
+                  "The instance is registered");
+}
+
+void override_service(const Session& session, const std::string& name, const std::string& file) {
+    report_change(session,
+                  session.admin.send("PUT", service_path(name), read_registration_file(file)),
+                  "The override is in force");
+}
+
+void end_override(const Session& session, const std::string& name) {
+    report_change(session, session.admin.send("DELETE", service_path(name) + "/override", nullptr),
+                  "The override has ended");
+}
+
+void weigh_instance(const Session& session, const std::string& name, const std::string& uri,
+                    const std::string& weight) {
+    const auto number = whole_number(weight);
+    if (!number && weight != "own") {
+        throw InvalidInput(R"(a weight is a whole number or "own", not "{}")", weight);
+    }
+    const std::string reply = session.admin.send(
+        "PATCH", service_path(name), {{"weight", number ? Json(*number) : Json()}}, {{"uri", uri}});
+    report_change(
+        session, reply,
+        fmt::format("The instance has the weight {}", parse_json(reply).value("weight", 0)));
+}
+
+void delete_service(const Session& session, const std::string& name, const std::string& uri) {
+    report_change(session,
+                  session.admin.send("DELETE", service_path(name), nullptr, {{"uri", uri}}),
+                  uri.empty() ? "The service is deleted" : "The instance is deleted");
+}
+
+}  // namespace headgate::actions

@@ -1,0 +1,130 @@
+#include "control_plane/daemon/upgrade.hpp"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <climits>
+#include <csignal>
+#include <sstream>
+#include <thread>
+
+#include "control_plane/system/log.hpp"
+#include "control_plane/system/process.hpp"
+#include "control_plane/system/secrets.hpp"
+#include "shared/text/invalid_input.hpp"
+
+namespace headgate {
+namespace {
+
+Path daemon_record_in(const Path& state_folder) {
+    return state_folder / "daemon.process";
+}
+
+// On one line, with spaces between them.
+struct DaemonRecord {
+    pid_t pid = 0;
+    std::string start_time;
+    std::string report_id;
+    std::string failure;
+
+    explicit DaemonRecord(const Path& file) {
+        std::istringstream text(read_file_if_present(file).value_or(""));
+        std::getline(text >> pid >> start_time >> report_id >> std::ws, failure);
+    }
+
+    [[nodiscard]] bool is_running() const { return pid > 0 && start_time_of(pid) == start_time; }
+};
+
+void mask_daemon_signals(int how) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int number : {SIGHUP, SIGUSR2, SIGTERM, SIGINT}) {
+        sigaddset(&signals, number);
+    }
+    pthread_sigmask(how, &signals, nullptr);
+}
+
+}  // namespace
+
+Upgrade::Upgrade(const Path& state_folder)
+    : record_(daemon_record_in(state_folder)),
+      program_(std::filesystem::read_symlink("/proc/self/exe")) {
+    // Started through a link, it follows that link to wherever it leads by then.
+    const std::string name = title_of(getpid());
+    std::error_code unknown;
+    if (const Path named = std::filesystem::absolute(name.c_str(), unknown);
+        std::filesystem::equivalent(named, program_, unknown)) {
+        program_ = named;
+    }
+}
+
+Upgrade::~Upgrade() {
+    std::error_code ignored;
+    std::filesystem::remove(record_, ignored);
+}
+
+void Upgrade::report(std::string_view failure) const {
+    try {
+        replace_file(record_,
+                     fmt::format("{} {} {} {}\n", getpid(), start_time_of(getpid()).value_or("0"),
+                                 random_hex(4), failure));
+    } catch (const std::system_error& error) {
+        logging::warning("{}", error.what());
+    }
+}
+
+void Upgrade::check_program(const std::optional<Path>& settings_file) const {
+    Command check{{program_, "--version"}, "."};
+    if (settings_file) {
+        check.words = {program_, "check", "--config", *settings_file};
+    }
+    if (const auto output = failure_of(check)) {
+        throw std::runtime_error(fmt::format("{} fails its check: {}", program_.string(),
+                                             output->substr(0, output->find('\n'))));
+    }
+}
+
+void Upgrade::become_installed_program() const {
+    std::string line = read_file("/proc/self/cmdline");
+    std::vector<char*> words;
+    for (std::size_t at = 0; at < line.size(); at = line.find('\0', at) + 1) {
+        words.push_back(&line[at]);
+    }
+    words.push_back(nullptr);
+    mask_daemon_signals(SIG_BLOCK);
+    close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_CLOEXEC);
+    execv(program_.c_str(), words.data());
+    throw_system_error("run", program_);
+}
+
+void Upgrade::release_signals() {
+    mask_daemon_signals(SIG_UNBLOCK);
+}
+
+void upgrade_gateway(const Path& state_folder) {
+    using namespace std::chrono_literals;
+    const Path file = daemon_record_in(state_folder);
+    const DaemonRecord before(file);
+    if (!before.is_running()) {
+        throw InvalidInput("no gateway that can upgrade in place runs with the state folder {}",
+                           state_folder.string());
+    }
+    if (kill(before.pid, SIGUSR2) != 0) {
+        throw_system_error("signal the gateway in", file);
+    }
+    const auto deadline = std::chrono::steady_clock::now() + 2min;
+    for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(20ms)) {
+        if (!before.is_running()) {
+            throw std::runtime_error("the control plane has ended: see its log");
+        }
+        if (const DaemonRecord now(file); now.pid != 0 && now.report_id != before.report_id) {
+            if (!now.failure.empty()) {
+                throw std::runtime_error(now.failure);
+            }
+            return;
+        }
+    }
+    throw std::runtime_error("the gateway did not finish its upgrade in time: see its log");
+}
+
+}  // namespace headgate

@@ -1,0 +1,41 @@
+#pragma once
+
+// The upgrade of a running node. On SIGUSR2 the daemon becomes the program that is installed now,
+// in the same process. That adopts nginx and Redis, and replaces nginx if its files have changed.
+
+#include "control_plane/system/files.hpp"
+
+namespace headgate {
+
+// The daemon's side: how it was started, and the file in which it tells `headgate upgrade` how it
+// fares. Failures throw with the cause.
+class Upgrade {
+public:
+    explicit Upgrade(const Path& state_folder);
+    ~Upgrade();
+
+    Upgrade(const Upgrade&) = delete;
+    Upgrade& operator=(const Upgrade&) = delete;
+
+    // Once it serves, and after an upgrade has failed. `failure` is empty on success.
+    void report(std::string_view failure) const;
+
+    // Whether the installed program runs, and takes the settings.
+    void check_program(const std::optional<Path>& settings_file) const;
+
+    // Returns only by throwing.
+    [[noreturn]] void become_installed_program() const;
+
+    // Once the program has its handlers. Until then an upgrade holds back signals that would end
+    // it.
+    static void release_signals();
+
+private:
+    Path record_;
+    Path program_;
+};
+
+// The command's side. Returns once the new program serves; throws with the cause otherwise.
+void upgrade_gateway(const Path& state_folder);
+
+}  // namespace headgate

@@ -1,0 +1,133 @@
+#include "control_plane/nginx/upstream_files.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "control_plane/registry/route_terms.hpp"
+
+namespace headgate {
+namespace {
+
+routing::InstanceConfig instance_config_of(const Instance& instance, const Upstream& upstream) {
+    const Origin& origin = instance.origin;
+    routing::InstanceConfig config{origin.authority(), origin.tls ? origin.host : "",
+                                   instance.weight_in_force()};
+    // A host with both kinds of address, as localhost is, often listens on IPv4 alone.
+    const bool has_v4 = std::ranges::any_of(
+        upstream.addresses, [](const SocketAddress& address) { return address.ip.is_v4(); });
+    for (const SocketAddress& address : upstream.addresses) {
+        (address.ip.is_v4() == has_v4 ? config.addresses : config.backups)
+            .push_back(address.text());
+    }
+    return config;
+}
+
+std::vector<routing::Route> with_named_limits(const std::string& service,
+                                              std::vector<routing::Route> routes) {
+    for (routing::Route& route : routes) {
+        if (!route.own_limits.limits.empty()) {
+            route.own_limits = route_plan(service, route);
+        }
+    }
+    return routes;
+}
+
+}  // namespace
+
+routing::ServiceConfig upstream_config_of(const Service& service, const ProxySettings& proxy) {
+    const Definition& definition = service.definition();
+    routing::ServiceConfig config{
+        .name = service.name(),
+        .timeout = definition.timeout != 0 ? definition.timeout : proxy.timeout,
+        .max_body_bytes =
+            definition.max_body_bytes != 0 ? definition.max_body_bytes : proxy.max_body_bytes,
+        .max_open_requests = definition.max_open_requests,
+        .adaptive = definition.adaptive,
+        .health = definition.health,
+        .routes = with_named_limits(service.name(), definition.routes)};
+    for (std::size_t i = 0; i < service.upstreams.size(); ++i) {
+        if (!service.upstreams[i].addresses.empty()) {
+            config.instances.push_back(
+                instance_config_of(service.record->instances[i], service.upstreams[i]));
+        }
+    }
+    for (const DefinitionPtr& other : service.record->definitions) {
+        if (service.record->dissents(*other)) {
+            config.dissents.push_back(with_named_limits(service.name(), other->routes));
+        }
+    }
+    return config;
+}
+
+bool UpstreamFiles::set_all(const Catalog& catalog, const Settings& settings) {
+    const auto before = std::exchange(files_, {});
+    const auto changed_before = changed_;
+    for (const Service& service : catalog) {
+        if (service.routed()) {
+            set_service(service.name(), &service, settings.proxy);
+        }
+    }
+    for (const Plan& plan : settings.plans) {
+        files_[plan_file][plan.name] = routing::format_block(plan);
+    }
+    for (std::size_t file = 0; file < files_.size(); ++file) {
+        changed_[file] = changed_before[file] || files_[file] != before[file];
+    }
+    return files_ != before;
+}
+
+bool UpstreamFiles::set_service(const std::string& name, const Service* service,
+                                const ProxySettings& proxy) {
+    const std::size_t file = routing::service_file_of(name);
+    bool differs = false;
+    if (service == nullptr || !service->routed()) {
+        differs = files_[file].erase(name) != 0;
+    } else {
+        const std::string block = routing::format_block(upstream_config_of(*service, proxy));
+        differs = std::exchange(files_[file][name], block) != block;
+    }
+    changed_[file] = changed_[file] || differs;
+    return differs;
+}
+
+UpstreamFiles::Texts UpstreamFiles::take_changes(bool all) {
+    Texts texts;
+    for (std::size_t file = 0; file < files_.size(); ++file) {
+        if (!all && !changed_[file]) {
+            continue;
+        }
+        std::string blocks;
+        for (const auto& [name, block] : files_[file]) {
+            blocks += block;
+        }
+        std::string& text = texts[file == plan_file ? std::string(routing::plan_file_name)
+                                                    : routing::service_file_name(file)];
+        text = routing::format_file(blocks);
+        digests_[file] = routing::digest_of(text);
+    }
+    changed_.reset();
+    return texts;
+}
+
+std::string UpstreamFiles::digest() const {
+    return fmt::format("{:016x}", std::reduce(digests_.begin(), digests_.end()));
+}
+
+void write_upstream_files(const Path& folder, const UpstreamFiles::Texts& texts) {
+    namespace fs = std::filesystem;
+    constexpr mode_t open_to_workers = 0644;  // the folders above keep others out
+    if (fs::create_directory(folder)) {
+        fs::permissions(folder, fs::perms{0755});
+    }
+    for (const auto& [name, text] : texts) {
+        const Path file = folder / name;
+        std::error_code absent;
+        if (fs::status(file, absent).permissions() != fs::perms{open_to_workers} ||
+            read_file(file) != text) {
+            // After a power cut they are written again, from the registry.
+            replace_file(file, text, open_to_workers, Durability::cached);
+        }
+    }
+}
+
+}  // namespace headgate

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <map>
+
+#include "control_plane/registry/catalog.hpp"
+#include "control_plane/settings/settings.hpp"
+#include "shared/routing/upstream_config.hpp"
+
+namespace headgate {
+
+// A routed service as nginx's workers get it.
+routing::ServiceConfig upstream_config_of(const Service& service, const ProxySettings& proxy);
+
+// The text of the upstream config. A change to one service renders that service alone.
+class UpstreamFiles {
+public:
+    using Texts = std::map<std::string, std::string>;  // by the file's name
+
+    // Each returns whether the text has changed. A null service is removed.
+    bool set_all(const Catalog& catalog, const Settings& settings);
+    bool set_service(const std::string& name, const Service* service, const ProxySettings& proxy);
+
+    // The files that have changed since the last call, or all of them.
+    Texts take_changes(bool all);
+
+    // What nginx reports once it has loaded all that was taken.
+    [[nodiscard]] std::string digest() const;
+
+private:
+    static constexpr std::size_t plan_file = routing::service_file_count;
+
+    using Blocks = std::map<std::string, std::string>;  // by name
+
+    std::array<Blocks, plan_file + 1> files_;
+    std::array<std::uint64_t, plan_file + 1> digests_{};
+    std::bitset<plan_file + 1> changed_;
+};
+
+// Blocks. Leaves a file alone that has this text already. Throws std::system_error.
+void write_upstream_files(const Path& folder, const UpstreamFiles::Texts& texts);
+
+}  // namespace headgate

@@ -1,0 +1,123 @@
+// A record as JSON. Whatever a later release has added to it is written back as it was found.
+
+#include <algorithm>
+#include <array>
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/registry/record.hpp"
+
+namespace headgate {
+namespace {
+
+// Release 0.1.0 takes a record with any other member in `override` for damaged, and deletes it
+// when an instance expires. So the others stand in `overrideTerms`, which it passes over.
+constexpr std::array<std::string_view, 7> first_override_members{
+    "uri", "openApiUrl", "ttlSeconds", "routes", "timeoutSeconds", "maxBodyBytes", "adaptive"};
+
+StoredJson members_beyond(const Json& object, std::initializer_list<std::string_view> known) {
+    Json rest = Json::object();
+    for (const auto& [name, value] : object.items()) {
+        if (std::ranges::find(known, name) == known.end()) {
+            rest[name] = value;
+        }
+    }
+    return {rest.empty() ? "" : json_text(rest)};
+}
+
+Json object_from(const StoredJson& stored) {
+    return stored.text.empty() ? Json::object() : parse_json(stored.text);
+}
+
+// A definition never changes, so one that holds anything unknown, at any depth, is kept whole.
+DefinitionPtr decode_definition(const Json& json) {
+    Definition definition = read_definition(Field(json, Field::Typing::stored));
+    if (definition_json(definition) != json) {
+        definition.stored = {json_text(json)};
+    }
+    return std::make_shared<Definition>(std::move(definition));
+}
+
+Json encode_definition(const Definition& definition) {
+    return definition.stored.text.empty() ? definition_json(definition)
+                                          : object_from(definition.stored);
+}
+
+Instance decode_instance(const Json& json, const std::vector<DefinitionPtr>& definitions) {
+    const Field field(json, Field::Typing::stored);
+    const auto index = field["definition"].number(0, std::ssize(definitions) - 1);
+    Instance instance = read_instance(field, definitions[static_cast<std::size_t>(index)]);
+    if (const Field weight = field["operatorWeight"]) {
+        instance.operator_weight = weight.number(0, routing::max_weight);
+    }
+    instance.stored = members_beyond(
+        json, {"uri", "openApiUrl", "ttlSeconds", "definition", "weight", "operatorWeight"});
+    return instance;
+}
+
+Json encode_instance(const Instance& instance, const std::vector<DefinitionPtr>& definitions) {
+    Json json = object_from(instance.stored);
+    json.update(instance_json(instance));
+    json["definition"] = std::ranges::find(definitions, instance.definition) - definitions.begin();
+    if (instance.weight != routing::default_weight) {
+        json["weight"] = instance.weight;
+    }
+    if (instance.operator_weight) {
+        json["operatorWeight"] = *instance.operator_weight;
+    }
+    return json;
+}
+
+Instance decode_override(Json json, const Json& more) {
+    if (json.is_object() && more.is_object()) {
+        json.update(more);
+    }
+    return read_instance(Field(json, Field::Typing::stored), decode_definition(json));
+}
+
+void encode_override(const Instance& override, Json& record) {
+    Json json = encode_definition(*override.definition);
+    json.update(instance_json(override));
+    for (const auto& [name, value] : json.items()) {
+        const bool is_first = std::ranges::count(first_override_members, name) != 0;
+        record[is_first ? "override" : "overrideTerms"][name] = value;
+    }
+}
+
+}  // namespace
+
+std::string encode_record(const Record& record) {
+    Json json = object_from(record.stored);
+    json.update(
+        {{"name", record.name}, {"definitions", Json::array()}, {"instances", Json::array()}});
+    for (const DefinitionPtr& definition : record.definitions) {
+        json["definitions"].push_back(encode_definition(*definition));
+    }
+    for (const Instance& instance : record.instances) {
+        json["instances"].push_back(encode_instance(instance, record.definitions));
+    }
+    if (record.override) {
+        encode_override(*record.override, json);
+    }
+    return json_text(json);
+}
+
+Record decode_record(std::string_view text) {
+    Json json = parse_json(text);
+    Record record{Field(json)["name"].text()};
+    for (const Json& definition : json["definitions"]) {
+        record.definitions.push_back(decode_definition(definition));
+    }
+    for (const Json& instance : json["instances"]) {
+        record.instances.push_back(decode_instance(instance, record.definitions));
+    }
+    record.drop_unheld_definitions();
+    if (!json["override"].is_null()) {
+        record.override = decode_override(json["override"], json.value("overrideTerms", Json()));
+    }
+    record.stored =
+        members_beyond(json, {"name", "definitions", "instances", "override", "overrideTerms"});
+    return record;
+}
+
+}  // namespace headgate

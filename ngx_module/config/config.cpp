@@ -1,0 +1,44 @@
+#include "ngx_module/config/config.hpp"
+
+#include "shared/text/invalid_input.hpp"
+
+namespace headgate {
+
+std::vector<PlanConfig*> MainConfig::set_upstream_plans(std::vector<Plan> wanted) {
+    for (const Plan& plan : wanted) {
+        const PlanConfig* known = find_plan(plan.name);
+        if (known != nullptr && known->source == PlanSource::directive) {
+            throw InvalidInput("the plan \"{}\" is defined by headgate_plan too", plan.name);
+        }
+    }
+    for (auto& [name, known] : plans) {
+        if (known.source == PlanSource::upstream_config) {
+            known.source = PlanSource::withdrawn;
+        }
+    }
+    std::vector<PlanConfig*> changed;
+    for (Plan& plan : wanted) {
+        PlanConfig& known = plans[plan.name];
+        known.source = PlanSource::upstream_config;
+        if (known.plan != plan) {
+            known.plan = std::move(plan);
+            changed.push_back(&known);
+        }
+    }
+    return changed;
+}
+
+void MainConfig::rank_plans() {
+    std::vector<const Plan*> all;
+    all.reserve(plans.size());
+    for (const auto& [name, known] : plans) {
+        all.push_back(&known.plan);
+    }
+    const auto ranks = headgate::rank_plans(all, shed_order);
+    auto rank = ranks.begin();
+    for (auto& [name, known] : plans) {
+        known.rank = *rank++;
+    }
+}
+
+}  // namespace headgate

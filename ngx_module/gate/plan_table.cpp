@@ -1,0 +1,66 @@
+#include "ngx_module/gate/plan_table.hpp"
+
+#include <fmt/core.h>
+
+#include "ngx_module/gate/problem.hpp"
+
+namespace headgate {
+namespace {
+
+NamedCounter named(const Counter& counter) {
+    const Limit& limit = counter.limit;
+    NamedCounter result{counter,
+                        std::to_string(limit.capacity),
+                        refusal_body(counter, false),
+                        refusal_body(counter, true),
+                        fmt::format("\"{}\"", counter.suffix),
+                        {}};
+    result.ietf_policy = fmt::format("{};q={}", result.ietf_name, limit.amount);
+    if (limit.kind == LimitKind::concurrency) {
+        result.ietf_policy += R"(;qu="concurrent-requests")";
+    } else if (limit.period > 0) {
+        result.ietf_policy += fmt::format(";w={}", (limit.period + second_ms - 1) / second_ms);
+    }
+    return result;
+}
+
+}  // namespace
+
+PlanTable::PlanTable(MainConfig& config, const Limiter& limiter, IdOf id_of)
+    : config_(config), limiter_(limiter), id_of_(std::move(id_of)) {
+    index_plans();
+}
+
+const PlanConfig* PlanTable::find(std::uint64_t id) const {
+    const auto found = by_id_.find(id);
+    return found == by_id_.end() ? nullptr : found->second;
+}
+
+void PlanTable::reload(std::vector<Plan> plans) {
+    for (PlanConfig* changed : config_.set_upstream_plans(std::move(plans))) {
+        replaced_counters_.push_back(std::exchange(changed->counters, {}));
+    }
+    index_plans();
+}
+
+void PlanTable::add_counters(PlanConfig& plan) {
+    for (const Limit& limit : plan.plan.limits) {
+        plan.counters.push_back(named(limiter_.counter_for(plan.plan.name, limit)));
+        counts_slots_ |= limit.kind == LimitKind::concurrency;
+    }
+}
+
+void PlanTable::index_plans() {
+    by_id_.clear();
+    for (auto& [name, plan] : config_.plans) {
+        if (plan.counters.empty()) {
+            add_counters(plan);
+        }
+        if (plan.source != PlanSource::withdrawn) {
+            by_id_[id_of_(name)] = &plan;
+        }
+    }
+    config_.rank_plans();
+}
+
+}  // namespace headgate

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ngx_module/gate/passage.hpp"
+#include "shared/routing/route.hpp"
+
+namespace headgate {
+
+// What a route asks of a request. In a location with `headgate_router`, this takes the place of
+// `headgate_auth`, `headgate_limit`, `headgate_usage` and `headgate_adaptive`.
+struct RoutePolicy {
+    std::string_view service;
+    routing::Auth auth = routing::Auth::optional;
+    Tokens cost = 1;
+    bool shadow = false;
+    const PlanConfig* own_limits = nullptr;
+    const AdaptiveSettings* adaptive = nullptr;
+    Refusal refusal = Refusal::none;  // the service can take no request now
+};
+
+// Before the gate. The policy lives as long as the request.
+void set_route_policy(ngx_http_request_t* r, const RoutePolicy& policy);
+
+}  // namespace headgate

@@ -1,0 +1,132 @@
+#include "ngx_module/nginx/internals.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace headgate::internals {
+namespace {
+
+ngx_http_upstream_conf_t& own_upstream_conf(ngx_http_request_t* r) {
+    return *(r->upstream->conf = make_in<ngx_http_upstream_conf_t>(r->pool, *r->upstream->conf));
+}
+
+decltype(ngx_event_actions.process_events) process_events = nullptr;
+void (*on_order_to_quit)() noexcept = nullptr;
+
+ngx_int_t process_events_and_defer(ngx_cycle_t* cycle, ngx_msec_t wait, ngx_uint_t flags) noexcept {
+    const ngx_int_t result = process_events(cycle, wait, flags);
+    // The holder of `accept_mutex` has only queued its events, and the order may be among them.
+    if ((flags & NGX_POST_EVENTS) != 0) {
+        ngx_event_process_posted(cycle, &ngx_posted_accept_events);
+        ngx_shmtx_unlock(&ngx_accept_mutex);
+        ngx_event_process_posted(cycle, &ngx_posted_events);
+    }
+    if (ngx_quit != 0 && on_order_to_quit != nullptr) {
+        ngx_quit = 0;
+        ngx_close_listening_sockets(cycle);
+        std::exchange(on_order_to_quit, nullptr)();
+    }
+    // A fast stop after a graceful one: nginx 1.22 would report each open connection as a leak.
+    if (ngx_terminate != 0) {
+        ngx_exiting = 0;
+    }
+    return result;
+}
+
+}  // namespace
+
+void hook_returns(ngx_conf_t* cf, ngx_http_script_code_pt hook) {
+    const std::span modules(cf->cycle->modules, cf->cycle->modules_n);
+    const auto rewrite = std::ranges::find_if(modules, [](const ngx_module_t* module) {
+        return std::strcmp(module->name, "ngx_http_rewrite_module") == 0;
+    });
+    if (rewrite == modules.end()) {
+        return;
+    }
+    void** configs = static_cast<ngx_http_conf_ctx_t*>(cf->ctx)->loc_conf;
+    if (const ngx_array_t* script = *static_cast<ngx_array_t**>(configs[(*rewrite)->ctx_index])) {
+        // Instructions are aligned, and start with the address of their function.
+        const std::span words(static_cast<ngx_http_script_code_pt*>(script->elts),
+                              script->nelts / sizeof(ngx_http_script_code_pt));
+        std::ranges::replace(words, &ngx_http_script_return_code, hook);
+    }
+}
+
+void run_return(ngx_http_script_engine_t& engine) {
+    ngx_http_script_return_code(&engine);
+}
+
+void end_script(ngx_http_script_engine_t& engine, ngx_int_t status) {
+    static std::uintptr_t null_instruction = 0;
+    engine.status = status;
+    engine.ip = reinterpret_cast<u_char*>(&null_instruction);
+}
+
+void add_last_handler(ngx_conf_t* cf, ngx_http_phases phase, ngx_http_handler_pt handler) {
+    ngx_array_t& array = core_config(cf)->phases[phase].handlers;
+    if (ngx_array_push(&array) == nullptr) {
+        throw std::bad_alloc();
+    }
+    const std::span handlers(static_cast<ngx_http_handler_pt*>(array.elts), array.nelts);
+    std::shift_right(handlers.begin(), handlers.end(), 1);
+    handlers.front() = handler;
+}
+
+void RequestSlot::reserve(ngx_conf_t* cf, std::string_view name) {
+    ngx_str_t text = to_ngx(name);
+    ngx_http_variable_t* variable = ngx_http_add_variable(cf, &text, 0);
+    index_ = ngx_http_get_variable_index(cf, &text);
+    if (variable == nullptr || index_ == NGX_ERROR) {
+        throw std::bad_alloc();
+    }
+    variable->get_handler = [](ngx_http_request_t*, ngx_http_variable_value_t*,
+                               uintptr_t) -> ngx_int_t { return NGX_ERROR; };
+}
+
+void set_upstream_timeout(ngx_http_request_t* r, ngx_msec_t timeout) {
+    if (r->upstream->conf->read_timeout != timeout) {
+        ngx_http_upstream_conf_t& conf = own_upstream_conf(r);
+        conf.read_timeout = conf.send_timeout = conf.next_upstream_timeout = timeout;
+        // Leaves time to try another peer.
+        conf.connect_timeout = std::min(conf.connect_timeout, (timeout + 1) / 2);
+    }
+}
+
+void use_tls(ngx_http_request_t* r, ngx_ssl_t& tls) {
+    ngx_http_upstream_conf_t& conf = own_upstream_conf(r);
+    conf.ssl = &tls;
+    conf.ssl_verify = conf.ssl_server_name = conf.ssl_session_reuse = 1;
+    conf.ssl_name = conf.ssl_certificate = nullptr;  // the name is then the upstream's `ssl_name`
+    r->upstream->ssl = 1;
+    r->upstream->schema = to_ngx("https://");
+}
+
+RequestHead request_head(const ngx_http_upstream_t& upstream) {
+    const ngx_buf_t& buffer = *upstream.request_bufs->buf;
+    u_char* const headers = upstream.uri.data + upstream.uri.len + std::strlen(" HTTP/1.1\r\n");
+    return {view({static_cast<std::size_t>(headers - buffer.start), buffer.start}),
+            view({static_cast<std::size_t>(buffer.last - headers), headers})};
+}
+
+void replace_request_head(ngx_http_upstream_t& upstream, std::span<u_char> head) {
+    ngx_buf_t& buffer = *upstream.request_bufs->buf;
+    buffer.start = buffer.pos = head.data();
+    buffer.end = buffer.last = head.data() + head.size();
+}
+
+void defer_quit(void (*on_order)() noexcept) {
+    on_order_to_quit = on_order;
+    process_events = std::exchange(ngx_event_actions.process_events, process_events_and_defer);
+}
+
+void quit() {
+    ngx_quit = 1;
+}
+
+void cut(ngx_connection_t& connection) {
+    connection.close = 1;
+    connection.error = 1;
+    connection.read->handler(connection.read);
+}
+
+}  // namespace headgate::internals

@@ -1,0 +1,102 @@
+#pragma once
+
+// Every use of something that nginx does not offer to modules. Each names the source file that it
+// relies on. All were checked against 1.22.1 and 1.30.4: read those files again for another line,
+// and run `make check-nginx`.
+
+#include "ngx_module/nginx/nginx.hpp"
+
+namespace headgate::internals {
+
+// --- Scripts: ngx_http_rewrite_module.c, ngx_http_script.c ---
+
+// In the block that is being merged, `hook` runs in place of each `return`. The rewrite module
+// keeps its configuration private; its first member is the script.
+void hook_returns(ngx_conf_t* cf, ngx_http_script_code_pt hook);
+
+void run_return(ngx_http_script_engine_t& engine);
+void end_script(ngx_http_script_engine_t& engine, ngx_int_t status);
+
+// --- Requests: ngx_http_core_module.c, ngx_http.c, ngx_http_variables.c ---
+
+// nginx runs a phase's handlers from the last to the first. Throws std::bad_alloc.
+void add_last_handler(ngx_conf_t* cf, ngx_http_phases phase, ngx_http_handler_pt handler);
+
+// From the rewrite phase, as `rewrite ... last` does.
+inline void go_to_location(ngx_http_request_t* r, std::string_view uri) {
+    r->uri = to_ngx(uri);
+    r->internal = 1;
+    r->uri_changed = 1;
+}
+
+// A pointer for each request that, unlike a module's context, outlives a redirect to an error
+// page. It lies in the slot of a variable.
+class RequestSlot {
+public:
+    // At configuration time. Throws std::bad_alloc.
+    void reserve(ngx_conf_t* cf, std::string_view name);
+
+    [[nodiscard]] void* get(const ngx_http_request_t* r) const { return r->variables[index_].data; }
+    void set(ngx_http_request_t* r, void* data) const {
+        r->variables[index_].data = static_cast<u_char*>(data);
+    }
+
+private:
+    ngx_int_t index_ = 0;
+};
+
+// --- The proxy: ngx_http_proxy_module.c, ngx_http_upstream.c ---
+
+// A `proxy_pass` without a path sends this on, byte for byte.
+inline void set_proxied_uri(ngx_http_request_t* r, ngx_str_t uri) {
+    r->unparsed_uri = uri;
+    r->valid_unparsed_uri = 1;
+}
+
+// After the upstream module has set its upstreams up. Since 1.29.7 it wraps each in a pool of
+// connections that knows no TLS names; this takes that off too.
+inline void take_over(ngx_http_upstream_srv_conf_t& upstream, ngx_http_upstream_init_peer_pt init) {
+    upstream.peer.init = init;
+}
+
+// These run in `peer.init`, and give one request terms of its own. They throw std::bad_alloc.
+void set_upstream_timeout(ngx_http_request_t* r, ngx_msec_t timeout);
+void use_tls(ngx_http_request_t* r, ngx_ssl_t& tls);
+
+// The proxy has written the request's line and headers into one buffer before it asks for a peer.
+struct RequestHead {
+    std::string_view line;  // with its line end
+    std::string_view headers;
+};
+
+RequestHead request_head(const ngx_http_upstream_t& upstream);
+
+// In `peer.get`. A try that follows another sends the buffer again from its start.
+void replace_request_head(ngx_http_upstream_t& upstream, std::span<u_char> head);
+
+// --- Workers: ngx_process_cycle.c, ngx_event.c, ngx_connection.c, ngx_process.c ---
+
+// Those that are free, or idle and so would make way.
+inline std::size_t spare_connections() {
+    return ngx_cycle->free_connection_n + ngx_cycle->reusable_connections_n;
+}
+
+// The order to quit arrives among the events, and nginx acts on it right after them. With this the
+// worker only stops accepting, calls `on_order`, and goes on until `quit`.
+void defer_quit(void (*on_order)() noexcept);
+void quit();
+
+inline std::span<ngx_connection_t> all_connections() {
+    return {ngx_cycle->connections, ngx_cycle->connection_n};
+}
+
+// As `worker_shutdown_timeout` does.
+void cut(ngx_connection_t& connection);
+
+// In the master. With `daemon off` it would ignore SIGUSR2, as it takes its living parent for an
+// older master.
+inline void allow_binary_upgrade() {
+    ngx_parent = 0;
+}
+
+}  // namespace headgate::internals

@@ -1,0 +1,194 @@
+// How a worker leaves after nginx's own reload, or an upgrade:
+//
+//     headgate_retire GRACE GENERATIONS LISTENER... [upgradable];
+//
+// Told to quit, nginx closes its idle connections at once, under clients that are about to send on
+// them. So the worker first lingers: it accepts nothing, keeps those connections, and answers each
+// one's next request with "Connection: close". Only then does nginx learn of the order. Requests
+// and WebSockets that are still open get GRACE, or less once GENERATIONS later sets of workers are
+// waiting likewise. Connections to other listeners than those named are left to nginx.
+
+#include "ngx_module/retire/retire_module.hpp"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "ngx_module/nginx/internals.hpp"
+#include "ngx_module/nginx/module.hpp"
+#include "ngx_module/nginx/timer.hpp"
+#include "ngx_module/nginx/variables.hpp"
+#include "ngx_module/retire/worker_roll.hpp"
+#include "shared/text/units.hpp"
+
+namespace headgate::gateway {
+namespace {
+
+// Longer than a busy client pauses, and short enough that old routes are gone within a second.
+constexpr ngx_msec_t linger_ms = 500;
+// For a first request. Browsers open connections ahead of need, and may never use them.
+constexpr ngx_msec_t first_request_ms = 2000;
+constexpr Millis lingering_tick = 20;
+constexpr Millis draining_tick = 200;
+
+struct RetireConfig {
+    ngx_msec_t grace = 0;
+    std::size_t max_generations = 0;
+    std::vector<std::string_view> listeners;
+    bool upgradable = false;         // by SIGUSR2, although it runs in the foreground
+    ngx_shm_zone_t* zone = nullptr;  // null without the directive
+    WorkerRoll::Generation generation = 0;
+
+    [[nodiscard]] WorkerRoll& roll() const { return object_in<WorkerRoll>(*zone); }
+};
+
+void on_retirement_tick();
+
+// Of this worker process.
+struct Retirement {
+    const RetireConfig* config = nullptr;
+    std::optional<ngx_msec_t> began_at;
+    BackgroundTimer* timer = nullptr;
+} retirement;
+
+ngx_http_output_header_filter_pt next_header_filter;
+
+bool is_client(const ngx_connection_t& connection) {
+    const auto& listeners = retirement.config->listeners;
+    return connection.fd != -1 && connection.listening != nullptr &&
+           std::ranges::find(listeners, view(connection.listening->addr_text)) != listeners.end();
+}
+
+bool is_unused_client(const ngx_connection_t& connection) {
+    return is_client(connection) && connection.reusable && connection.requests == 0;
+}
+
+void cut_connections(bool (*chosen)(const ngx_connection_t&)) {
+    for (ngx_connection_t& connection : internals::all_connections()) {
+        if (chosen(connection)) {
+            internals::cut(connection);
+        }
+    }
+}
+
+// nginx has a fixed number of process slots, and a reload that finds none free starts no worker.
+std::size_t most_generations(const RetireConfig& config) {
+    constexpr std::size_t cache_processes = 2;
+    constexpr std::size_t not_waiting = 3;  // serving, starting, and one that is just leaving
+    const std::size_t fit = NGX_MAX_PROCESSES / (worker_count() + cache_processes);
+    return std::min(config.max_generations, std::max(fit, not_waiting + 1) - not_waiting);
+}
+
+void on_retirement_tick() {
+    retirement.timer->after(ngx_exiting == 0 ? lingering_tick : draining_tick);
+    const RetireConfig& config = *retirement.config;
+    const ngx_msec_t elapsed = ngx_current_msec - *retirement.began_at;
+    if (ngx_exiting == 0) {
+        if (elapsed >= linger_ms || std::ranges::none_of(internals::all_connections(), is_client)) {
+            internals::quit();
+        }
+    } else if (elapsed >= config.grace ||
+               config.roll().retired_after(config.generation) >= most_generations(config)) {
+        cut_connections(is_client);
+    } else if (elapsed >= first_request_ms) {
+        cut_connections(is_unused_client);
+    }
+}
+
+void begin_retirement() noexcept {
+    retirement.began_at = ngx_current_msec;
+    guarded(ngx_cycle->log, [] { retirement.config->roll().stop_accepting(); });
+    retirement.timer->after(1);
+}
+
+ngx_int_t on_response_header(ngx_http_request_t* r) noexcept {
+    if (retirement.began_at) {
+        r->keepalive = 0;
+    }
+    return next_header_filter(r);
+}
+
+RetireConfig* retire_config_of(ngx_cycle_t* cycle) {
+    auto* config = static_cast<RetireConfig*>(
+        ngx_http_cycle_get_module_main_conf(cycle, ngx_http_headgate_retire_module));
+    return config != nullptr && config->zone != nullptr ? config : nullptr;
+}
+
+// In the master, once a configuration has been accepted.
+ngx_int_t number_generation(ngx_cycle_t* cycle) noexcept {
+    if (RetireConfig* config = retire_config_of(cycle)) {
+        config->generation = config->roll().next_generation();
+        if (config->upgradable) {
+            internals::allow_binary_upgrade();
+        }
+    }
+    return NGX_OK;
+}
+
+ngx_int_t start_retirement_watch(ngx_cycle_t* cycle) noexcept {
+    const RetireConfig* config = retire_config_of(cycle);
+    if (config == nullptr || ngx_process != NGX_PROCESS_WORKER) {
+        return NGX_OK;
+    }
+    return guarded<ngx_int_t>(cycle->log, NGX_ERROR, [&] {
+        retirement.config = config;
+        retirement.timer = make_in<BackgroundTimer>(cycle->pool, on_retirement_tick);
+        internals::defer_quit(begin_retirement);
+        next_header_filter = std::exchange(ngx_http_top_header_filter, on_response_header);
+        config->roll().join(config->generation);
+        return NGX_OK;
+    });
+}
+
+void end_retirement_watch(ngx_cycle_t* cycle) noexcept {
+    if (retirement.config != nullptr) {
+        guarded(cycle->log, [] { retirement.config->roll().leave(); });
+    }
+}
+
+// "done" once every new connection reaches this configuration.
+std::string_view takeover(ngx_http_request_t* /*r*/) {
+    const RetireConfig* config = retirement.config;
+    return config != nullptr && config->roll().older_accepting(config->generation) ? "" : "done";
+}
+
+constexpr std::array<TextVariable, 1> retire_variables{{{"headgate_takeover", takeover}}};
+
+void read_retire(ngx_conf_t* cf, RetireConfig& config) {
+    if (config.zone != nullptr) {
+        throw std::runtime_error("headgate_retire may stand only once");
+    }
+    config.grace = static_cast<ngx_msec_t>(parse_duration(view(arguments(cf)[0])));
+    config.max_generations = static_cast<std::size_t>(
+        parse_count("generations", view(arguments(cf)[1]), 1, NGX_MAX_PROCESSES));
+    std::ranges::transform(arguments(cf).subspan(2), std::back_inserter(config.listeners), view);
+    config.upgradable = std::erase(config.listeners, "upgradable") != 0;
+    config.zone = add_zone_for<WorkerRoll>(cf, "headgate_workers", ngx_http_headgate_retire_module);
+    add_text_variables(cf, retire_variables);
+}
+
+ngx_command_t retire_commands[] = {
+    {to_ngx("headgate_retire"), NGX_HTTP_MAIN_CONF | NGX_CONF_2MORE,
+     directive<RetireConfig, read_retire>, NGX_HTTP_MAIN_CONF_OFFSET, 0, nullptr},
+    ngx_null_command,
+};
+
+ngx_http_module_t retire_context = {
+    .preconfiguration = nullptr,
+    .postconfiguration = nullptr,
+    .create_main_conf = create_config<RetireConfig>,
+    .init_main_conf = nullptr,
+    .create_srv_conf = nullptr,
+    .merge_srv_conf = nullptr,
+    .create_loc_conf = nullptr,
+    .merge_loc_conf = nullptr,
+};
+
+}  // namespace
+}  // namespace headgate::gateway
+
+ngx_module_t ngx_http_headgate_retire_module = headgate::http_module(
+    headgate::gateway::retire_context, headgate::gateway::retire_commands,
+    headgate::gateway::start_retirement_watch, headgate::gateway::end_retirement_watch,
+    headgate::gateway::number_generation);

@@ -1,0 +1,121 @@
+#include "ngx_module/router/access_log.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "ngx_module/gate/variables.hpp"
+#include "ngx_module/gate/worker.hpp"
+
+namespace headgate::gateway {
+namespace {
+
+// Into memory that is known to be large enough.
+class LogLine {
+public:
+    explicit LogLine(char* start) : start_(start), end_(start) {}
+
+    LogLine& raw(std::string_view text) {
+        end_ += text.copy(end_, text.size());
+        return *this;
+    }
+
+    LogLine& escaped(std::string_view text) {
+        const auto is_plain = [](unsigned char c) { return c >= ' ' && c != '"' && c != '\\'; };
+        if (std::ranges::all_of(text, is_plain)) [[likely]] {
+            return raw(text);
+        }
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): nginx returns the end as a number
+        end_ = reinterpret_cast<char*>(
+            ngx_escape_json(reinterpret_cast<u_char*>(end_), to_ngx(text).data, text.size()));
+        return *this;
+    }
+
+    LogLine& number(std::uint64_t value) {
+        end_ = std::to_chars(end_, end_ + sizeof(Digits), value).ptr;
+        return *this;
+    }
+
+    LogLine& seconds(Millis time) {
+        number(static_cast<std::uint64_t>(time / second_ms)).raw(".");
+        for (const Millis unit : {100, 10, 1}) {
+            *end_++ = static_cast<char>('0' + (time / unit % 10));
+        }
+        return *this;
+    }
+
+    [[nodiscard]] std::string_view text() const { return {start_, end_}; }
+
+private:
+    char* start_;
+    char* end_;
+};
+
+std::span<const ngx_http_upstream_state_t> tries_of(const ngx_http_request_t* r) {
+    if (r->upstream_states == nullptr) {
+        return {};
+    }
+    return {static_cast<ngx_http_upstream_state_t*>(r->upstream_states->elts),
+            r->upstream_states->nelts};
+}
+
+// As $status.
+ngx_uint_t logged_status(const ngx_http_request_t* r) {
+    const ngx_uint_t status = r->err_status != 0 ? r->err_status : r->headers_out.status;
+    return status == 0 && r->http_version == NGX_HTTP_VERSION_9 ? 9 : status;
+}
+
+}  // namespace
+
+std::string_view access_log_line(ngx_http_request_t* r, const RoutedRequest* routed,
+                                 std::string_view request_id) {
+    // An error page turns the method into GET. The query is left out: people put secrets there.
+    const std::string_view method =
+        view(r->request_line).substr(0, view(r->request_line).find(' '));
+    const std::string_view path = routed != nullptr ? routed->path() : raw_path(r);
+    const std::string_view service = routed != nullptr ? routed->service_name() : "";
+    const std::string_view client = view(r->connection->addr_text);
+    const GateOutcome outcome = outcome_of(r);
+
+    constexpr std::size_t longest_escape = 6;
+    constexpr std::size_t frame = 400;  // the names, the time, the numbers and the gate's words
+    std::size_t size =
+        frame + request_id.size() + client.size() + outcome.plan.size() +
+        (longest_escape * (method.size() + path.size() + service.size() + outcome.consumer.size()));
+    for (const ngx_http_upstream_state_t& attempt : tries_of(r)) {
+        size += attempt.peer != nullptr ? (longest_escape * attempt.peer->len) + 2 : 0;
+    }
+    auto* memory = static_cast<char*>(ngx_pnalloc(r->pool, size));
+    if (memory == nullptr) {
+        throw std::bad_alloc();
+    }
+
+    LogLine line(memory);
+    line.raw(R"({"time":")")
+        .raw(view({ngx_cached_http_log_iso8601.len, ngx_cached_http_log_iso8601.data}));
+    line.raw(R"(","requestId":")").raw(request_id);
+    line.raw(R"(","client":")").raw(client);
+    line.raw(R"(","method":")").escaped(method);
+    line.raw(R"(","path":")").escaped(path);
+    line.raw(R"(","status":)").number(logged_status(r));
+    line.raw(R"(,"bytes":)")
+        .number(static_cast<std::uint64_t>(
+            std::max<off_t>(r->connection->sent - static_cast<off_t>(r->header_size), 0)));
+    line.raw(R"(,"seconds":)")
+        .seconds(std::max<Millis>(
+            nginx_now().wall - (r->start_sec * second_ms) - static_cast<Millis>(r->start_msec), 0));
+    line.raw(R"(,"service":")").escaped(service);
+    line.raw(R"(","upstream":")");
+    std::string_view separator;
+    for (const ngx_http_upstream_state_t& attempt : tries_of(r)) {
+        if (attempt.peer != nullptr) {
+            line.raw(std::exchange(separator, ", ")).escaped(view(*attempt.peer));
+        }
+    }
+    line.raw(R"(","plan":")").raw(outcome.plan);
+    line.raw(R"(","verdict":")").raw(outcome.verdict);
+    line.raw(R"(","source":")").raw(outcome.source);
+    line.raw(R"(","consumer":")").escaped(outcome.consumer);
+    return line.raw("\"}").text();
+}
+
+}  // namespace headgate::gateway

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+
+#include "ngx_module/nginx/timer.hpp"
+#include "ngx_module/router/route_table.hpp"
+#include "ngx_module/router/watched_folder.hpp"
+
+namespace headgate::gateway {
+
+// The upstream config as one process has it, and its reloading in place.
+//
+// A worker looks at the files when the control plane asks, and once a second. One that loads
+// something new raises a number in shared memory before it serves by it, and every worker compares
+// that number before it routes. So no request sees an older config than an earlier request saw.
+class LiveConfig {
+public:
+    // At configuration time. Throws with the cause if any file cannot be loaded.
+    LiveConfig(ngx_conf_t* cf, ngx_module_t& owner, std::string folder, std::string_view ca_file);
+
+    void start_worker();
+    void stop_worker();
+
+    const routing::Router& router() {
+        if (announced_->generation.load(std::memory_order_acquire) != generation_) [[unlikely]] {
+            reload();
+        }
+        return table_.router();
+    }
+
+    // For the control plane. Reloads, and gives the digest and, after a space, any problem.
+    std::string report();
+
+    // For the control plane: a line with the counts of ejections and refusals, and then those of
+    // Upstream::list_ejected.
+    std::string health_report();
+
+private:
+    struct Announcement {
+        std::atomic<std::uint64_t> generation = 0;
+        std::atomic<std::uint64_t> digest = 0;
+    };
+
+    void load_plans(std::string_view text);
+    [[gnu::noinline]] void reload();
+    void on_tick();
+
+    MainConfig& main_;
+    UpstreamState state_;
+    RouteTable table_{state_};
+    WatchedFolder folder_;
+    ngx_shm_zone_t* zone_;
+    Announcement* announced_ = nullptr;
+    std::uint64_t generation_ = 0;
+    BackgroundTimer timer_{[this] { on_tick(); }};
+    Millis scanned_at_ = 0;
+};
+
+}  // namespace headgate::gateway

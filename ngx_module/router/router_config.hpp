@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "ngx_module/router/live_config.hpp"
+#include "ngx_module/router/routed_request.hpp"
+
+extern "C" ngx_module_t ngx_http_headgate_router_module;
+
+namespace headgate::gateway {
+
+struct RouterConfig {
+    std::optional<LiveConfig> live;  // without it, requests pass no hook of the router's
+    ngx_http_upstream_srv_conf_t* upstream = nullptr;  // that stands for every service
+    std::optional<Value> scheme;                       // if it is not the connection's
+    internals::RequestSlot routed_slot;
+    internals::RequestSlot id_slot;
+};
+
+inline RouterConfig& router_config(ngx_conf_t* cf) {
+    return *static_cast<RouterConfig*>(
+        ngx_http_conf_get_module_main_conf(cf, ngx_http_headgate_router_module));
+}
+
+inline RouterConfig& router_config(ngx_http_request_t* r) {
+    return *static_cast<RouterConfig*>(
+        ngx_http_get_module_main_conf(r, ngx_http_headgate_router_module));
+}
+
+// Null until the router has seen the request.
+inline RoutedRequest* routed_request(ngx_http_request_t* r) {
+    return static_cast<RoutedRequest*>(router_config(r).routed_slot.get(r));
+}
+
+}  // namespace headgate::gateway

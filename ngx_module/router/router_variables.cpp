@@ -1,0 +1,56 @@
+#include "ngx_module/router/router_variables.hpp"
+
+#include <array>
+
+#include "ngx_module/nginx/variables.hpp"
+#include "ngx_module/router/access_log.hpp"
+#include "ngx_module/router/answer_cache.hpp"
+#include "ngx_module/router/request_id.hpp"
+#include "ngx_module/router/router_config.hpp"
+
+namespace headgate::gateway {
+namespace {
+
+template <std::string_view (RoutedRequest::*read)() const>
+std::string_view of_routed(ngx_http_request_t* r) {
+    const RoutedRequest* routed = routed_request(r);
+    return routed == nullptr ? std::string_view() : (routed->*read)();
+}
+
+template <std::string (LiveConfig::*report)()>
+std::string_view of_live_config(ngx_http_request_t* r) {
+    auto& live = router_config(r).live;
+    return live ? view(copy_to(r->pool, ((*live).*report)())) : std::string_view();
+}
+
+std::string_view digest_variable(ngx_http_request_t* r) {
+    const RoutedRequest* routed = routed_request(r);
+    return routed == nullptr || routed->target() == nullptr
+               ? std::string_view()
+               : view(copy_to(r->pool, request_digest(r, routed->target()->terms)));
+}
+
+std::string_view log_line_variable(ngx_http_request_t* r) {
+    return access_log_line(r, routed_request(r), request_id(r));
+}
+
+constexpr std::array<TextVariable, 8> router_variables{{
+    {"headgate_service", of_routed<&RoutedRequest::service_name>},
+    {"headgate_service_host", of_routed<&RoutedRequest::host>},
+    {"headgate_route_prefix", of_routed<&RoutedRequest::prefix>},
+    {"headgate_route_fault", of_routed<&RoutedRequest::fault>},
+    {"headgate_request_digest", digest_variable},
+    {"headgate_log_line", log_line_variable},
+    {"headgate_upstreams", of_live_config<&LiveConfig::report>},
+    {"headgate_health", of_live_config<&LiveConfig::health_report>},
+}};
+
+}  // namespace
+
+void add_router_variables(ngx_conf_t* cf) {
+    add_text_variables(cf, router_variables);
+    router_config(cf).routed_slot.reserve(cf, "headgate_routed_slot");
+    router_config(cf).id_slot.reserve(cf, "headgate_id_slot");
+}
+
+}  // namespace headgate::gateway

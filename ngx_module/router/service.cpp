@@ -1,0 +1,60 @@
+#include "ngx_module/router/service.hpp"
+
+#include <algorithm>
+
+namespace headgate::gateway {
+namespace {
+
+void add_routes(routing::Router& router, const std::vector<routing::Route>& routes,
+                const std::vector<std::size_t>& targets) {
+    for (std::size_t i = 0; i < routes.size(); ++i) {
+        router.add(routes[i].path, routes[i].methods, targets[i]);
+    }
+}
+
+}  // namespace
+
+Service::Service(routing::ServiceConfig config, UpstreamState& state)
+    : config_(std::move(config)),
+      upstream_(config_, state),
+      target_of_route_(make_targets(config_.routes)) {
+    if (config_.adaptive) {
+        adaptive_.latency = config_.adaptive->latency;
+        if (const auto percent = config_.adaptive->error_percent) {
+            adaptive_.errors = static_cast<double>(*percent) / 100;
+        }
+    }
+    for (const std::vector<routing::Route>& routes : config_.dissents) {
+        add_routes(dissents_.emplace_back(), routes, make_targets(routes));
+    }
+}
+
+std::vector<std::size_t> Service::make_targets(const std::vector<routing::Route>& routes) {
+    const auto by_terms = [](const routing::Route* a, const routing::Route* b) {
+        return a->terms() < b->terms();
+    };
+    std::map<const routing::Route*, Target*, decltype(by_terms)> made;
+    std::vector<std::size_t> targets;
+    targets.reserve(routes.size());
+    for (const routing::Route& route : routes) {
+        Target*& target = made[&route];
+        if (target == nullptr) {
+            target = &targets_.emplace_back(Target{*this, route, {}});
+            target->own_limits.plan = route.own_limits;
+        }
+        targets.push_back(reinterpret_cast<std::size_t>(target));
+    }
+    return targets;
+}
+
+void Service::add_routes_to(routing::Router& router) const {
+    add_routes(router, config_.routes, target_of_route_);
+}
+
+void Service::remove_routes_from(routing::Router& router) const {
+    for (std::size_t i = 0; i < config_.routes.size(); ++i) {
+        router.remove(config_.routes[i].path, target_of_route_[i]);
+    }
+}
+
+}  // namespace headgate::gateway

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "ngx_module/config/config.hpp"
+#include "ngx_module/upstream/upstream.hpp"
+#include "shared/routing/router.hpp"
+
+namespace headgate::gateway {
+
+class Service;
+
+// What becomes of a request. Routes of one service with the same terms share a target.
+struct Target {
+    Service& service;
+    const routing::Route& terms;
+    PlanConfig own_limits;  // its counters are made for the first request
+
+    // A router knows a target by its address.
+    static Target& of(const routing::Match& match) {
+        return *reinterpret_cast<Target*>(match.target);  // NOLINT(performance-no-int-to-ptr)
+    }
+};
+
+// One version of a service. A request holds on to the version that it started with.
+class Service : public std::enable_shared_from_this<Service> {
+public:
+    // Throws InvalidInput.
+    Service(routing::ServiceConfig config, UpstreamState& state);
+
+    void add_routes_to(routing::Router& router) const;
+    void remove_routes_from(routing::Router& router) const;
+
+    [[nodiscard]] const routing::ServiceConfig& config() const { return config_; }
+    [[nodiscard]] Upstream& upstream() { return upstream_; }
+
+    // Null unless it has an adaptive limit.
+    [[nodiscard]] const AdaptiveSettings* adaptive() const {
+        return config_.adaptive ? &adaptive_ : nullptr;
+    }
+
+    // One for each version of the routes that is not in force, and that an instance still holds.
+    [[nodiscard]] std::span<const routing::Router> dissents() const { return dissents_; }
+
+private:
+    // The address of each route's target.
+    std::vector<std::size_t> make_targets(const std::vector<routing::Route>& routes);
+
+    routing::ServiceConfig config_;
+    Upstream upstream_;
+    AdaptiveSettings adaptive_;
+    std::list<Target> targets_;
+    std::vector<std::size_t> target_of_route_;
+    std::vector<routing::Router> dissents_;
+};
+
+}  // namespace headgate::gateway

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ngx_module/nginx/nginx.hpp"
+
+namespace headgate::gateway {
+
+// Files that are loaded again when they change. One that cannot be loaded stays as it last was.
+class WatchedFolder {
+public:
+    // Throws with the cause, and has then changed nothing.
+    using Load = std::function<void(std::string_view text)>;
+
+    // Throws std::system_error.
+    explicit WatchedFolder(std::string path);
+    ~WatchedFolder() { close(folder_); }
+
+    WatchedFolder(const WatchedFolder&) = delete;
+    WatchedFolder& operator=(const WatchedFolder&) = delete;
+
+    void watch(std::string name, Load load);
+
+    // Whether any file was loaded. `complain` hears of each new problem.
+    bool scan(const std::function<void(const std::string&)>& complain);
+
+    // Of what is loaded.
+    [[nodiscard]] std::uint64_t digest() const;
+
+    // Empty if every file is loaded as it was last found.
+    [[nodiscard]] std::string_view problem() const;
+
+private:
+    using Stamp = std::array<std::int64_t, 6>;
+
+    struct File {
+        std::string name;
+        Load load;
+        Stamp stamp{};  // of the last that was read
+        std::uint64_t digest = 0;
+        std::string problem{};
+    };
+
+    bool refresh(File& file) const;
+
+    std::string path_;
+    int folder_;  // the master opens it, as the folders above may be closed to the workers
+    std::vector<File> files_;
+};
+
+}  // namespace headgate::gateway

@@ -1,0 +1,137 @@
+#include "ngx_module/upstream/forwarding.hpp"
+
+#include <algorithm>
+
+namespace headgate::gateway {
+namespace {
+
+// Callers give up on an instance that hangs long before the gateway would.
+constexpr ngx_msec_t abandoned_as_failure_after = second_ms;
+
+Forwarding& forwarding_in(void* data) {
+    return *static_cast<Forwarding*>(data);
+}
+
+// By the rules of nginx's `proxy_next_upstream`.
+bool can_be_sent_again(const ngx_http_request_t* r) {
+    return (r->method & (NGX_HTTP_POST | NGX_HTTP_LOCK | NGX_HTTP_PATCH)) == 0 &&
+           !r->request_body_no_buffering;
+}
+
+}  // namespace
+
+Forwarding::Forwarding(ngx_http_request_t* r, Upstream& upstream, std::string_view headers)
+    : request_(r),
+      upstream_(upstream),
+      head_(internals::request_head(*r->upstream)),
+      headers_(headers) {
+    internals::set_upstream_timeout(r, static_cast<ngx_msec_t>(upstream.config().timeout));
+    if (std::ranges::any_of(upstream.peers(), &Peer::uses_tls)) {
+        internals::use_tls(r, upstream.state().tls());
+    }
+    ngx_peer_connection_t& connection = r->upstream->peer;
+    connection.data = this;
+    connection.tries = tries_left();
+    connection.get = [](ngx_peer_connection_t* pc, void* data) {
+        return guarded<ngx_int_t>(pc->log, NGX_ERROR,
+                                  [&] { return forwarding_in(data).get_peer(*pc); });
+    };
+    connection.free = [](ngx_peer_connection_t* pc, void* data, ngx_uint_t state) {
+        guarded(pc->log, [&] { forwarding_in(data).free_peer(*pc, state); });
+    };
+    // By now `get_peer` has made the pool.
+    connection.set_session = [](ngx_peer_connection_t* pc, void* data) {
+        return ngx_ssl_set_session(pc->connection, forwarding_in(data).pool().session());
+    };
+    connection.save_session = [](ngx_peer_connection_t* pc, void* data) {
+        forwarding_in(data).pool().set_session(ngx_ssl_get_session(pc->connection));
+    };
+}
+
+std::size_t Forwarding::tries_left() const {
+    return std::min(upstream_.balancer().eligible(), most_tries) - tries_;
+}
+
+ngx_int_t Forwarding::get_peer(ngx_peer_connection_t& connection) {
+    const bool repeats = std::exchange(repeats_try_, false);
+    if (!repeats) {
+        const auto choice =
+            tries_left() == 0
+                ? std::nullopt
+                : upstream_.balancer().choose(std::span(tried_).first(tries_),
+                                              upstream_.state().zone().health, monotonic_now());
+        if (!choice) {
+            connection.name = make_in<ngx_str_t>(request_->pool, to_ngx(upstream_.config().name));
+            return NGX_BUSY;
+        }
+        tried_[tries_++] = choice->peer;
+        was_ejected_ = choice->was_ejected;
+        peer_ = &upstream_.peers()[choice->peer];
+        address_request_to(*peer_);
+    }
+    connection.connection = repeats ? nullptr : pool().take(can_be_sent_again(request_));
+    connection.cached = connection.connection != nullptr;
+    peer_->aim(connection);
+    awaits_verdict_ = true;
+    return connection.cached ? NGX_DONE : NGX_OK;
+}
+
+void Forwarding::address_request_to(const Peer& peer) {
+    const ngx_str_t head = join_in(request_->pool, head_.line, "Host: ", peer.instance().host,
+                                   "\r\n", headers_, head_.headers);
+    internals::replace_request_head(*request_->upstream, {head.data, head.len});
+    request_->upstream->ssl_name = to_ngx(peer.instance().tls_name);
+}
+
+void Forwarding::on_reply_header() {
+    const ngx_uint_t status = request_->upstream->headers_in.status_n;
+    if (awaits_verdict_ && status != 0) {
+        // These two are about the request, not about the peer.
+        const bool failed = status >= NGX_HTTP_INTERNAL_SERVER_ERROR &&
+                            status != NGX_HTTP_NOT_IMPLEMENTED &&
+                            status != NGX_HTTP_VERSION_NOT_SUPPORTED;
+        judge(failed ? std::optional(balancer::Failure::error_reply) : std::nullopt);
+    }
+}
+
+void Forwarding::free_peer(ngx_peer_connection_t& connection, ngx_uint_t state) {
+    const ngx_http_upstream_t& upstream = *request_->upstream;
+    if ((state & NGX_PEER_FAILED) != 0) {
+        on_failed_try(connection);
+    } else if (awaits_verdict_) {
+        if ((upstream.request_body_sent || !upstream.request_sent) &&
+            ngx_current_msec - upstream.start_time >= abandoned_as_failure_after) {
+            judge(balancer::Failure::no_reply);
+        }
+    } else if (connection.connection != nullptr && upstream.keepalive &&
+               upstream.request_body_sent && pool().keep(connection.connection)) {
+        connection.connection = nullptr;
+    }
+    awaits_verdict_ = false;
+}
+
+void Forwarding::on_failed_try(ngx_peer_connection_t& connection) {
+    const ngx_http_upstream_t& upstream = *request_->upstream;
+    repeats_try_ = connection.cached && upstream.state->bytes_received == 0 &&
+                   !connection.connection->read->timedout &&
+                   !connection.connection->write->timedout;
+    connection.tries = tries_left() + (repeats_try_ ? 1 : 0);
+    connection.cached = 0;  // or nginx would add a try of its own
+    if (!repeats_try_) {
+        judge(upstream.request_sent ? balancer::Failure::no_reply : balancer::Failure::unreachable);
+    }
+}
+
+void Forwarding::judge(std::optional<balancer::Failure> failure) {
+    awaits_verdict_ = false;
+    UpstreamZone& zone = upstream_.state().zone();
+    if (!failure) [[likely]] {
+        if (zone.health.on_success(peer_->key(), was_ejected_, monotonic_now())) {
+            peer_->log_recovery();
+        }
+    } else if (zone.health.on_failure(peer_->key(), *failure, monotonic_now())) {
+        peer_->log_ejection(zone, *failure);
+    }
+}
+
+}  // namespace headgate::gateway

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "ngx_module/nginx/internals.hpp"
+#include "ngx_module/upstream/upstream.hpp"
+
+namespace headgate::gateway {
+
+// One request's tries at a service's peers: the balancer's side of nginx's `peer.get` and
+// `peer.free`. It lives in the request's pool.
+class Forwarding {
+public:
+    // In `peer.init`. `headers` are whole lines, for each try to send after its peer's Host; they
+    // live as long as the request. Throws std::bad_alloc.
+    Forwarding(ngx_http_request_t* r, Upstream& upstream, std::string_view headers);
+
+    // The peer's health is judged by its reply's header, however long the body then takes.
+    void on_reply_header();
+
+    // The latest to be tried; null before the first.
+    [[nodiscard]] const Peer* peer() const { return peer_; }
+
+private:
+    static constexpr std::size_t most_tries = 10;
+
+    ngx_int_t get_peer(ngx_peer_connection_t& connection);
+    void free_peer(ngx_peer_connection_t& connection, ngx_uint_t state);
+    void address_request_to(const Peer& peer);
+    void on_failed_try(ngx_peer_connection_t& connection);
+    void judge(std::optional<balancer::Failure> failure);
+    [[nodiscard]] std::size_t tries_left() const;
+    [[nodiscard]] ConnectionPool& pool() const { return peer_->pool(upstream_.state()); }
+
+    ngx_http_request_t* request_;
+    Upstream& upstream_;
+    internals::RequestHead head_;
+    std::string_view headers_;
+    Peer* peer_ = nullptr;
+    std::array<std::uint32_t, most_tries> tried_;
+    std::size_t tries_ = 0;
+    bool was_ejected_ = false;
+    bool awaits_verdict_ = false;
+    bool repeats_try_ = false;  // the peer had closed the idle connection of the last one
+};
+
+}  // namespace headgate::gateway

@@ -1,0 +1,163 @@
+#include "ngx_module/upstream/health_checker.hpp"
+
+#include <array>
+
+#include <fmt/core.h>
+
+#include "ngx_module/nginx/internals.hpp"
+
+namespace headgate::gateway {
+namespace {
+
+constexpr Millis longest_check = 5 * second_ms;
+
+// A change of health is logged, and not each check that fails.
+ngx_log_t* quiet_log() {
+    static ngx_log_t log = *ngx_cycle->log;
+    log.log_level = NGX_LOG_CRIT;
+    return &log;
+}
+
+}  // namespace
+
+HealthChecker::HealthChecker(Peer& peer, const routing::HealthCheck& check, UpstreamState& state)
+    : peer_(peer), check_(check), state_(state) {
+    // Spread out, so that thousands of checks do not start in one turn of the loop.
+    timer_.after(ngx_random() % std::min(check.interval, longest_check));
+}
+
+void HealthChecker::on_timer() {
+    if (connection_ != nullptr) {
+        finish(false);
+    } else if (ngx_exiting != 0 || internals::spare_connections() < ngx_cycle->connection_n / 8) {
+        timer_.after(check_.interval);  // requests come first
+    } else {
+        connect();
+    }
+}
+
+void HealthChecker::connect() {
+    began_at_ = monotonic_now();
+    timer_.after(std::min(check_.interval, longest_check));
+    step_ = Step::connecting;
+    received_.clear();
+    unsent_ = fmt::format(
+        "GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: headgate-health-check\r\n"
+        "Connection: close\r\n\r\n",
+        check_.path, peer_.instance().host);
+
+    ngx_peer_connection_t attempt{};
+    peer_.aim(attempt);
+    attempt.get = ngx_event_get_peer;
+    attempt.log = quiet_log();
+    const ngx_int_t result = ngx_event_connect_peer(&attempt);
+    if (result == NGX_DECLINED) {
+        finish(false);
+    }
+    if (result != NGX_OK && result != NGX_AGAIN) {
+        return;
+    }
+    connection_ = attempt.connection;
+    connection_->data = this;
+    connection_->idle = 1;  // so that a worker that shuts down closes it
+    connection_->read->handler = connection_->write->handler = on_event;
+    if (result == NGX_OK) {
+        on_connection(connection_);
+    }
+}
+
+void HealthChecker::on_event(ngx_event_t* event) noexcept {
+    on_connection(static_cast<ngx_connection_t*>(event->data));
+}
+
+void HealthChecker::on_connection(ngx_connection_t* connection) noexcept {
+    HealthChecker& checker = *static_cast<HealthChecker*>(connection->data);
+    guarded(ngx_cycle->log, [&] {
+        if (connection->close) {
+            checker.hang_up();
+        } else if (const Progress progress = checker.advance(); progress != Progress::waiting) {
+            checker.finish(progress == Progress::passed);
+        }
+    });
+}
+
+HealthChecker::Progress HealthChecker::advance() {
+    if (step_ == Step::connecting && peer_.uses_tls()) {
+        step_ = Step::handshaking;
+        if (const Progress progress = start_handshake(); progress != Progress::passed) {
+            return progress;
+        }
+    }
+    if (step_ == Step::handshaking) {
+        ngx_str_t name = to_ngx(peer_.instance().tls_name);
+        connection_->read->handler = connection_->write->handler = on_event;
+        if (!connection_->ssl->handshaked ||
+            SSL_get_verify_result(connection_->ssl->connection) != X509_V_OK ||
+            ngx_ssl_check_host(connection_, &name) != NGX_OK) {
+            return Progress::failed;
+        }
+    }
+    step_ = std::max(step_, Step::sending);
+    return exchange();
+}
+
+HealthChecker::Progress HealthChecker::start_handshake() {
+    constexpr std::size_t pool_size = 256;
+    connection_->pool = ngx_create_pool(pool_size, connection_->log);
+    if (connection_->pool == nullptr ||
+        ngx_ssl_create_connection(&state_.tls(), connection_, NGX_SSL_CLIENT) != NGX_OK) {
+        throw std::bad_alloc();
+    }
+    SSL_ctrl(connection_->ssl->connection, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+             const_cast<char*>(peer_.instance().tls_name.c_str()));
+    connection_->ssl->handler = on_connection;
+    return ngx_ssl_handshake(connection_) == NGX_AGAIN ? Progress::waiting : Progress::passed;
+}
+
+HealthChecker::Progress HealthChecker::exchange() {
+    ssize_t moved = 1;
+    while (step_ == Step::sending && moved > 0) {
+        moved = connection_->send(connection_, to_ngx(unsent_).data, unsent_.size());
+        unsent_.erase(0, static_cast<std::size_t>(std::max<ssize_t>(moved, 0)));
+        step_ = unsent_.empty() ? Step::reading : step_;
+    }
+    constexpr std::string_view status_line = "HTTP/1.1 200";
+    // More than the status line: unread bytes would make the close a reset.
+    std::array<u_char, 4096> block;
+    while (moved > 0 && received_.size() < status_line.size()) {
+        moved = connection_->recv(connection_, block.data(), block.size());
+        received_ += view({static_cast<std::size_t>(std::max<ssize_t>(moved, 0)), block.data()});
+    }
+    if (moved <= 0) {
+        return moved == NGX_AGAIN ? Progress::waiting : Progress::failed;
+    }
+    const char status_class = received_[status_line.size() - 3];
+    return received_.starts_with("HTTP/1.") && (status_class == '2' || status_class == '3')
+               ? Progress::passed
+               : Progress::failed;
+}
+
+void HealthChecker::finish(bool passed) {
+    hang_up();
+    const Millis now = monotonic_now();
+    timer_.after(std::max<Millis>(began_at_ + check_.interval - now, 1));
+    balancer::HealthTable& health = state_.zone().health;
+    const bool failed_twice = std::exchange(failed_before_, !passed) && !passed;
+    if (passed && health.on_passed_check(peer_.key())) {
+        peer_.log_recovery();
+    }
+    // A checker that took over from another carries its verdict on.
+    if ((failed_twice ||
+         (!passed && health.cause(peer_.key(), now) == balancer::Failure::failed_check)) &&
+        health.on_failed_check(peer_.key(), now, 4 * check_.interval)) {
+        peer_.log_ejection(state_.zone(), balancer::Failure::failed_check);
+    }
+}
+
+void HealthChecker::hang_up() {
+    if (connection_ != nullptr) {
+        close_upstream_connection(std::exchange(connection_, nullptr));
+    }
+}
+
+}  // namespace headgate::gateway

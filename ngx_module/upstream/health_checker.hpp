@@ -1,0 +1,45 @@
+#pragma once
+
+#include "ngx_module/nginx/timer.hpp"
+#include "ngx_module/upstream/peer.hpp"
+
+namespace headgate::gateway {
+
+// Asks one peer for its health path, again and again, each time on a new connection. A 2xx or 3xx
+// passes. Two failures in a row eject the peer, and one pass brings it back.
+class HealthChecker {
+public:
+    HealthChecker(Peer& peer, const routing::HealthCheck& check, UpstreamState& state);
+    ~HealthChecker() { hang_up(); }
+
+    HealthChecker(const HealthChecker&) = delete;
+    HealthChecker& operator=(const HealthChecker&) = delete;
+
+private:
+    enum class Step : std::uint8_t { connecting, handshaking, sending, reading };
+    enum class Progress : std::uint8_t { waiting, passed, failed };
+
+    static void on_event(ngx_event_t* event) noexcept;
+    static void on_connection(ngx_connection_t* connection) noexcept;
+
+    void on_timer();
+    void connect();
+    Progress advance();
+    Progress start_handshake();
+    Progress exchange();
+    void finish(bool passed);
+    void hang_up();
+
+    Peer& peer_;
+    const routing::HealthCheck& check_;
+    UpstreamState& state_;
+    BackgroundTimer timer_{[this] { on_timer(); }};  // for the next check, or this one's time-out
+    ngx_connection_t* connection_ = nullptr;
+    Step step_ = Step::connecting;
+    std::string unsent_;
+    std::string received_;
+    Millis began_at_ = 0;
+    bool failed_before_ = false;
+};
+
+}  // namespace headgate::gateway

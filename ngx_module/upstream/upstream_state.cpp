@@ -1,0 +1,66 @@
+#include "ngx_module/upstream/upstream_state.hpp"
+
+#include "ngx_module/nginx/module.hpp"
+#include "shared/text/invalid_input.hpp"
+
+namespace headgate::gateway {
+namespace {
+
+static_assert(balancer::OpenRequests::max_rows >= NGX_MAX_PROCESSES, "a row for each process slot");
+
+template <typename T>
+std::shared_ptr<T> made_if_null(std::shared_ptr<T>& held) {
+    return held ? held : held = std::make_shared<T>();
+}
+
+}  // namespace
+
+void UpstreamState::configure(ngx_conf_t* cf, ngx_module_t& owner, std::string_view ca_file) {
+    constexpr ngx_int_t verify_depth = 8;
+    nginx_zone_ = add_zone_for<UpstreamZone>(cf, "headgate_upstreams", owner);
+    tls_ = make_in<ngx_ssl_t>(cf->pool);
+    tls_->log = cf->log;
+    ngx_pool_cleanup_t* cleanup = ngx_pool_cleanup_add(cf->pool, 0);
+    if (cleanup == nullptr ||
+        ngx_ssl_create(tls_, NGX_SSL_TLSv1_2 | NGX_SSL_TLSv1_3, nullptr) != NGX_OK) {
+        throw InvalidInput("cannot set up TLS for the services");
+    }
+    cleanup->handler = ngx_ssl_cleanup_ctx;
+    cleanup->data = tls_;
+    ngx_str_t file = to_ngx(ca_file);
+    if (ngx_ssl_client_session_cache(cf, tls_, 1) != NGX_OK ||
+        ngx_ssl_trusted_certificate(cf, tls_, &file, verify_depth) != NGX_OK) {
+        throw InvalidInput("cannot load the authorities in \"{}\"", ca_file);
+    }
+}
+
+void UpstreamState::start_worker() {
+    zone_ = &object_in<UpstreamZone>(*nginx_zone_);
+    zone_->open_requests.join(static_cast<std::size_t>(ngx_process_slot), ngx_pid);
+}
+
+void UpstreamState::stop_worker() {
+    pools_.clear();
+}
+
+void UpstreamState::tidy() {
+    std::erase_if(pools_, [](const auto& entry) {
+        entry.second->close_expired();
+        return entry.second.use_count() == 1 && entry.second->empty();
+    });
+    std::erase_if(open_requests_, [](const auto& entry) { return entry.second.use_count() == 1; });
+    if (ngx_worker == 0) {
+        zone_->open_requests.drop_dead([](int pid) { return kill(pid, 0) == 0 || errno != ESRCH; });
+    }
+}
+
+std::shared_ptr<ConnectionPool> UpstreamState::pool_for(std::string_view address,
+                                                        std::string_view tls_name) {
+    return made_if_null(pools_[fmt::format("{} {}", address, tls_name)]);
+}
+
+std::shared_ptr<OpenCount> UpstreamState::open_requests_of(const std::string& service) {
+    return made_if_null(open_requests_[service]);
+}
+
+}  // namespace headgate::gateway

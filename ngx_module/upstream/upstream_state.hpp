@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "ngx_module/balancer/health_table.hpp"
+#include "ngx_module/balancer/open_requests.hpp"
+#include "ngx_module/upstream/connection_pool.hpp"
+
+namespace headgate::gateway {
+
+// What all workers know of the upstreams.
+struct UpstreamZone {
+    std::atomic<std::uint64_t> ejections = 0;
+    std::atomic<std::uint64_t> refusals = 0;  // for too many open requests
+    balancer::HealthTable health;
+    balancer::OpenRequests open_requests;
+};
+
+// One worker's open requests to one service.
+struct OpenCount {
+    std::uint64_t requests = 0;
+    bool is_published = false;  // some version of the service has stated a bound for the node
+};
+
+// What outlives each version of a service in one worker.
+class UpstreamState {
+public:
+    // At configuration time. Without `ca_file`, no certificate is trusted. Throws InvalidInput.
+    void configure(ngx_conf_t* cf, ngx_module_t& owner, std::string_view ca_file);
+
+    void start_worker();
+    void stop_worker();
+
+    // Several times a second.
+    void tidy();
+
+    [[nodiscard]] UpstreamZone& zone() const { return *zone_; }
+    [[nodiscard]] ngx_ssl_t& tls() const { return *tls_; }
+
+    std::shared_ptr<ConnectionPool> pool_for(std::string_view address, std::string_view tls_name);
+    std::shared_ptr<OpenCount> open_requests_of(const std::string& service);
+
+private:
+    ngx_shm_zone_t* nginx_zone_ = nullptr;
+    UpstreamZone* zone_ = nullptr;
+    ngx_ssl_t* tls_ = nullptr;
+    std::unordered_map<std::string, std::shared_ptr<ConnectionPool>> pools_;
+    std::unordered_map<std::string, std::shared_ptr<OpenCount>> open_requests_;
+};
+
+}  // namespace headgate::gateway

@@ -1,0 +1,250 @@
+#include "shared/routing/upstream_config.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "shared/routing/config_line.hpp"
+#include "shared/routing/path.hpp"
+#include "shared/text/invalid_input.hpp"
+
+namespace headgate::routing {
+namespace {
+
+// The fields of each kind of line, for a LineWriter or a LineReader.
+
+void service_fields(auto& line, auto& service) {
+    line.duration("timeout", service.timeout);
+    line.number("max_body", service.max_body_bytes, 0, std::numeric_limits<std::int64_t>::max());
+    line.number("max_open", service.max_open_requests, 0, highest_open_request_bound);
+}
+
+void instance_fields(auto& line, auto& instance) {
+    line.text("tls", instance.tls_name);
+    line.number("weight", instance.weight, default_weight, max_weight);
+    line.list("address", instance.addresses);
+    line.list("backup", instance.backups);
+}
+
+void route_fields(auto& line, auto& route) {
+    line.list("methods", route.methods);
+    line.number("cost", route.cost, 1, max_cost);
+    line.auth("auth", route.auth);
+    line.number("strip", route.strip_prefix, 0, max_pattern_segments);
+    line.number("cache", route.cache_seconds, 0, day_ms / second_ms);
+    line.flag("shadow", route.shadow);
+}
+
+void write_plan(LineWriter& out, std::size_t depth, const Plan& plan) {
+    out.start(depth, "plan", plan.name).flag("shadow", plan.shadow);
+    for (const Limit& limit : plan.limits) {
+        out.start(depth + 1, "limit " + format_limit(limit));
+    }
+}
+
+void write_routes(LineWriter& out, std::size_t depth, const std::vector<Route>& routes) {
+    for (const Route& route : routes) {
+        route_fields(out.start(depth, "route", route.path.text()), route);
+        if (!route.own_limits.limits.empty()) {
+            write_plan(out, depth + 1, route.own_limits);
+        }
+    }
+}
+
+// Whether the line is one of a plan's.
+bool read_plan_line(std::string_view keyword, LineReader& line, Plan& plan) {
+    if (keyword == "plan" && plan.name.empty()) {
+        plan.name = line.next("the plan's name");
+        check_plan_name(plan.name);
+        line.flag("shadow", plan.shadow);
+        return true;
+    }
+    if (keyword == "limit" && !plan.name.empty()) {
+        plan.add(parse_limit({line.take("rate"), line.take("burst"), line.take("quota"),
+                              line.take("window"), line.take("concurrency")}));
+        return true;
+    }
+    return false;
+}
+
+void check_has_limits(const Plan& plan) {
+    if (!plan.name.empty() && plan.limits.empty()) {
+        throw InvalidInput("the plan \"{}\" has no limit", plan.name);
+    }
+}
+
+Route read_route_line(LineReader& line) {
+    Route route{Pattern(line.next("the pattern"))};
+    route_fields(line, route);
+    std::ranges::transform(route.methods, route.methods.begin(), parse_method);
+    return route;
+}
+
+bool read_service_line(std::string_view keyword, LineReader& line, ServiceConfig& service) {
+    std::vector<Route>& routes =
+        service.dissents.empty() ? service.routes : service.dissents.back();
+    if (service.name.empty() != (keyword == "service")) {
+        return false;
+    }
+    if (keyword == "service") {
+        service.name = line.next("the service's name");
+        service_fields(line, service);
+    } else if (keyword == "adaptive") {
+        line.duration("latency", service.adaptive.emplace().latency);
+        if (const auto errors = line.take("errors")) {
+            service.adaptive->error_percent = parse_percent("errors", *errors);
+        }
+    } else if (keyword == "health") {
+        service.health = {parse_health_path(line.next("the path")),
+                          parse_duration(line.take("every").value_or(""))};
+    } else if (keyword == "instance") {
+        service.instances.push_back({std::string(line.next("the host")), {}});
+        instance_fields(line, service.instances.back());
+    } else if (keyword == "route") {
+        routes.push_back(read_route_line(line));
+    } else if (keyword == "dissent") {
+        service.dissents.emplace_back();
+    } else {
+        return !routes.empty() && read_plan_line(keyword, line, routes.back().own_limits);
+    }
+    return true;
+}
+
+void check_service(const ServiceConfig& service) {
+    if (service.timeout == 0 || service.max_body_bytes == 0 || service.routes.empty()) {
+        throw InvalidInput("a service needs a timeout, a max_body and a route");
+    }
+    const auto check_routes = [](const std::vector<Route>& routes) {
+        std::ranges::for_each(routes, check_has_limits, &Route::own_limits);
+    };
+    check_routes(service.routes);
+    std::ranges::for_each(service.dissents, check_routes);
+}
+
+bool is_blank(std::string_view line) {
+    const auto first = line.find_first_not_of(' ');
+    return first == std::string_view::npos || line[first] == '#';
+}
+
+// Visits each line that says something, without its line feed.
+void for_each_line(const Block& block, const auto& visit) {
+    std::size_t number = block.line;
+    for (std::string_view rest = block.text; !rest.empty(); ++number) {
+        const std::string_view line = rest.substr(0, rest.find('\n'));
+        rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+        try {
+            if (!is_blank(line)) {
+                visit(line, number);
+            }
+        } catch (const InvalidInput& error) {
+            throw InvalidInput("line {}: {}", number, error.what());
+        }
+    }
+}
+
+template <typename Result>
+Result parse_block(const Block& block, bool (*read)(std::string_view, LineReader&, Result&),
+                   void (*check)(const Result&)) {
+    Result result;
+    for_each_line(block, [&](std::string_view text, std::size_t /*number*/) {
+        LineReader line(text);
+        if (const auto keyword = line.next("a keyword"); !read(keyword, line, result)) {
+            throw InvalidInput("\"{:.64}\" cannot stand here", keyword);
+        }
+        line.finish();
+    });
+    try {
+        check(result);
+    } catch (const InvalidInput& error) {
+        throw InvalidInput("line {}: {}", block.line, error.what());
+    }
+    return result;
+}
+
+}  // namespace
+
+std::string parse_health_path(std::string_view text) {
+    constexpr std::size_t longest = 512;
+    if (!text.starts_with('/') || text.size() > longest ||
+        std::ranges::any_of(text, [](char c) { return c <= ' ' || c > '~' || c == '#'; })) {
+        throw InvalidInput(
+            "must be a path such as /healthz: up to {} ASCII characters, without spaces or '#'",
+            longest);
+    }
+    return std::string(text);
+}
+
+std::size_t service_file_of(std::string_view service) {
+    return digest_of(service) % service_file_count;
+}
+
+std::string service_file_name(std::size_t file) {
+    return fmt::format("services-{:02}.conf", file);
+}
+
+// FNV-1a. Its low bits are weak, so the high ones are folded in.
+std::uint64_t digest_of(std::string_view text) {
+    std::uint64_t hash = 0xcbf29ce484222325;
+    for (const unsigned char byte : text) {
+        hash = (hash ^ byte) * 0x100000001b3;
+    }
+    return hash ^ (hash >> 32U);
+}
+
+std::string format_block(const ServiceConfig& service) {
+    std::string text;
+    LineWriter out(text);
+    service_fields(out.start(0, "service", service.name), service);
+    if (service.adaptive) {
+        out.start(1, "adaptive").duration("latency", service.adaptive->latency);
+        if (const auto percent = service.adaptive->error_percent) {
+            out.text("errors", fmt::format("{}%", *percent));
+        }
+    }
+    if (service.health) {
+        out.start(1, "health", service.health->path).duration("every", service.health->interval);
+    }
+    for (const InstanceConfig& instance : service.instances) {
+        instance_fields(out.start(1, "instance", instance.host), instance);
+    }
+    write_routes(out, 1, service.routes);
+    for (const std::vector<Route>& routes : service.dissents) {
+        write_routes(out.start(1, "dissent"), 2, routes);
+    }
+    return text + '\n';
+}
+
+std::string format_block(const Plan& plan) {
+    std::string text;
+    LineWriter out(text);
+    write_plan(out, 0, plan);
+    return text + '\n';
+}
+
+std::string format_file(std::string_view blocks) {
+    return fmt::format("# Written by headgate, which overwrites any change.\n{}end\n", blocks);
+}
+
+std::vector<Block> split_file(std::string_view text) {
+    std::vector<Block> blocks;
+    for_each_line({text}, [&](std::string_view line, std::size_t number) {
+        if (!line.starts_with(' ') || blocks.empty()) {
+            blocks.push_back({line, number});
+        }
+        blocks.back().text = {blocks.back().text.begin(), line.end()};
+    });
+    if (blocks.empty() || blocks.back().text != "end") {
+        throw InvalidInput("it is cut short: its last line is not \"end\"");
+    }
+    blocks.pop_back();
+    return blocks;
+}
+
+ServiceConfig parse_service(const Block& block) {
+    return parse_block(block, read_service_line, check_service);
+}
+
+Plan parse_plan(const Block& block) {
+    return parse_block(block, read_plan_line, check_has_limits);
+}
+
+}  // namespace headgate::routing

@@ -1,0 +1,92 @@
+#pragma once
+
+// The upstream config: the plans and services that the control plane writes and nginx's workers
+// reload in place. docs/storage.md describes the files.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shared/routing/route.hpp"
+
+namespace headgate::routing {
+
+inline constexpr std::int64_t default_weight = 100;
+inline constexpr std::int64_t max_weight = 1'000'000;
+inline constexpr std::int64_t highest_open_request_bound = 1'000'000;
+
+// Where the router sends requests that may use the cache.
+inline constexpr std::string_view caching_location = "/.headgate/caching";
+
+// The parameters of `headgate_adaptive`.
+struct Adaptive {
+    Millis latency = 0;  // zero: learned
+    std::optional<std::int64_t> error_percent;
+
+    bool operator==(const Adaptive&) const = default;
+};
+
+struct HealthCheck {
+    std::string path;
+    Millis interval = 5 * second_ms;
+
+    bool operator==(const HealthCheck&) const = default;
+};
+
+// A path and perhaps a query, fit for a request line. Throws InvalidInput.
+std::string parse_health_path(std::string_view text);
+
+struct InstanceConfig {
+    std::string host;      // for the Host header
+    std::string tls_name;  // that its certificate must carry; empty for plain HTTP
+    std::int64_t weight = default_weight;
+    std::vector<std::string> addresses{};
+    std::vector<std::string> backups{};  // tried only when no instance's `addresses` will do
+
+    bool operator==(const InstanceConfig&) const = default;
+};
+
+// Here a route's own limits have a name.
+struct ServiceConfig {
+    std::string name;
+    Millis timeout = 0;
+    std::int64_t max_body_bytes = 0;
+    std::int64_t max_open_requests = 0;  // zero: a share of each worker's connections
+    std::optional<Adaptive> adaptive{};
+    std::optional<HealthCheck> health{};
+    std::vector<InstanceConfig> instances{};
+    std::vector<Route> routes{};
+
+    // The routes of instances that disagree. They route nothing, and can make the terms stricter.
+    std::vector<std::vector<Route>> dissents{};
+
+    bool operator==(const ServiceConfig&) const = default;
+};
+
+// A service always stands in the same one of these files, so a change rewrites and rereads little.
+inline constexpr std::size_t service_file_count = 32;
+inline constexpr std::string_view plan_file_name = "plans.conf";
+
+std::size_t service_file_of(std::string_view service);
+std::string service_file_name(std::size_t file);
+
+// The same in every process. The whole config's digest is the sum of those of its files.
+std::uint64_t digest_of(std::string_view text);
+
+// One service or one plan: an unindented line and the indented ones below it.
+struct Block {
+    std::string_view text;
+    std::size_t line = 1;
+};
+
+std::string format_block(const ServiceConfig& service);
+std::string format_block(const Plan& plan);
+std::string format_file(std::string_view blocks);
+
+// These throw InvalidInput, which names the line.
+std::vector<Block> split_file(std::string_view text);
+ServiceConfig parse_service(const Block& block);
+Plan parse_plan(const Block& block);
+
+}  // namespace headgate::routing

@@ -1,0 +1,169 @@
+"""The upstream config, which nginx's workers reload in place."""
+
+import json
+import os
+import resource
+import signal
+
+import pytest
+
+from harness.gateway import is_alive
+from harness.service import make_certificate
+from harness.streams import Streams, keep_posting
+from harness.system import NGINX, Process, is_listening, wait_until
+
+
+def file_with(gateway, text):
+    [file] = [file for file in (gateway.state / "upstreams").iterdir() if text in file.read_text()]
+    return file
+
+
+def test_no_kind_of_change_replaces_a_worker_or_cuts_a_stream(start_gateway, start_service,
+                                                              new_folder):
+    tls = make_certificate(new_folder(), "localhost")
+    gateway = start_gateway(reload={"grace": "1ms", "generations": 1}, proxy={"caFile": tls[0]})
+    live, other, secure = start_service("live"), start_service("other"), start_service(tls=tls)
+    gateway.register("live", live.uri, "/live/**")
+    workers = gateway.workers()
+    with Streams(gateway.port, live) as streams:
+        for uri, route, more in [
+                (other.uri, {}, {}), (secure.uri, {}, {}), (other.uri, {"cacheSeconds": 5}, {}),
+                (other.uri, {"limit": {"concurrency": 5}, "shadow": True}, {"adaptive": True}),
+                (other.uri, {}, {"health": {"path": "/"}, "maxOpenRequests": 5})] * 8:
+            gateway.register("other", uri, {"path": "/other", **route}, **more)
+            assert gateway.get("/other").status == 200
+            gateway.admin("DELETE", "/internal/service/other")
+            gateway.wait_for_status("/other", 404)
+        assert gateway.reload_settings(plans={"free": {"quota": 77, "window": "day"}},
+                                       services=[{"name": "f", "uri": other.uri, "routes": "/f"}])
+        assert gateway.get("/f").headers["X-RateLimit-Limit"] == "77"
+        gateway.admin("DELETE", "/internal/service/live")
+        gateway.wait_for_status("/live/ws", 404)
+        streams.assert_uncut()
+    assert gateway.workers() == workers
+    assert gateway.metrics()["gateway_reloads_total"] == 0
+
+
+def test_keep_alive_posts_see_no_error_while_their_service_changes(gateway, service):
+    gateway.register("steady", service.uri, "/steady")
+    with keep_posting(gateway, "/steady") as sent:
+        for i in range(30):
+            gateway.register("steady", service.uri, ["/steady", f"/s{i}"])
+    assert sum(sent) == len(service.requests)
+    assert gateway.reloads() == 31
+
+
+def test_once_a_change_shows_it_shows_on_every_worker(start_gateway, service, cleanup):
+    gateway = start_gateway(nginx={"workers": 4})
+    clients = []
+    for _ in gateway.each_worker_alone():
+        clients.append(cleanup.enter_context(gateway.connect()))
+        assert clients[-1].get("/").status == 404
+    for i in range(20):
+        gateway.post("shop", service.uri, f"/s{i}")
+        wait_until(lambda: clients[i % 4].get(f"/s{i}").status == 200)
+        assert [client.get(f"/s{i}").status for client in clients] == [200] * 4
+        assert [client.get(f"/s{i - 1}").status for client in clients] == [404] * 4
+
+
+def test_plans_come_and_go_in_place_and_keep_what_was_used(start_gateway, service):
+    free = {"quota": 5, "window": "1h"}
+    gateway = start_gateway(plans={"free": free},
+                            services=[{"name": "shop", "uri": service.uri, "routes": "/**"}])
+    workers = gateway.workers()
+    assert gateway.get("/").headers["X-RateLimit-Remaining"] == "4"
+    assert gateway.reload_settings(plans={"free": {**free, "quota": 9}, "gold": free})
+    wait_until(lambda: gateway.get("/").headers["X-RateLimit-Limit"] == "9")
+    assert int(gateway.get("/").headers["X-RateLimit-Remaining"]) <= 6
+    key = {"X-API-Key": gateway.issue_key("acme", "gold")["key"]}
+    assert gateway.get("/", key).headers["X-RateLimit-Limit"] == "5"
+    assert gateway.reload_settings(plans={"free": free})
+    assert gateway.get("/", key).status == 500
+    assert gateway.workers() == workers
+
+
+@pytest.mark.parametrize("damage, cause", [
+    (lambda file: file.write_text(file.read_text()[:-30]), "it is cut short"),
+    (lambda file: file.write_bytes(b"\0" * 100), "it is cut short"),
+    (lambda file: file.write_text(file.read_text().replace("auth=", "auht=")), 'line 4: "auht='),
+    (lambda file: file.write_text(file.read_text().replace("address=1", "address=x")), "not an IP"),
+    (lambda file: file.unlink(), "No such file")])
+def test_a_damaged_file_leaves_the_last_good_table_and_is_mended(gateway, service, damage, cause):
+    gateway.register("shop", service.uri, {"path": "/shop", "auth": "required"})
+    file = file_with(gateway, "service shop")
+    good = file.read_text()
+    gateway.process.signal(signal.SIGSTOP)
+    damage(file)
+    wait_until(lambda: gateway.log().count(f"upstream config stays: {file}") == 2, "both workers")
+    assert cause in gateway.log()
+    assert gateway.get("/shop").status == 401
+
+    gateway.process.signal(signal.SIGCONT)
+    wait_until(lambda: file.exists() and file.read_text() == good, "the file is written again")
+    gateway.settle()
+
+
+def test_a_worker_that_replaces_a_dead_one_has_the_current_routes(start_gateway, service):
+    gateway = start_gateway(nginx={"workers": 1})
+    gateway.register("shop", service.uri, "/shop")
+    gateway.expected_alerts.append("exited on signal 9")
+    gateway.process.signal(signal.SIGSTOP)
+    [worker] = gateway.workers()
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: not is_alive(worker))
+    assert gateway.get("/shop").status == 200
+
+
+def test_nginx_starts_from_its_files_with_the_control_plane_and_redis_away(gateway, service,
+                                                                           cleanup):
+    gateway.register("shop", service.uri, {"path": "/shop", "exempt": True})
+    servers = [gateway.pid_of("nginx"), gateway.pid_of("redis")]
+    gateway.stop(signal.SIGKILL)
+    for pid in servers:
+        os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: not any(map(is_alive, servers)))
+
+    nginx = Process(["env", "-C", gateway.state / "spool", NGINX, "-e", "stderr", "-c",
+                     gateway.state / "nginx.conf"], gateway.folder / "nginx.log")
+    cleanup.callback(nginx.stop)
+    nginx.wait_for(lambda: is_listening(gateway.port), "nginx listens")
+    assert (gateway.get("/shop").status, gateway.get("/other").status) == (200, 404)
+
+
+def test_a_file_that_cannot_be_written_leaves_the_last_good_one(gateway, service):
+    gateway.register("shop", service.uri, "/shop")
+
+    # As on a full disk, the daemon's writes now fail part of the way through.
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (20_000, -1))
+    assert gateway.post("shop", service.uri, [f"/{i:040}" for i in range(999)]).status == 200
+    reply = gateway.admin("GET", "/readyz")
+    assert reply.status == 503 and "cannot write" in reply.json()["detail"]
+    assert "cannot write" in gateway.services()["shop"]["problem"]
+    metrics = gateway.metrics()
+    assert metrics["gateway_config_current"] == 0 and metrics["gateway_reload_failures_total"] >= 1
+    assert gateway.get("/shop").status == 200
+
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    gateway.settle()
+    assert gateway.get(f"/{5:040}").status == 200
+
+
+def test_the_access_log_is_rotated_without_a_reload_or_a_lost_line(gateway, service):
+    gateway.register("shop", service.uri, "/**")
+    workers, log, sent = gateway.workers(), gateway.state / "access.log", []
+    older = log.with_suffix(".log.1")
+
+    def paths_in(file, start=0):
+        with file.open("rb") as lines:
+            lines.seek(start)
+            return [json.loads(line)["path"] for line in lines if line.endswith(b"\n")]
+
+    def send_one():
+        sent.append(f"/{len(sent)}")
+        assert gateway.get(sent[-1]).status == 200
+        return older.exists() and log.exists() and log.stat().st_size > 0
+
+    os.truncate(log, hole := 101 << 20)
+    wait_until(send_one, "lines reach the new file")
+    wait_until(lambda: sorted(paths_in(older, hole) + paths_in(log)) == sorted(sent), "every line")
+    assert gateway.workers() == workers

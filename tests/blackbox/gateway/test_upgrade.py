@@ -1,0 +1,99 @@
+"""`headgate upgrade`: a running node takes up new programs."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.gateway import HEADGATE, is_alive
+from harness.streams import Streams, keep_posting
+from harness.system import MODULE, wait_until
+
+
+def install(source, folder):
+    """As a package manager does: a new file under the old name."""
+    Path(shutil.copy(source, folder / "new")).rename(folder / source.name)
+
+
+def upgrade(gateway):
+    return subprocess.run([HEADGATE, "upgrade", "--state-dir", gateway.state], capture_output=True,
+                          text=True, timeout=150)
+
+
+@pytest.fixture
+def programs(new_folder):
+    folder = new_folder()
+    for program in (HEADGATE, MODULE):
+        install(program, folder)
+    return folder
+
+
+@pytest.fixture
+def node(start_gateway, programs, service):
+    gateway = start_gateway(command=[programs / "headgate"])
+    gateway.register("live", service.uri, "/**")
+    return gateway
+
+
+def test_no_connection_is_refused_and_no_stream_is_cut(node, programs, service):
+    masters, redis = [node.pid_of("nginx")], node.pid_of("redis")
+    with Streams(node.port, service) as streams:
+        with keep_posting(node, "/order"), keep_posting(node, "/order", keep_alive=False):
+            for _ in range(2):
+                install(HEADGATE, programs)
+                install(MODULE, programs)
+                result = upgrade(node)
+                assert result.returncode == 0, result.stderr
+                masters.append(node.pid_of("nginx"))
+        streams.assert_uncut()
+
+    assert len(set(masters)) == 3 and node.pid_of("redis") == redis
+    assert Path(f"/proc/{node.process.pid}/exe").samefile(programs / "headgate")
+    assert f"{MODULE.name} (deleted)" not in Path(f"/proc/{masters[-1]}/maps").read_text()
+    wait_until(lambda: not any(map(is_alive, masters[:-1])), "the old masters leave")
+    node.register("later", service.uri, "/later")
+    assert node.reload_settings(ietfHeaders=True)
+    assert "RateLimit" in node.get("/later").headers
+    assert node.stop() == 0 and not is_alive(masters[-1])
+
+
+def test_nginx_stays_if_only_the_control_plane_is_new(node, programs):
+    workers = node.workers()
+    install(HEADGATE, programs)
+    assert upgrade(node).returncode == 0
+    assert node.workers() == workers
+
+
+def test_a_stop_waits_for_the_old_nginx_too(node, programs, service):
+    with Streams(node.port, service) as streams:
+        install(MODULE, programs)
+        assert upgrade(node).returncode == 0
+        new_master = node.pid_of("nginx")
+        node.process.popen.terminate()
+        wait_until(lambda: not is_alive(new_master))
+        streams.assert_uncut()
+    assert node.process.popen.wait(30) == 0
+
+
+def test_a_failed_upgrade_leaves_the_node_serving(node, programs):
+    good, workers = node.settings, node.workers()
+    node.write_settings(lisen=1)
+    assert 'nearest known is "listen"' in upgrade(node).stderr
+    node.settings = good
+    node.write_settings()
+
+    (junk := node.folder / MODULE.name).write_text("junk")
+    install(junk, programs)
+    result = upgrade(node)
+    assert result.returncode == 1 and "dlopen" in result.stderr
+    assert node.get("/").status == 200 and node.workers() == workers
+
+    install(MODULE, programs)
+    assert upgrade(node).returncode == 0
+    node.settle()
+
+
+def test_there_is_nothing_to_upgrade_without_a_gateway(node):
+    node.stop()
+    assert "no gateway" in upgrade(node).stderr
