@@ -184,4 +184,4 @@ tests:
         eval_time: 31m
         exp_alerts:
           - exp_labels: {job: headgate, service: shop, severity: info}
-            exp_annotations: {summary: "The OpenAPI document of shop cannot be fetched."}
+            exp_annotations: {summary: "The OpenAPI document of shop cannot be fetched whole."}

@@ -117,4 +117,4 @@ groups:
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: "The OpenAPI document of {{ $labels.service }} cannot be fetched."
+          summary: "The OpenAPI document of {{ $labels.service }} cannot be fetched whole."

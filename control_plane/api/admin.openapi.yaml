@@ -548,7 +548,7 @@ components:
             properties:
               name: {type: string}
               uri: {type: [string, "null"]}
-              openApiUrl: {type: [string, "null"]}
+              openApiUrl: {type: [string, array, "null"], items: {type: string}}
               ttlSeconds: {type: integer}
               overridden: {type: boolean}
               routesInForce: &in_force {type: boolean, description: False while other routes than these are served.}
@@ -614,7 +614,10 @@ components:
           oneOf:
             - {$ref: "#/components/schemas/Route"}
             - {type: array, minItems: 1, items: {$ref: "#/components/schemas/Route"}}
-        openApiUrl: {type: [string, "null"], description: "A URL, or a path on the uri."}
+        openApiUrl:
+          type: [string, array, "null"]
+          items: {type: string}
+          description: A URL, or a path on the uri; or a list of them.
         ttlSeconds: {type: [integer, "null"], minimum: 0, description: "Absent, null or 0 means 30."}
         timeoutSeconds: {type: integer, minimum: 1}
         maxBodyBytes: {type: integer, minimum: 1}
@@ -644,7 +647,7 @@ components:
         name: {type: string}
         uri: {type: string, description: Of the oldest instance in use.}
         routes: {type: array, items: {$ref: "#/components/schemas/Route"}}
-        openApiUrl: {type: [string, "null"]}
+        openApiUrl: {type: [string, array, "null"], items: {type: string}}
         ttlSeconds: {type: [integer, "null"]}
         timeoutSeconds: {type: integer}
         maxBodyBytes: {type: integer}
@@ -661,7 +664,7 @@ components:
       required: [uri, secondsLeft]
       properties:
         uri: {type: string}
-        openApiUrl: {type: [string, "null"]}
+        openApiUrl: {type: [string, array, "null"], items: {type: string}}
         ttlSeconds: {type: [integer, "null"]}
         secondsLeft: {type: [number, "null"]}
         routesInForce: *in_force
@@ -705,8 +708,8 @@ components:
       type: [object, "null"]
       required: [state]
       properties:
-        state: {enum: [pending, fresh, stale, failed]}
-        cause: {enum: [unreachable, timeout, status, too_large, forbidden, invalid, null]}
+        state: {enum: [pending, fresh, partial, stale, failed]}
+        cause: {enum: [unreachable, timeout, status, too_large, forbidden, invalid, incomplete, null]}
         error: {type: [string, "null"]}
         ageSeconds: {type: [integer, "null"], description: Since the last good fetch.}
         operations: {type: integer}

@@ -116,7 +116,10 @@ Response import_keys(Job& job) {
         const std::size_t place = places.size() + refusals.size();
         ApiKey key = read_imported_key(item, job.now);
         if (job.settings->find_plan(key.plan) == nullptr) {
-            refusals[place] = "its plan is not in the settings";  // unquoted: it may be a key
+            constexpr std::size_t longest_shown = 16;  // what is longer may be a misplaced key
+            refusals[place] = key.plan.size() <= longest_shown
+                                  ? no_such_plan(key.plan, *job.settings)
+                                  : no_such_plan(key.plan.substr(0, 4) + "...", *job.settings);
         } else {
             keys.push_back(std::move(key));
             places.push_back(place);

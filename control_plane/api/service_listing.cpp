@@ -66,7 +66,7 @@ Json listed_service(const Node& node, const Service& service, const LiveFacts& f
     json.update({{"name", service.name()},
                  {"uri", oldest_in_use["uri"]},
                  {"ttlSeconds", oldest_in_use["ttlSeconds"]},
-                 {"openApiUrl", text_or_null(service.open_api_url())},
+                 {"openApiUrl", document_urls_json(service.open_api_url())},
                  {"docs", node.documentation.status_of(service)},
                  {"fixed", service.fixed},
                  {"overridden", service.record->override.has_value()},

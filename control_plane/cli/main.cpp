@@ -4,14 +4,43 @@
 #include <fmt/core.h>
 
 #include "control_plane/cli/commands.hpp"
+#include "control_plane/input/spelling.hpp"
 
 namespace {
+
+// CLI11 would say what is missing, and not name the word that it did not know.
+std::string failure_message(const CLI::App* app, const CLI::Error& error) {
+    const CLI::App* command = app;
+    while (command->remaining().empty() && !command->get_subcommands().empty()) {
+        command = command->get_subcommands().front();
+    }
+    const std::vector<std::string> unknown = command->remaining();
+    const bool is_option = !unknown.empty() && unknown.front().starts_with('-');
+    std::vector<std::string> names;
+    if (is_option) {
+        for (const CLI::Option* option : command->get_options(&CLI::Option::nonpositional)) {
+            names.push_back(option->get_name());
+        }
+    } else {
+        for (const CLI::App* known : command->get_subcommands({})) {
+            names.push_back(known->get_name());
+        }
+    }
+    if (unknown.empty() || names.empty()) {
+        return CLI::FailureMessage::help(app, error);
+    }
+    const std::string word = unknown.front().substr(0, unknown.front().find('='));
+    return fmt::format(
+        "headgate: unknown {} \"{}\"; {}\n{}", is_option ? "option" : "command", word,
+        headgate::name_hint(word, std::vector<std::string_view>(names.begin(), names.end())),
+        app->help());
+}
 
 int run_command(int argc, char** argv) {
     CLI::App app("An API gateway on nginx and Redis", "headgate");
     app.set_version_flag("--version", "headgate " HEADGATE_VERSION);
     app.require_subcommand(1);
-    app.failure_message(CLI::FailureMessage::help);
+    app.failure_message(failure_message);
     headgate::add_serve_command(app);
     headgate::add_check_command(app);
     headgate::add_upgrade_command(app);

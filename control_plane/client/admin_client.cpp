@@ -1,41 +1,48 @@
 #include "control_plane/client/admin_client.hpp"
 
-#include <httplib.h>
+#include <cstdlib>
 
 #include <nlohmann/json.hpp>
+
+#include "control_plane/net/http_request.hpp"
 
 namespace headgate {
 namespace {
 
-constexpr time_t connect_seconds = 5;
-constexpr time_t reply_seconds = 60;
-constexpr time_t stream_seconds = 3600;
+constexpr long connect_seconds = 5;
+constexpr long reply_seconds = 60;
+constexpr long stream_seconds = 3600;
 
 std::string query_text(const AdminClient::Query& query) {
     std::string text;
     for (const auto& [name, value] : query) {
         if (!value.empty()) {
-            text += (text.empty() ? '?' : '&') + name + '=';
-        }
-        for (const unsigned char c : value) {
-            text += fmt::format("%{:02X}", c);
+            text += (text.empty() ? '?' : '&') + name + '=' + percent_encoded(value);
         }
     }
     return text;
 }
 
-httplib::Client client_for(const AdminAccess& access, time_t silent_seconds) {
-    httplib::Client client(access.url);
-    client.set_connection_timeout(connect_seconds);
-    client.set_read_timeout(silent_seconds);
-    client.set_tcp_nodelay(true);
-    client.set_bearer_token_auth(access.token);
-    return client;
+HttpRequest request_for(const AdminAccess& access, const std::string& target, long silent_seconds) {
+    HttpRequest request(access.url + target);
+    request.set(CURLOPT_CONNECTTIMEOUT, connect_seconds);
+    request.set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    request.set(CURLOPT_LOW_SPEED_TIME, silent_seconds);
+    request.set(CURLOPT_PATH_AS_IS, 1L);
+    // OpenSSL's own way to name a private authority, which libcurl would pass over.
+    if (const char* const authorities = std::getenv("SSL_CERT_FILE")) {
+        request.set(CURLOPT_CAINFO, authorities);
+    }
+    if (access.token.find_first_of("\r\n") != std::string::npos) {
+        throw InvalidInput("the token holds a line break");
+    }
+    request.add_header("Authorization: Bearer " + access.token);
+    return request;
 }
 
-std::runtime_error no_answer(const AdminAccess& access, const httplib::Result& result) {
-    return std::runtime_error(fmt::format("no answer from the gateway at {} ({})", access.url,
-                                          httplib::to_string(result.error())));
+std::runtime_error no_answer(const AdminAccess& access, const std::string& cause) {
+    return std::runtime_error(
+        fmt::format("no answer from the gateway at {} ({})", access.url, cause));
 }
 
 std::string body_of_success(AdminClient::Reply reply) {
@@ -59,17 +66,19 @@ std::optional<AdminAccess> find_admin_access(const Path& state_folder) {
 
 AdminClient::Reply AdminClient::exchange(const std::string& method, const std::string& path,
                                          const Query& query, const std::string& body) const {
-    httplib::Client client = client_for(access_, reply_seconds);
-    httplib::Request request;
-    request.method = method;
-    request.path = path + query_text(query);
-    request.body = body;
-    request.set_header("Content-Type", "application/json");
-    httplib::Result result = client.send(request);
-    if (!result) {
-        throw no_answer(access_, result);
+    HttpRequest request = request_for(access_, path + query_text(query), reply_seconds);
+    request.set(CURLOPT_CUSTOMREQUEST, method.c_str());
+    if (method != "GET") {
+        request.set(CURLOPT_POSTFIELDS, body.c_str());
+        request.add_header("Content-Type: application/json");
+        request.add_header("Expect:");
     }
-    return {result->status, std::move(result->body)};
+    std::string reply;
+    const CURLcode result = request.perform([&](std::string_view bytes) { reply += bytes; });
+    if (result != CURLE_OK) {
+        throw no_answer(access_, request.explain(result));
+    }
+    return {static_cast<int>(request.status()), std::move(reply)};
 }
 
 std::string AdminClient::get(const std::string& path, const Query& query) const {
@@ -78,28 +87,22 @@ std::string AdminClient::get(const std::string& path, const Query& query) const 
 
 void AdminClient::stream(const std::string& path, const Query& query, const Take& take) const {
     Reply reply;
-    const httplib::Result result = client_for(access_, stream_seconds)
-                                       .Get(
-                                           path + query_text(query),
-                                           [&](const httplib::Response& head) {
-                                               reply.status = head.status;
-                                               return true;
-                                           },
-                                           [&](const char* bytes, std::size_t size) {
-                                               if (reply.status == 200) {
-                                                   take({bytes, size});
-                                               } else {
-                                                   reply.body.append(bytes, size);
-                                               }
-                                               return true;
-                                           });
+    HttpRequest request = request_for(access_, path + query_text(query), stream_seconds);
+    const CURLcode result = request.perform([&](std::string_view bytes) {
+        if (request.status() == 200) {
+            take(bytes);
+        } else {
+            reply.body += bytes;
+        }
+    });
+    reply.status = static_cast<int>(request.status());
     if (reply.status == 0) {
-        throw no_answer(access_, result);
+        throw no_answer(access_, request.explain(result));
     }
     if (reply.status != 200) {
         throw std::runtime_error(cause_of(reply));
     }
-    if (!result) {
+    if (result != CURLE_OK) {
         throw std::runtime_error("the report is cut short; the gateway's log has the cause");
     }
 }

@@ -51,7 +51,7 @@ void for_each_key(const Session& session, const std::string& consumer, Take take
     } while (!query["after"].empty());
 }
 
-std::vector<KeyInFile> read_key_file(const std::string& file) {
+KeyFile read_key_file(const std::string& file) {
     try {
         return parse_key_file(read_file(file == "-" ? "/dev/stdin" : file), wall_clock());
     } catch (const InvalidInput& error) {
@@ -125,7 +125,7 @@ void export_keys(const Session& session, const std::string& file) {
 
 // Only the keys' hashes are sent.
 void import_keys(const Session& session, const std::string& file) {
-    const std::vector<KeyInFile> keys = read_key_file(file);
+    const auto [keys, ignored_columns] = read_key_file(file);
     std::int64_t added = 0;
     std::int64_t known = 0;
     Json refused = Json::array();
@@ -143,9 +143,16 @@ void import_keys(const Session& session, const std::string& file) {
         }
     }
     if (session.json) {
-        fmt::print("{}\n", Json{{"added", added}, {"known", known}, {"refused", refused}}.dump());
+        Json result{{"added", added}, {"known", known}, {"refused", refused}};
+        if (!ignored_columns.empty()) {
+            result["ignoredColumns"] = ignored_columns;
+        }
+        fmt::print("{}\n", json_text(result));
     } else {
         fmt::print("{} added, {} already known, {} refused\n", added, known, refused.size());
+        if (!ignored_columns.empty()) {
+            fmt::print("Ignored columns: {}\n", json_text(ignored_columns));
+        }
     }
     if (!refused.empty()) {
         if (!session.json) {

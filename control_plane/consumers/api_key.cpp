@@ -40,6 +40,45 @@ std::optional<Millis> read_time(const Field& field) {
     return field ? std::optional(field.parsed(parse_time)) : std::nullopt;
 }
 
+// Also a Unix time. Its digits tell seconds (1973 to 2286) from ms and microseconds, and all of
+// them from 20270131, a spreadsheet's day number, and a 0 that may mean "never".
+std::optional<Millis> read_imported_time(const Field& field) {
+    if (!field) {
+        return std::nullopt;
+    }
+    const std::string text =
+        field.is_number() ? std::to_string(field.number(0, INT64_MAX / 2)) : field.text();
+    const std::string whole = text.substr(0, text.find('.'));
+    const auto number = whole_number(whole);
+    if (!number || text.find_first_not_of("0123456789", whole.size() + 1) != std::string::npos) {
+        return field.blame([&] { return parse_time(text); });
+    }
+    switch (whole.size()) {
+        case 9:
+        case 10: return *number * second_ms;
+        case 12:
+        case 13: return number;
+        case 15:
+        case 16: return *number / 1000;
+        default:
+            field.fail(
+                fmt::format("{:.20} is not a date as in 2026-02-28, nor a Unix time from "
+                            "1973 on; leave it empty for none",
+                            text));
+    }
+}
+
+// Also a whole SHA-256, and in either case.
+std::string parse_imported_id(std::string text) {
+    std::ranges::transform(text, text.begin(),
+                           [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+    if (text.size() == 2 * key_id_length) {
+        parse_key_id(text.substr(key_id_length));
+        text.resize(key_id_length);
+    }
+    return parse_key_id(std::move(text));
+}
+
 Json time_or_null(const std::optional<Millis>& wall) {
     return wall ? Json(format_time(*wall)) : Json();
 }
@@ -106,13 +145,13 @@ ApiKey read_imported_key(const Field& object, Millis now) {
     if (object["key"] && object["id"]) {
         object["id"].fail("cannot be given with the key");
     }
-    return {object["id"] ? object["id"].parsed(parse_key_id)
+    return {object["id"] ? object["id"].parsed(parse_imported_id)
                          : short_digest(object["key"].parsed(parse_key_text)),
             object["consumer"].parsed(parse_consumer_name),
             object["plan"].parsed(parse_plan_name),
-            read_time(object["createdAt"]).value_or(now),
-            read_time(object["expiresAt"]),
-            read_time(object["revokedAt"])};
+            read_imported_time(object["createdAt"]).value_or(now),
+            read_imported_time(object["expiresAt"]),
+            read_imported_time(object["revokedAt"])};
 }
 
 Json key_json(const ApiKey& key) {

@@ -1,12 +1,12 @@
 #include "control_plane/consumers/key_file.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/consumers/key_columns.hpp"
 #include "control_plane/text/csv.hpp"
+#include "control_plane/text/encoding.hpp"
 
 namespace headgate {
 namespace {
@@ -14,16 +14,6 @@ namespace {
 constexpr std::string_view export_format = "headgate-keys";
 constexpr std::int64_t export_version = 1;
 constexpr std::string_view blank_characters = " \t\r\n";
-
-// What `work` returns. An InvalidInput from it is blamed on the line that is current by then.
-template <typename Line, typename Work>
-auto blame_line(Line line, Work work) {
-    try {
-        return work();
-    } catch (const InvalidInput& error) {
-        throw InvalidInput("line {}: {}", line(), error.what());
-    }
-}
 
 // Gives the number of keys that follow.
 std::size_t read_export_heading(const Field& heading) {
@@ -36,86 +26,129 @@ std::size_t read_export_heading(const Field& heading) {
     return static_cast<std::size_t>(heading["keys"].number(0, INT32_MAX));
 }
 
-std::vector<KeyInFile> parse_key_lines(std::string_view text, Millis now) {
-    std::vector<KeyInFile> keys;
+// Other gateways give a key an id of their own.
+void add_key(KeyFile& file, std::size_t line, Json object, Millis now) {
+    if (Field(object)["key"] && object.erase("id") > 0) {
+        file.ignored_columns.insert("id");
+    }
+    ApiKey key = read_imported_key(Field(object), now);
+    if (key.consumer.find(undecodable) != std::string::npos) {
+        throw InvalidInput("consumer: this is not UTF-8: save the file in that encoding");
+    }
+    file.keys.push_back({line, std::move(key)});
+}
+
+std::vector<std::string_view> read_titles(KeyFile& file, const std::vector<std::string>& titles) {
+    std::vector<std::string_view> members = members_for_columns(titles);
+    for (std::size_t i = 0; i < titles.size(); ++i) {
+        if (members[i].empty() && !titles[i].empty()) {
+            file.ignored_columns.insert(titles[i]);
+        }
+    }
+    return members;
+}
+
+KeyFile parse_key_lines(std::string_view text, Millis now) {
+    KeyFile file;
     std::optional<std::size_t> announced;
+    std::vector<std::string> titles;
+    std::vector<std::string_view> members;
     for (std::size_t number = 1; !text.empty(); ++number) {
         const std::string_view line = text.substr(0, text.find('\n'));
         text.remove_prefix(std::min(line.size() + 1, text.size()));
         if (line.find_first_not_of(blank_characters) == std::string_view::npos) {
             continue;
         }
-        blame_line([&] { return number; },
-                   [&] {
-                       const Json json = parse_json(line);
-                       if (const Field object(json); object["format"]) {
-                           announced = announced.value_or(0) + read_export_heading(object);
-                       } else {
-                           keys.push_back({number, read_imported_key(object, now)});
-                       }
-                   });
+        try {
+            Json json = parse_json(line);
+            if (Field(json)["format"]) {
+                announced = announced.value_or(0) + read_export_heading(Field(json));
+                continue;
+            }
+            if (auto names = Field(json).member_names(); names != titles) {
+                titles = std::move(names);
+                members = read_titles(file, titles);
+            }
+            Json object = Json::object();
+            for (std::size_t i = 0; i < titles.size(); ++i) {
+                object[members[i]] = std::move(json[titles[i]]);
+            }
+            object.erase("");
+            add_key(file, number, std::move(object), now);
+        } catch (const InvalidInput& error) {
+            throw InvalidInput("line {}: {}", number, error.what());
+        }
     }
-    if (announced && *announced != keys.size()) {
+    if (announced && *announced != file.keys.size()) {
         throw InvalidInput("its first line announces {} keys, but it holds {}", *announced,
-                           keys.size());
+                           file.keys.size());
     }
-    return keys;
+    return file;
 }
 
-// "Expires at" and "expires_at" both give "expiresAt". A column without a name stays so.
-std::string member_for_column(const std::string& title, std::size_t column) {
-    constexpr std::array<std::string_view, 7> members{"key",       "id",        "consumer", "plan",
-                                                      "createdAt", "expiresAt", "revokedAt"};
-    const auto letters = [](std::string_view text) {
-        std::string kept;
-        for (const unsigned char c : text) {
-            kept.append(std::isalnum(c) != 0 ? 1 : 0, static_cast<char>(std::tolower(c)));
-        }
-        return kept;
-    };
-    const auto* const found = std::ranges::find(members, letters(title), letters);
-    // The title is not quoted: in a file without a header it would be a key.
-    if (found == members.end() && !title.empty()) {
-        throw InvalidInput(
-            "column {} is none of consumer, plan, key, createdAt, expiresAt and revokedAt: the "
-            "header must name only those",
-            column);
-    }
-    return std::string(found == members.end() ? "" : *found);
-}
+struct TableHeader {
+    char separator = ',';
+    CsvRow row;
+};
 
-Json row_object(const std::vector<std::string>& members, const std::vector<std::string>& cells) {
-    Json object = Json::object();
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-        if (cells[i].empty()) {
-            continue;
-        }
-        if (i >= members.size() || members[i].empty() ||
-            !object.emplace(members[i], cells[i]).second) {
-            throw InvalidInput("column {} has a value, but no name of its own", i + 1);
-        }
-    }
-    return object;
-}
-
-std::vector<KeyInFile> parse_key_table(std::string_view text, Millis now) {
-    // No column's name holds a separator.
-    const std::size_t first = text.find_first_of(",;\t|");
-    CsvReader reader(text, first == std::string_view::npos ? ',' : text[first]);
-    return blame_line(
-        [&] { return reader.line(); },
-        [&] {
-            std::vector<std::string> members = reader.next();
-            for (std::size_t i = 0; i < members.size(); ++i) {
-                members[i] = member_for_column(members[i], i + 1);
+// The row and the separator that give the most known columns. A title or Excel's "sep=;" may
+// stand above it.
+TableHeader find_header(std::string_view text) {
+    constexpr std::size_t last_header_line = 20;
+    TableHeader best;
+    std::ptrdiff_t most_known = 0;
+    for (const char separator : {',', ';', '\t', '|'}) {
+        const auto consider = [&](const CsvRow& row) {
+            const auto known = std::ranges::count_if(
+                row.cells, [](const auto& title) { return !member_for_column(title).empty(); });
+            if (known > most_known) {
+                most_known = known;
+                best = {separator, row};
             }
-            std::vector<KeyInFile> keys;
-            for (auto cells = reader.next(); !cells.empty(); cells = reader.next()) {
-                const Json object = row_object(members, cells);
-                keys.push_back({reader.line(), read_imported_key(Field(object), now)});
+            return known < 3 && row.line < last_header_line;
+        };
+        try {
+            read_csv(text, separator, consider);
+        } catch (const InvalidInput&) {
+            continue;  // as a wrong separator may; under the right one it comes up again
+        }
+    }
+    // No cell is quoted: in a file without a header it could be a key.
+    if (most_known == 0) {
+        throw InvalidInput("line 1: no header names the columns consumer, plan and key");
+    }
+    return best;
+}
+
+KeyFile parse_key_table(std::string_view text, Millis now) {
+    const TableHeader header = find_header(text);
+    const std::vector<std::string>& titles = header.row.cells;
+    KeyFile file;
+    std::vector<std::string_view> members;
+    read_csv(text, header.separator, [&](const CsvRow& row) {
+        if (row.line == header.row.line) {
+            members = read_titles(file, titles);
+        }
+        if (row.line <= header.row.line || row.cells == titles) {
+            return true;
+        }
+        Json object = Json::object();
+        for (std::size_t i = 0; i < row.cells.size(); ++i) {
+            if (row.cells[i].empty()) {
+                continue;
             }
-            return keys;
-        });
+            // A first column without a name numbers the rows. Elsewhere a cell has slipped.
+            if (i >= titles.size() || (i > 0 && titles[i].empty())) {
+                throw InvalidInput("column {} has a value, but no name of its own", i + 1);
+            }
+            if (!members[i].empty()) {
+                object[members[i]] = row.cells[i];
+            }
+        }
+        add_key(file, row.line, std::move(object), now);
+        return true;
+    });
+    return file;
 }
 
 }  // namespace
@@ -125,9 +158,8 @@ std::string export_heading(std::size_t keys) {
                        keys);
 }
 
-std::vector<KeyInFile> parse_key_file(std::string_view text, Millis now) {
-    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-    text.remove_prefix(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+KeyFile parse_key_file(std::string_view bytes, Millis now) {
+    const std::string text = decode_text(bytes);
     if (text.find('\0') != std::string_view::npos) {
         throw InvalidInput("it is not UTF-8 text");
     }

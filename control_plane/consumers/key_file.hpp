@@ -2,6 +2,8 @@
 
 // The files that `headgate keys export` writes and `headgate keys import` reads.
 
+#include <set>
+
 #include "control_plane/consumers/api_key.hpp"
 
 namespace headgate {
@@ -11,10 +13,15 @@ struct KeyInFile {
     ApiKey key;
 };
 
+struct KeyFile {
+    std::vector<KeyInFile> keys;
+    std::set<std::string> ignored_columns;
+};
+
 // The first line of an export. One line for each key follows, as key_json gives it.
 std::string export_heading(std::size_t keys);
 
 // An export, any JSON Lines of keys, or CSV with a header. Throws InvalidInput as "line N: cause".
-std::vector<KeyInFile> parse_key_file(std::string_view text, Millis now);
+KeyFile parse_key_file(std::string_view bytes, Millis now);
 
 }  // namespace headgate

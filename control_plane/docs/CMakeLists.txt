@@ -1,4 +1,3 @@
-find_package(CURL REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_program(NPM npm REQUIRED)
@@ -23,5 +22,5 @@ target_compile_definitions(docs_assets PRIVATE
   HEADGATE_PAGE_DIR="${page_dir}" HEADGATE_SWAGGER_DIR="${swagger_dir}")
 
 headgate_library(control_docs . control_settings openapi_merge docs_assets
-  CURL::libcurl ZLIB::ZLIB PkgConfig::xxhash)
+  ZLIB::ZLIB PkgConfig::xxhash)
 headgate_unit_tests(docs control_docs)

@@ -16,8 +16,8 @@ namespace headgate::docs {
 
 // Where a service's document is. A change in either is a reason to fetch it again.
 struct Source {
-    std::vector<std::string> urls;       // tried in turn; at least one
-    std::vector<std::string> instances;  // their origins
+    std::vector<std::vector<std::string>> urls;  // of each replica, tried in turn; at least one
+    std::vector<std::string> instances;          // their origins
 
     bool operator==(const Source&) const = default;
 };
@@ -31,6 +31,8 @@ struct Failure {
 struct Copy {
     std::shared_ptr<const openapi::Description> description;
     std::string digest;
+    std::set<std::string> files{};    // the URLs that it was made of
+    std::set<std::string> missing{};  // and those that it had to do without
 };
 
 // Each service's last good copy, and when to fetch it next. Has no clock and does no I/O.
@@ -52,7 +54,7 @@ public:
     struct Job {
         std::string service;
         std::uint64_t ticket;
-        std::string url;
+        std::vector<std::string> urls;
         std::vector<std::string> instances;
         Copy previous;
     };

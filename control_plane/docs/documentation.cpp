@@ -11,18 +11,27 @@ namespace {
 constexpr Millis gathering_time = 50;
 constexpr Millis longest_gathering = 15 * second_ms;
 constexpr Millis pause_after_failed_build = 5 * second_ms;
+constexpr const char* loss_cause = "incomplete";
 
 bool is_documented(const Service& service, const DocsSettings& docs) {
     return docs.access != DocsAccess::off && service.routed() && !service.open_api_url().empty() &&
            !docs.excluded.contains(service.name());
 }
 
+std::vector<Plan> public_plans(const Settings& settings) {
+    std::vector<Plan> plans;
+    std::ranges::copy_if(settings.plans, std::back_inserter(plans),
+                         [&](const Plan& plan) { return settings.docs.plans.contains(plan.name); });
+    return plans;
+}
+
 // Replicas that are routed alike serve the same document, so any of them will do.
 Source source_of(const Service& service) {
-    Source source{{service.open_api_url()}, {}};
+    Source source;
+    source.urls.push_back(service.open_api_url());
     const auto& override = service.record->override;
     const bool is_dictated = override && !override->open_api_url.empty();
-    std::set<std::string> seen{"", source.urls.front()};
+    std::set<std::vector<std::string>> seen{{}, source.urls.front()};
     for (const Instance& instance : service.record->instances) {
         source.instances.push_back(instance.origin.text());
         if (!is_dictated && *instance.definition == service.definition() &&
@@ -85,11 +94,18 @@ public:
         const bool is_shown = entry.copy.description && built != last_build_.by_service.end();
         const openapi::ServiceDocument none;
         const openapi::ServiceDocument& shown = is_shown ? built->second : none;
-        const char* if_failing = entry.copy.description ? "stale" : "failed";
+        std::optional<Failure> failure = entry.failure;
+        const char* state = is_shown ? "fresh" : "pending";
+        if (failure) {
+            state = entry.copy.description ? "stale" : "failed";
+        } else if (!shown.loss.empty()) {
+            state = "partial";
+            failure = Failure{loss_cause, shown.loss};
+        }
         return {
-            {"state", entry.failure ? if_failing : (is_shown ? "fresh" : "pending")},
-            {"cause", entry.failure ? Json(entry.failure->cause) : Json()},
-            {"error", entry.failure ? Json(entry.failure->detail) : Json()},
+            {"state", state},
+            {"cause", failure ? Json(failure->cause) : Json()},
+            {"error", failure ? Json(failure->detail) : Json()},
             {"ageSeconds",
              entry.copy.description ? Json((loop_.now() - entry.fetched_at) / second_ms) : Json()},
             {"operations", shown.published},
@@ -110,12 +126,17 @@ public:
                 figures.failing.emplace(name, entry.failure->cause);
             }
         }
+        for (const auto& [name, document] : last_build_.by_service) {
+            if (!document.loss.empty()) {
+                figures.failing.emplace(name, loss_cause);
+            }
+        }
         return figures;
     }
 
 private:
     [[nodiscard]] Inputs inputs() const {
-        Inputs inputs{{settings_->docs.title, settings_->keys.header, settings_->plans,
+        Inputs inputs{{settings_->docs.title, settings_->keys.header, public_plans(*settings_),
                        settings_->anonymous_plan, settings_->keys.bearer},
                       settings_->docs.access,
                       {}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <stop_token>
 #include <string>
@@ -31,6 +32,12 @@ struct FetchRules {
     std::string ca_file;  // empty for the system's
 };
 
+// What is left for a fetch.
+struct FetchBudget {
+    std::chrono::steady_clock::time_point deadline;
+    std::size_t bytes = 0;
+};
+
 struct Fetched {
     std::string body;
     std::string url;  // after redirects
@@ -40,6 +47,7 @@ struct Fetched {
 bool is_among(const std::string& host, const std::vector<std::string>& hosts);
 
 // Blocks, for up to a second more once it is told to stop. Throws FetchFailure.
-Fetched fetch(std::string url, const FetchRules& rules, const std::stop_token& stop);
+Fetched fetch(std::string url, const FetchRules& rules, const FetchBudget& budget,
+              const std::stop_token& stop);
 
 }  // namespace headgate::docs

@@ -1,8 +1,10 @@
 #include "control_plane/docs/fetcher.hpp"
 
+#include <fmt/format.h>
+
+#include "control_plane/docs/document_files.hpp"
 #include "control_plane/net/http_url.hpp"
 #include "control_plane/system/log.hpp"
-#include "control_plane/system/secrets.hpp"
 
 namespace headgate::docs {
 namespace {
@@ -10,6 +12,7 @@ namespace {
 constexpr std::size_t most_fetches_at_once = 32;
 // The rest are kept for new and changed services, which services that hang must not hold up.
 constexpr std::size_t most_repeats_at_once = 24;
+constexpr int longest_chain_of_files = 16;
 
 class Turn {
 public:
@@ -59,22 +62,63 @@ void Fetcher::start_due() {
     }
 }
 
-// On a worker's thread.
+// On a worker's thread. No turn is held while a service is waited for, so a document is read again
+// for each further step of references to files.
+Copy Fetcher::fetch_copy(const Collection::Job& job, const FetchRules& rules,
+                         const std::stop_token& stop) {
+    DocumentFiles fetched(rules, stop);
+    for (const std::string& url : job.urls) {
+        fetched.fetch_required(url);
+    }
+    const std::string roots = fmt::format("{}", fmt::join(job.urls, " "));
+    if (job.previous.digest.starts_with(roots + '\n')) {
+        fetched.fetch_referred(job.previous.files);
+        fetched.fetch_referred(job.previous.missing);
+    }
+    const auto digest = [&] { return roots + '\n' + fetched.digest(); };
+    if (digest() == job.previous.digest) {
+        return job.previous;
+    }
+    for (int step = 0; step < longest_chain_of_files; ++step) {
+        Copy copy;
+        openapi::Description description;
+        if (const Turn turn(conversions_); !stop.stop_requested()) {
+            description = openapi::describe(job.service, job.urls, fetched.files(), copy.missing);
+        }
+        if (fetched.fetch_referred(copy.missing)) {
+            continue;
+        }
+        for (const std::string& url : copy.missing) {
+            const FetchFailure& failure = fetched.failures().at(url);
+            const std::string detail = fmt::format("{}: {}", url, failure.what());
+            if (job.previous.files.contains(url)) {  // a whole copy is better, though stale
+                throw FetchFailure(failure.cause, detail);
+            }
+            if (&url == &*copy.missing.begin()) {
+                description.warnings.push_back("a file was not fetched: " + detail);
+            }
+        }
+        for (const auto& [url, file] : fetched.files()) {
+            copy.files.insert(url);
+        }
+        copy.digest = digest();
+        copy.description = std::make_shared<openapi::Description>(std::move(description));
+        return copy;
+    }
+    throw FetchFailure("too_large", fmt::format("the document's files refer to each other more "
+                                                "than {} deep",
+                                                longest_chain_of_files));
+}
+
 Task Fetcher::attempt(const Collection::Job& job, FetchRules rules, const std::stop_token& stop) {
     Failure failure;
     try {
         for (const std::string& instance : job.instances) {
             rules.hosts.push_back(parse_origin(instance).host);
         }
-        const Fetched fetched = fetch(job.url, rules, stop);
-        Copy copy{job.previous.description, sha256_hex(fetched.body) + fetched.url};
-        if (copy.digest != job.previous.digest) {
-            const Turn turn(conversions_);
-            if (stop.stop_requested()) {
-                return [] {};
-            }
-            copy.description = std::make_shared<openapi::Description>(
-                openapi::describe(job.service, fetched.body, fetched.url));
+        const Copy copy = fetch_copy(job, rules, stop);
+        if (stop.stop_requested()) {
+            return [] {};
         }
         return [this, job, copy] { on_success(job, copy); };
     } catch (const FetchFailure& error) {

@@ -24,6 +24,8 @@ public:
 
 private:
     void start_due();
+    Copy fetch_copy(const Collection::Job& job, const FetchRules& rules,
+                    const std::stop_token& stop);
     Task attempt(const Collection::Job& job, FetchRules rules, const std::stop_token& stop);
     void on_success(const Collection::Job& job, const Copy& copy);
     void on_failure(const Collection::Job& job, const Failure& failure);

@@ -3,33 +3,17 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/input/spelling.hpp"
 #include "shared/text/units.hpp"
 
 namespace headgate {
 namespace {
 
 constexpr std::size_t longest_shown_name = 64;
-
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-    std::vector<std::size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char c : a) {
-        std::size_t diagonal = row[0]++;
-        for (std::size_t j = 1; j < row.size(); ++j) {
-            const bool same = std::tolower(static_cast<unsigned char>(c)) ==
-                              std::tolower(static_cast<unsigned char>(b[j - 1]));
-            const std::size_t best =
-                std::min({row[j] + 1, row[j - 1] + 1, diagonal + (same ? 0 : 1)});
-            diagonal = std::exchange(row[j], best);
-        }
-    }
-    return row.back();
-}
 
 void check_nesting(std::string_view json) {
     std::size_t depth = 0;
@@ -97,9 +81,7 @@ void Field::allow_only(std::span<const std::string_view> names) const {
     for (const std::string& name : member_names()) {
         if (typing_ != Typing::stored && std::ranges::find(names, name) == names.end()) {
             const std::string shown = name.substr(0, longest_shown_name);
-            const auto nearest = std::ranges::min(
-                names, {}, [&](std::string_view known) { return edit_distance(shown, known); });
-            (*this)[shown].fail(fmt::format("unknown name; the nearest known is \"{}\"", nearest));
+            (*this)[shown].fail("unknown name; " + name_hint(shown, names));
         }
     }
 }
@@ -171,6 +153,7 @@ bool Field::flag() const {
         if (word == "false" || word == "no" || word == "off") {
             return false;
         }
+        fail(fmt::format("must be true or false, not \"{:.40}\"", text()));
     }
     fail_type("true or false");
 }

@@ -2,6 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
+#include <memory>
+#include <new>
+#include <optional>
+
+#include <curl/curl.h>
 
 #include "control_plane/net/ip_address.hpp"
 #include "shared/text/invalid_input.hpp"
@@ -17,7 +22,31 @@ std::uint16_t default_port(bool tls) {
     return tls ? 443 : 80;
 }
 
-std::string parse_host(std::string_view host) {
+class CurlUrl {
+public:
+    // A relative one is taken from the one before.
+    CURLUcode set(const std::string& text, unsigned flags = 0) {
+        if (!url_) {
+            throw std::bad_alloc();
+        }
+        return curl_url_set(url_.get(), CURLUPART_URL, text.c_str(), flags);
+    }
+
+    [[nodiscard]] std::optional<std::string> part(CURLUPart which, unsigned flags = 0) const {
+        char* text = nullptr;
+        curl_url_get(url_.get(), which, &text, flags);
+        const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+        return text == nullptr ? std::nullopt : std::optional<std::string>(text);
+    }
+
+private:
+    std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url_{curl_url(), curl_url_cleanup};
+};
+
+// Stricter than curl, since a host goes into nginx's config.
+std::string parse_host(std::string host) {
+    std::ranges::transform(host, host.begin(),
+                           [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
     if (host.starts_with('[') && host.ends_with(']')) {
         if (const auto address = IpAddress::parse(host.substr(1, host.size() - 2))) {
             return address->text();
@@ -29,7 +58,7 @@ std::string parse_host(std::string_view host) {
     if (host.empty() || host.size() > longest_host || !std::ranges::all_of(host, allowed)) {
         throw InvalidInput("\"{}\" is not a host name or an address", host);
     }
-    return std::string(host);
+    return host;
 }
 
 }  // namespace
@@ -48,30 +77,35 @@ HttpUrl parse_http_url(std::string_view text) {
         std::ranges::any_of(text, [](unsigned char c) { return c <= ' ' || c >= 0x7f; })) {
         throw InvalidInput("a URL is at most {} ASCII characters, without spaces", longest_url);
     }
-    std::string lower(text);
-    std::ranges::transform(lower, lower.begin(),
-                           [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+    const std::string whole(text);
     HttpUrl url;
-    url.origin.tls = lower.starts_with("https://");
-    if (!url.origin.tls && !lower.starts_with("http://")) {
+    url.origin.tls = curl_strnequal(whole.c_str(), "https://", 8) != 0;
+    if (!url.origin.tls && curl_strnequal(whole.c_str(), "http://", 7) == 0) {
         throw InvalidInput("a URL must start with http:// or https://");
     }
-    const std::size_t start = lower.find("//") + 2;
-    const std::size_t end = std::min(lower.find_first_of("/?#", start), lower.size());
-    auto authority = std::string_view(lower).substr(start, end - start);
-    if (authority.find('@') != text.npos) {
+    CurlUrl parsed;
+    if (const CURLUcode result = parsed.set(whole, CURLU_PATH_AS_IS); result != CURLUE_OK) {
+        throw InvalidInput("not a valid URL: {}", curl_url_strerror(result));
+    }
+    if (parsed.part(CURLUPART_USER) || parsed.part(CURLUPART_PASSWORD)) {
         throw InvalidInput("a URL cannot hold a user or a password");
     }
-    url.origin.port = default_port(url.origin.tls);
-    if (const auto colon = authority.rfind(':'); colon != text.npos && !authority.ends_with(']')) {
-        url.origin.port = static_cast<std::uint16_t>(
-            parse_count("the port", authority.substr(colon + 1), 1, 65535));
-        authority = authority.substr(0, colon);
+    if (parsed.part(CURLUPART_ZONEID) || whole[whole.find("//") + 2] == '/') {
+        throw InvalidInput("a URL needs a host name, or an address without a zone");
     }
-    url.origin.host = parse_host(authority);
-    const auto target = text.substr(0, text.find('#')).substr(end);
-    url.target = (target.starts_with('/') ? "" : "/") + std::string(target);
+    url.origin.host = parse_host(parsed.part(CURLUPART_HOST).value_or(""));
+    url.origin.port = static_cast<std::uint16_t>(parse_count(
+        "the port", parsed.part(CURLUPART_PORT, CURLU_DEFAULT_PORT).value_or(""), 1, 65535));
+    const auto query = parsed.part(CURLUPART_QUERY);
+    url.target = parsed.part(CURLUPART_PATH).value_or("/") + (query ? '?' + *query : "");
     return url;
+}
+
+std::string resolve_url(const std::string& base, const std::string& reference) {
+    CurlUrl url;
+    const bool is_valid = url.set(base) == CURLUE_OK && url.set(reference) == CURLUE_OK &&
+                          url.part(CURLUPART_SCHEME).value_or("").starts_with("http");
+    return is_valid ? url.part(CURLUPART_URL).value_or("") : "";
 }
 
 Origin parse_origin(std::string_view text) {

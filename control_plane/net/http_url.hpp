@@ -30,4 +30,7 @@ struct HttpUrl {
 HttpUrl parse_http_url(std::string_view text);
 Origin parse_origin(std::string_view text);
 
+// Where `reference` leads from the URL `base`. Empty if that is no http or https URL.
+std::string resolve_url(const std::string& base, const std::string& reference);
+
 }  // namespace headgate

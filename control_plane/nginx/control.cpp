@@ -1,12 +1,11 @@
 #include "control_plane/nginx/control.hpp"
 
-#include <httplib.h>
-
 #include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <thread>
 
+#include "control_plane/net/http_request.hpp"
 #include "control_plane/system/log.hpp"
 
 namespace headgate {
@@ -84,12 +83,12 @@ Command nginx_command(const Site& site, const Path& config) {
 }
 
 std::optional<std::string> ask_nginx(const Site& site, const std::string& path) {
-    httplib::ClientImpl client(site.control_socket().string());
-    client.set_address_family(AF_UNIX);
-    client.set_connection_timeout(2s);
-    client.set_read_timeout(2s);
-    const auto reply = client.Get(path, {{"Host", "nginx"}});
-    return reply && reply->status == 200 ? std::optional(reply->body) : std::nullopt;
+    HttpRequest request("http://nginx" + path);
+    request.set(CURLOPT_UNIX_SOCKET_PATH, site.control_socket().c_str());
+    request.set(CURLOPT_TIMEOUT, 2L);
+    std::string body;
+    const CURLcode result = request.perform([&](std::string_view bytes) { body += bytes; });
+    return result == CURLE_OK && request.status() == 200 ? std::optional(body) : std::nullopt;
 }
 
 std::optional<std::string> live_config_hash(const Site& site) {

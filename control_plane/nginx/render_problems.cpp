@@ -28,8 +28,9 @@ constexpr std::array<ProblemPage, 14> problem_pages{{
     {505, "HTTP Version Not Supported", "The request's HTTP version is not supported."},
 }};
 
-// They reach the client as 400: headers too large, and plain HTTP to a TLS port.
-constexpr std::string_view nginx_own_statuses = "494 497";
+// nginx's own, which reach the client as 400.
+constexpr int headers_too_large = 494;
+constexpr int plain_http_to_tls_port = 497;
 
 }  // namespace
 
@@ -62,17 +63,24 @@ void render_problem_pages(ConfigText& out, const std::optional<CorsSettings>& co
     }
     out.add("server_tokens off");
     out.add("headgate_request_id");
-    out.add("error_page {}{} /.headgate/problem", statuses, nginx_own_statuses);
-    out.block("location = /.headgate/problem", [&] {
-        out.add("internal");
-        out.add("client_max_body_size 0");
-        out.add("default_type application/problem+json");
-        if (cors) {
-            render_cors_headers(out, *cors);
-        }
-        // The error's own status takes the place of the 200.
-        out.add("return 200 $headgate_problem_body");
-    });
+    const auto render_page = [&](std::string_view location, std::string_view body) {
+        out.block(fmt::format("location = {}", location), [&] {
+            out.add("internal");
+            out.add("client_max_body_size 0");
+            out.add("default_type application/problem+json");
+            if (cors) {
+                render_cors_headers(out, *cors);
+            }
+            // The error's own status takes the place of the 200.
+            out.add("return 200 {}", body);
+        });
+    };
+    out.add("error_page {}{} /.headgate/problem", statuses, headers_too_large);
+    render_page("/.headgate/problem", "$headgate_problem_body");
+    out.add("error_page {} /.headgate/plain-http", plain_http_to_tls_port);
+    render_page("/.headgate/plain-http",
+                R"('{"title":"Bad Request","status":400,"detail":"Plain HTTP was sent to )"
+                R"(port $server_port, which speaks TLS (HTTPS): use https://."}\n')");
 }
 
 }  // namespace headgate

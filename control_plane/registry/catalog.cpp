@@ -69,7 +69,7 @@ std::size_t Service::oldest_in_use() const {
     return found == upstreams.end() ? 0 : static_cast<std::size_t>(found - upstreams.begin());
 }
 
-const std::string& Service::open_api_url() const {
+const DocumentUrls& Service::open_api_url() const {
     if (record->override && !record->override->open_api_url.empty()) {
         return record->override->open_api_url;
     }

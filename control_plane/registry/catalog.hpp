@@ -31,7 +31,7 @@ struct Service {
     [[nodiscard]] std::size_t oldest_in_use() const;
 
     // The override's, else that of an instance with the definition in force. May be empty.
-    [[nodiscard]] const std::string& open_api_url() const;
+    [[nodiscard]] const DocumentUrls& open_api_url() const;
 };
 
 enum class InstanceState : std::uint8_t { healthy, ejected, drained, unused };

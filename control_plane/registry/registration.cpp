@@ -159,17 +159,20 @@ std::optional<routing::HealthCheck> read_health(const Field& field) {
     return check;
 }
 
+constexpr std::size_t max_documents = 32;
+
 // A path alone is taken from the instance's uri.
 std::string parse_document_url(const std::string& text, const Origin& origin) {
-    if (text.empty()) {
-        return text;
-    }
     const bool relative = text.starts_with('/') && !origin.host.empty();
     const HttpUrl url = parse_http_url(relative ? origin.text() + text : text);
     return url.origin.text() + url.target;
 }
 
 }  // namespace
+
+Json document_urls_json(const DocumentUrls& urls) {
+    return urls.empty() ? Json() : urls.size() == 1 ? Json(urls.front()) : Json(urls);
+}
 
 Definition read_definition(const Field& object) {
     Definition definition{read_routes(object["routes"])};
@@ -193,9 +196,12 @@ Instance read_instance(const Field& object, DefinitionPtr definition) {
     if (const Field uri = object["uri"]) {
         instance.origin = uri.parsed(parse_origin);
     }
-    if (const Field url = object["openApiUrl"]) {
-        instance.open_api_url = url.parsed(
-            [&](const std::string& text) { return parse_document_url(text, instance.origin); });
+    for (const Field& url : object["openApiUrl"].items(max_documents)) {
+        if (!url.text().empty()) {
+            instance.open_api_url.push_back(url.parsed([&](const std::string& text) {
+                return parse_document_url(text, instance.origin);
+            }));
+        }
     }
     if (const Field ttl = object["ttlSeconds"]) {
         const Millis given = ttl.number(0, longest_ttl / second_ms) * second_ms;
@@ -274,7 +280,7 @@ Json definition_json(const Definition& definition) {
 
 Json instance_json(const Instance& instance) {
     return {{"uri", instance.origin.host.empty() ? Json() : Json(instance.origin.text())},
-            {"openApiUrl", instance.open_api_url.empty() ? Json() : Json(instance.open_api_url)},
+            {"openApiUrl", document_urls_json(instance.open_api_url)},
             {"ttlSeconds", instance.ttl / second_ms}};
 }
 

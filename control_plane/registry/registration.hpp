@@ -41,9 +41,15 @@ struct Definition {
 using DefinitionPtr = std::shared_ptr<const Definition>;
 
 // What one instance says of itself.
+// A service may have no OpenAPI document, or several.
+using DocumentUrls = std::vector<std::string>;
+
+// Null, one URL, or a list.
+Json document_urls_json(const DocumentUrls& urls);
+
 struct Instance {
     Origin origin;
-    std::string open_api_url;  // may be empty
+    DocumentUrls open_api_url;
     Millis ttl = default_ttl;
     DefinitionPtr definition;
     std::int64_t weight = routing::default_weight;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control_plane/input/spelling.hpp"
 #include "control_plane/registry/route_terms.hpp"
 #include "control_plane/settings/values.hpp"
 #include "shared/callers/key_pattern.hpp"
@@ -46,14 +47,19 @@ void read_keys(const Field& section, Settings& settings) {
 
 }  // namespace
 
+std::string no_such_plan(std::string_view name, const Settings& settings) {
+    std::vector<std::string_view> known;
+    known.reserve(settings.plans.size());
+    for (const Plan& plan : settings.plans) {
+        known.emplace_back(plan.name);
+    }
+    return fmt::format("no plan is named \"{}\"; {}", name, name_hint(name, known));
+}
+
 std::string read_plan_name(const Field& field, const Settings& settings) {
     std::string name = field.text();
     if (settings.find_plan(name) == nullptr) {
-        std::string known;
-        for (const Plan& plan : settings.plans) {
-            known += (known.empty() ? "" : ", ") + plan.name;
-        }
-        field.fail(fmt::format("no plan is named \"{}\"; there are {}", name, known));
+        field.fail(no_such_plan(name, settings));
     }
     return name;
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "control_plane/net/http_url.hpp"
+#include "control_plane/settings/callers.hpp"
 
 namespace headgate {
 namespace {
@@ -67,8 +68,8 @@ std::string_view name_of(DocsAccess access) {
     return access_names.at(static_cast<std::size_t>(access));
 }
 
-DocsSettings read_docs_settings(const Field& docs) {
-    docs.allow_only({"access", "users", "networks", "rate", "burst", "title", "exclude",
+DocsSettings read_docs_settings(const Field& docs, const Settings& gateway) {
+    docs.allow_only({"access", "users", "networks", "rate", "burst", "title", "plans", "exclude",
                      "allowHosts", "refresh", "timeout"});
     DocsSettings settings;
     read_docs_access(docs, settings);
@@ -81,6 +82,12 @@ DocsSettings read_docs_settings(const Field& docs) {
         });
     }
     settings.title = docs["title"].optional_text().value_or(settings.title);
+    if (!docs["plans"]) {
+        settings.plans = {gateway.anonymous_plan};
+    }
+    for (const Field& name : docs["plans"].items(longest_docs_list)) {
+        settings.plans.insert(read_plan_name(name, gateway));
+    }
     for (const Field& name : docs["exclude"].items(longest_docs_list)) {
         settings.excluded.insert(name.text());
     }

@@ -28,6 +28,7 @@ struct DocsSettings {
     Limit limit{LimitKind::rate, 20, 100, second_ms};  // for each reader's address
 
     std::string title = "API";
+    std::set<std::string> plans;  // those that readers see; all others are private
     std::set<std::string> excluded;
     std::vector<std::string> allowed_hosts;  // besides each service's own
     Millis refresh = 30 * second_ms;
@@ -36,7 +37,9 @@ struct DocsSettings {
     bool operator==(const DocsSettings&) const = default;
 };
 
-// The `docs` section. Throws InvalidField.
-DocsSettings read_docs_settings(const Field& docs);
+struct Settings;
+
+// The `docs` section, once `gateway` has its plans. Throws InvalidField.
+DocsSettings read_docs_settings(const Field& docs, const Settings& gateway);
 
 }  // namespace headgate

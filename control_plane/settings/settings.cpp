@@ -6,6 +6,7 @@
 #include "control_plane/registry/catalog.hpp"
 #include "control_plane/registry/changes.hpp"
 #include "control_plane/settings/callers.hpp"
+#include "control_plane/settings/certificates.hpp"
 #include "control_plane/settings/values.hpp"
 #include "shared/redis/make_client.hpp"
 
@@ -56,6 +57,7 @@ void read_tls(const Field& section, Settings& settings, const Path& folder) {
         if (tls.certificate.empty() || tls.key.empty()) {
             section.fail("needs a certificate and a key");
         }
+        check_key_pair(section, tls.certificate, tls.key);
     }
 }
 
@@ -81,8 +83,10 @@ void read_redis(const Field& section, RedisSettings& redis, const Path& folder) 
     } else if (section["password"] || section["passwordFile"]) {
         section["url"].fail("is required with a password");
     }
-    if (section["caFile"] && !(redis.address && redis.address->tls)) {
-        section["caFile"].fail("needs a rediss:// url");
+    for (const char* name : {"caFile", "certFile", "keyFile"}) {
+        if (section[name] && !(redis.address && redis.address->tls)) {
+            section[name].fail("needs a rediss:// url");
+        }
     }
     section.blame(
         [&] { redis::prepare(redis.client_options(redis.address.value_or(RedisAddress()))); });
@@ -110,6 +114,7 @@ void read_proxy(const Field& section, ProxySettings& proxy, const Path& folder) 
     }
     read_readable_file(section["caFile"], proxy.ca_file, folder);
     read_duration(section["resolveEvery"], proxy.resolve_every, day_ms);
+    check_authorities(section["caFile"], proxy.ca_file);
 }
 
 void read_nginx(const Field& section, NginxSettings& nginx, const Path& folder) {
@@ -197,7 +202,7 @@ Settings read_settings(const Field& root, const Path& folder) {
     settings.edge = read_edge_settings(root);
     read_services(root["services"], settings);
     read_proxy(root["proxy"], settings.proxy, folder);
-    settings.docs = read_docs_settings(root["docs"]);
+    settings.docs = read_docs_settings(root["docs"], settings);
     settings.public_metrics = root["publicMetrics"] && root["publicMetrics"].flag();
     read_access_log(root["accessLog"], settings, folder);
     root["reload"].allow_only({"grace", "generations"});

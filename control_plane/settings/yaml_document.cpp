@@ -1,17 +1,17 @@
 #include "control_plane/settings/yaml_document.hpp"
 
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/yaml.h>
-
-#include <sstream>
 #include <utility>
 
 #include <nlohmann/json.hpp>
+
+#include "control_plane/text/encoding.hpp"
+#include "control_plane/yaml/parser.hpp"
 
 namespace headgate {
 namespace {
 
 constexpr std::size_t max_yaml_nodes = 1'000'000;  // with aliases expanded
+constexpr std::size_t bytes_of_a_node = 64;        // a copy of longer text counts as several
 
 // In `{rate: ${RATE}/s}` YAML would take the reference's braces for its own. While it parses, these
 // private-use characters stand in for them.
@@ -74,80 +74,128 @@ std::string expand(std::string_view text, const Environment& environment) {
     return expanded.append(text);
 }
 
-struct DocumentStarts : YAML::EventHandler {
-    using Mark = const YAML::Mark&;
-    using Text = const std::string&;
-
-    void OnDocumentStart(Mark start) override {
-        if (std::exchange(position, start.pos) == start.pos) {
-            throw YAML::Exception(start, "a stray ',' or other text that belongs to nothing");
-        }
-    }
-    void OnDocumentEnd() override {}
-    void OnNull(Mark, YAML::anchor_t) override {}
-    void OnAlias(Mark, YAML::anchor_t) override {}
-    void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
-    void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-    void OnSequenceEnd() override {}
-    void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-    void OnMapEnd() override {}
-
-    int position = -1;
-};
-
-// At a stray ',' yaml-cpp 0.7 finds empty documents for ever, so a dry run comes first.
-std::vector<YAML::Node> load_documents(const std::string& text) {
-    std::istringstream stream(text);
-    YAML::Parser parser(stream);
-    DocumentStarts starts;
-    while (parser.HandleNextDocument(starts)) {
-    }
-    return YAML::LoadAll(text);
+// YAML takes it for a letter, and so reads "a:<U+00A0>1" as one word.
+bool has_stray_no_break_space(std::string_view plain) {
+    return plain.starts_with(no_break_space) || plain.ends_with(no_break_space) ||
+           plain.starts_with("-\u00A0") || plain.find(":\u00A0") != std::string_view::npos ||
+           plain.find("\u00A0#") != std::string_view::npos;
 }
 
 }  // namespace
 
 class YamlDocument::Converter {
 public:
-    Converter(std::map<std::string, int>& lines, const Environment& environment)
-        : lines_(lines), environment_(environment) {}
+    Converter(std::string_view text, std::map<std::string, int>& lines,
+              const Environment& environment)
+        : parser_(hide_reference_braces(decode_text(text))),
+          lines_(lines),
+          environment_(environment) {}
 
-    Json convert(const YAML::Node& node, const std::string& path, std::size_t depth) {
-        if (depth > max_nesting || ++nodes_ > max_yaml_nodes) {
+    Json only_document() {
+        Json only;
+        while (parser_.advance().type == Type::document) {
+            const std::size_t line = parser_.advance().line;
+            if (Json document = convert("", 0); only.is_null()) {
+                only = std::move(document);
+            } else if (!document.is_null()) {
+                throw InvalidYaml(line, "a second document starts here");
+            }
+            parser_.advance();
+        }
+        return only;
+    }
+
+private:
+    using Type = YamlEvent::Type;
+
+    void count(const std::string& path, std::size_t depth, std::size_t bytes) {
+        nodes_ += 1 + (bytes / bytes_of_a_node);
+        if (depth > max_nesting || nodes_ > max_yaml_nodes) {
             throw InvalidField(path, "the file nests too deeply, or its aliases repeat too much");
         }
-        if (node.IsMap()) {
-            return convert_map(node, path, depth);
-        }
-        if (node.IsSequence()) {
-            Json list = Json::array();
-            for (const YAML::Node& item : node) {
-                const std::string item_path = fmt::format("{}[{}]", path, list.size());
-                lines_[item_path] = item.Mark().line + 1;
-                list.push_back(convert(item, item_path, depth + 1));
+    }
+
+    void count_copy(const Json& value, const std::string& path, std::size_t depth) {
+        count(path, depth, value.is_string() ? value.get_ref<const std::string&>().size() : 0);
+        if (value.is_structured()) {
+            for (const auto& part : value.items()) {
+                nodes_ += part.key().size() / bytes_of_a_node;
+                count_copy(part.value(), path, depth + 1);
             }
-            return list;
+        }
+    }
+
+    // Reads the node that starts at the current event.
+    Json convert(const std::string& path, std::size_t depth) {
+        const YamlEvent& event = parser_.event();
+        if (event.type == Type::alias) {
+            const auto found = anchors_.find(event.text);
+            if (found == anchors_.end()) {
+                throw InvalidField(path, fmt::format("*{} has no anchor before it; put text that "
+                                                     "starts with '*' in quotes",
+                                                     event.text));
+            }
+            count_copy(found->second, path, depth);
+            return found->second;
+        }
+        count(path, depth, 0);
+        const std::string anchor(event.anchor);
+        Json value = event.type == Type::mapping    ? convert_map(path, depth)
+                     : event.type == Type::sequence ? convert_list(path, depth)
+                                                    : convert_scalar(path);
+        if (!anchor.empty()) {
+            count_copy(value, path, depth);
+            anchors_.insert_or_assign(anchor, value);
+        }
+        return value;
+    }
+
+    [[nodiscard]] std::string scalar_text() const {
+        const YamlEvent& event = parser_.event();
+        if (event.type != Type::scalar) {
+            throw InvalidYaml(event.line, "a name must be text; put braces and brackets in quotes");
+        }
+        if (event.is_plain && has_stray_no_break_space(event.text)) {
+            throw InvalidYaml(event.line, "a no-break space (U+00A0) stands in place of a space");
+        }
+        return show_reference_braces(event.text);
+    }
+
+    [[nodiscard]] Json convert_scalar(const std::string& path) const {
+        const std::string written = scalar_text();
+        if (parser_.event().is_plain &&
+            (written == "~" || written == "null" || written == "Null" || written == "NULL")) {
+            return nullptr;
         }
         try {
-            const std::string text =
-                node.IsScalar() ? expand(show_reference_braces(node.Scalar()), environment_) : "";
+            const std::string text = expand(written, environment_);
             return text.empty() ? Json() : Json(text);
         } catch (const InvalidInput& error) {
             throw InvalidField(path, error.what());
         }
     }
 
-private:
-    Json convert_map(const YAML::Node& node, const std::string& path, std::size_t depth) {
+    Json convert_list(const std::string& path, std::size_t depth) {
+        Json list = Json::array();
+        while (parser_.advance().type != Type::end) {
+            const std::string item_path = fmt::format("{}[{}]", path, list.size());
+            lines_[item_path] = static_cast<int>(parser_.event().line);
+            list.push_back(convert(item_path, depth + 1));
+        }
+        return list;
+    }
+
+    Json convert_map(const std::string& path, std::size_t depth) {
         Json object = Json::object();
-        for (const auto& member : node) {
-            const std::string name = show_reference_braces(member.first.Scalar());
+        while (parser_.advance().type != Type::end) {
+            const std::string name = scalar_text();
             const std::string inner = member_path(path, name);
-            lines_[inner] = member.first.Mark().line + 1;
+            lines_[inner] = static_cast<int>(parser_.event().line);
             if (object.contains(name)) {
                 throw InvalidField(inner, "is given twice");
             }
-            object[name] = convert(member.second, inner, depth + 1);
+            parser_.advance();
+            object[name] = convert(inner, depth + 1);
         }
         // YAML's merge key: members of other maps, unless this one has them.
         if (const auto merge = object.find("<<"); merge != object.end()) {
@@ -163,24 +211,19 @@ private:
         return object;
     }
 
+    YamlParser parser_;
     std::map<std::string, int>& lines_;
     const Environment& environment_;
+    std::map<std::string, Json, std::less<>> anchors_;
     std::size_t nodes_ = 0;
 };
 
 YamlDocument::YamlDocument(std::string file, std::string_view text, const Environment& environment)
     : file_(std::move(file)) {
     try {
-        std::vector<YAML::Node> documents = load_documents(hide_reference_braces(text));
-        std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-        if (documents.size() > 1) {
-            throw YAML::Exception(documents[1].Mark(), "a second document starts here");
-        }
-        tree_ = std::make_shared<Json>(
-            documents.empty() ? Json()
-                              : Converter(lines_, environment).convert(documents[0], "", 0));
-    } catch (const YAML::Exception& error) {
-        throw InvalidInput("{}:{}: not valid YAML: {}", file_, error.mark.line + 1, error.msg);
+        tree_ = std::make_shared<Json>(Converter(text, lines_, environment).only_document());
+    } catch (const InvalidYaml& error) {
+        throw InvalidInput("{}:{}: not valid YAML: {}", file_, error.line, error.cause);
     } catch (const InvalidField& error) {
         throw located(error);
     }

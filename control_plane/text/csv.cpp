@@ -1,11 +1,72 @@
 #include "control_plane/text/csv.hpp"
 
 #include <algorithm>
-#include <array>
+#include <new>
+#include <utility>
+
+#include <csv.h>
 
 #include "shared/text/invalid_input.hpp"
 
 namespace headgate {
+namespace {
+
+class CsvParser {
+public:
+    explicit CsvParser(char separator) {
+        csv_init(&parser_, strict);
+        csv_set_delim(&parser_, static_cast<unsigned char>(separator));
+        csv_set_space_func(&parser_, [](unsigned char c) { return c == ' ' ? 1 : 0; });
+    }
+    CsvParser(const CsvParser&) = delete;
+    CsvParser& operator=(const CsvParser&) = delete;
+    ~CsvParser() { csv_free(&parser_); }
+
+    void feed(std::string_view text) {
+        for (text.remove_prefix(parse(text)); !text.empty(); text.remove_prefix(parse(text))) {
+            if (csv_error(&parser_) != CSV_EPARSE) {
+                throw std::bad_alloc();
+            }
+            if (parser_.quoted != 0) {
+                throw InvalidInput("text follows a closing quote");
+            }
+            // A quote inside a bare cell, as in 5" disks, can only be text.
+            csv_set_opts(&parser_, CSV_REPALL_NL);
+            text.remove_prefix(parse(text.substr(0, 1)));
+            csv_set_opts(&parser_, strict);
+        }
+    }
+
+    void finish() {
+        if (csv_fini(&parser_, on_cell, on_row, this) != 0) {
+            throw InvalidInput("a quote is never closed");
+        }
+        is_row_whole = true;
+    }
+
+    CsvRow row;
+    bool is_row_whole = false;
+
+private:
+    static constexpr unsigned char strict = CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL;
+
+    std::size_t parse(std::string_view text) {
+        return csv_parse(&parser_, text.data(), text.size(), on_cell, on_row, this);
+    }
+
+    static void on_cell(void* text, std::size_t size, void* self) noexcept {
+        static_cast<CsvParser*>(self)->row.cells.emplace_back(
+            std::string_view(static_cast<const char*>(text), size));
+    }
+
+    static void on_row(int /*last_byte*/, void* self) noexcept {
+        static_cast<CsvParser*>(self)->is_row_whole = true;
+    }
+
+    csv_parser parser_{};
+};
+
+}  // namespace
 
 std::string csv_cell(std::string_view text) {
     const auto starts_formula = [](char c) { return c == '=' || c == '+' || c == '-' || c == '@'; };
@@ -22,58 +83,30 @@ std::string csv_cell(std::string_view text) {
     return text.find_first_of(",;\"") == std::string_view::npos ? cell : '"' + cell + '"';
 }
 
-std::vector<std::string> CsvReader::next() {
-    while (!rest_.empty()) {
-        row_line_ = line_++;
-        std::vector<std::string> row{take_cell()};
-        while (take(separator_)) {
-            row.push_back(take_cell());
+// Line by line, since libcsv counts none.
+void read_csv(std::string_view text, char separator,
+              const std::function<bool(const CsvRow&)>& take) {
+    CsvParser parser(separator);
+    try {
+        for (std::size_t line = 1; !text.empty(); ++line) {
+            const std::size_t end = std::min(text.find_first_of("\r\n"), text.size() - 1);
+            const std::size_t size = end + (text.substr(end, 2) == "\r\n" ? 2 : 1);
+            parser.feed(text.substr(0, size));
+            text.remove_prefix(size);
+            if (text.empty()) {
+                parser.finish();
+            }
+            if (std::exchange(parser.is_row_whole, false)) {
+                if (!std::ranges::all_of(parser.row.cells, &std::string::empty) &&
+                    !take(parser.row)) {
+                    return;
+                }
+                parser.row = {line + 1, {}};
+            }
         }
-        take('\r');
-        take('\n');
-        if (!std::ranges::all_of(row, &std::string::empty)) {
-            return row;
-        }
+    } catch (const InvalidInput& error) {
+        throw InvalidInput("line {}: {}", parser.row.line, error.what());
     }
-    return {};
-}
-
-std::string CsvReader::take_cell() {
-    while (take(' ')) {
-    }
-    const bool is_quoted = take('"');
-    std::string cell = is_quoted ? take_quoted() : "";
-    const std::array ends{separator_, '\r', '\n'};
-    std::string_view bare = rest_.substr(0, rest_.find_first_of(ends.data(), 0, ends.size()));
-    rest_.remove_prefix(bare.size());
-    bare = bare.substr(0, bare.find_last_not_of(' ') + 1);
-    if (is_quoted && !bare.empty()) {
-        throw InvalidInput("text follows a closing quote");
-    }
-    return cell.append(bare);
-}
-
-std::string CsvReader::take_quoted() {
-    std::string cell;
-    while (true) {
-        const std::size_t end = rest_.find('"');
-        if (end == std::string_view::npos) {
-            throw InvalidInput("a quote is never closed");
-        }
-        cell += rest_.substr(0, end);
-        rest_.remove_prefix(end + 1);
-        if (!take('"')) {
-            line_ += static_cast<std::size_t>(std::ranges::count(cell, '\n'));
-            return cell;
-        }
-        cell += '"';
-    }
-}
-
-bool CsvReader::take(char c) {
-    const bool found = rest_.starts_with(c);
-    rest_.remove_prefix(found ? 1 : 0);
-    return found;
 }
 
 }  // namespace headgate

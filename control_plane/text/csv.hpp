@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,27 +10,15 @@ namespace headgate {
 // Text as one cell, which a spreadsheet shows and never takes for a formula.
 std::string csv_cell(std::string_view text);
 
-// RFC 4180, with any line ends. Spaces around a cell do not count, unless they are in its quotes.
-class CsvReader {
-public:
-    // The text must outlive the reader.
-    CsvReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
-
-    // The next row that is not blank; empty at the end. Throws InvalidInput.
-    std::vector<std::string> next();
-
-    // Where that row starts, from 1.
-    [[nodiscard]] std::size_t line() const { return row_line_; }
-
-private:
-    std::string take_cell();
-    std::string take_quoted();
-    bool take(char c);
-
-    std::string_view rest_;
-    char separator_;
-    std::size_t line_ = 1;
-    std::size_t row_line_ = 1;
+struct CsvRow {
+    std::size_t line = 1;  // where it starts
+    std::vector<std::string> cells;
 };
+
+// RFC 4180, with any line ends. Spaces around a cell do not count, unless they are in its quotes.
+// Gives `take` each row that is not blank, for as long as that returns true. An InvalidInput, also
+// from `take`, is thrown as "line N: cause".
+void read_csv(std::string_view text, char separator,
+              const std::function<bool(const CsvRow&)>& take);
 
 }  // namespace headgate

@@ -35,6 +35,13 @@ std::string declared_version(const Json& root) {
     return version;
 }
 
+// The subject as JSON, which keeps it to one line and mends a character that was cut in two.
+std::string warning_text(std::string_view problem, std::string_view subject) {
+    return fmt::format(
+        "{}: {}", problem,
+        Json(subject.substr(0, 200)).dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
 }  // namespace
 
 std::string UniqueNames::claim(const std::string& wish) {
@@ -126,6 +133,20 @@ const Json* Conversion::resolve(const Json& value) {
     return end != nullptr && end->is_object() ? end : nullptr;
 }
 
+const Json* Conversion::resolve_operations(const Json& value) {
+    const Json* end = resolve(value);
+    if (end == nullptr && References::is_reference(value)) {
+        lose("operations are left out, as their reference leads nowhere",
+             text_of(field(value, "$ref")));
+    }
+    return end;
+}
+
+void Conversion::lose(std::string_view problem, std::string_view subject) {
+    warn(problem, subject);
+    loss = loss.empty() ? warning_text(problem, subject) : loss;
+}
+
 Json Conversion::basics(const Json& source, Words texts, Words flags) {
     Json object = Json::object();
     for (const auto& [key, value] : members(source)) {
@@ -203,10 +224,7 @@ void Conversion::warn(std::string_view problem, std::string_view subject) {
         has_more_warnings_ = true;
         return;
     }
-    // As JSON, which keeps it to one line and mends a character that was cut in two.
-    const std::string quoted =
-        Json(subject.substr(0, 200)).dump(-1, ' ', false, Json::error_handler_t::replace);
-    warnings_.insert(fmt::format("{}: {}", problem, quoted));
+    warnings_.insert(warning_text(problem, subject));
 }
 
 std::vector<std::string> Conversion::warnings() const {

@@ -51,6 +51,7 @@ public:
     const bool is_before_31;  // 2.0 or 3.0
     References references;
     UniqueNames operation_ids;
+    std::string loss;  // the first reason why an operation is left out
 
     // Positions in Description::operations, for links.
     std::map<std::string, std::size_t> operations_by_id;
@@ -60,6 +61,11 @@ public:
 
     // "shop.Pet". No two services can arrive at the same name.
     [[nodiscard]] std::string qualified(std::string_view name) const;
+
+    // Keeps components from taking this name.
+    void reserve(const std::string& section, const std::string& name) {
+        names_[section].claim(name);
+    }
 
     // Gives a slot to each of the components that the document lists under `section`.
     void declare(std::string_view section, const std::vector<const Json::object_t::value_type*>&);
@@ -75,6 +81,10 @@ public:
 
     // Follows references, with a warning if they lead nowhere. Null then, and for a non-object.
     const Json* resolve(const Json& value);
+
+    // The same for what holds operations, which are lost if it leads nowhere.
+    const Json* resolve_operations(const Json& value);
+    void lose(std::string_view problem, std::string_view subject);
 
     // An object with the given text and boolean fields of `source`, and its extensions.
     Json basics(const Json& source, Words texts, Words flags = {});

@@ -49,8 +49,12 @@ Json convert_security_scheme(Conversion& conversion, const Json& source);
 void add_security(Conversion& conversion, const Json& operation, Json& converted);
 
 // servers.cpp
-std::vector<std::string> base_paths(Conversion& conversion, const Json& path_item,
-                                    const Json& operation);
+struct ServerPath {
+    std::string text;
+    bool is_received;  // as in BasePath
+};
+std::vector<ServerPath> base_paths(Conversion& conversion, const Json& path_item,
+                                   const Json& operation);
 
 // operations.cpp
 // An operation with the path item that it stands in.

@@ -1,7 +1,8 @@
 #include "control_plane/openapi/convert/description.hpp"
 
+#include "control_plane/openapi/convert/bundle.hpp"
 #include "control_plane/openapi/convert/converters.hpp"
-#include "control_plane/openapi/tree/read.hpp"
+#include "control_plane/openapi/convert/groups.hpp"
 #include "shared/text/invalid_input.hpp"
 
 namespace headgate::openapi {
@@ -82,22 +83,24 @@ std::vector<Component> convert_components(Conversion& conversion) {
 
 using PathOperations = std::vector<std::pair<const std::string*, OperationSource>>;
 
-PathOperations list_operations(Conversion& conversion) {
+PathOperations list_operations(Conversion& conversion, std::size_t first) {
     PathOperations all;
-    for (const auto& [path, item] : members(field(conversion.root, "paths"))) {
-        if (path.starts_with("x-")) {
+    const Json& written = field(conversion.root, "paths");
+    const Json* paths = conversion.resolve_operations(written);
+    for (const auto& [path, item] : members(paths != nullptr ? *paths : written)) {
+        if (path.starts_with("x-") || path == "$ref") {
             continue;
         }
         for (OperationSource& source : operations_in(conversion, item)) {
             std::string id = text_of(conversion.literal(field(*source.operation, "operationId")));
             if (!id.empty()) {
-                conversion.operations_by_id.try_emplace(std::move(id), all.size());
+                conversion.operations_by_id.try_emplace(std::move(id), first + all.size());
             }
-            conversion.operations_by_source.try_emplace(source.operation, all.size());
+            conversion.operations_by_source.try_emplace(source.operation, first + all.size());
             all.emplace_back(&path, std::move(source));
         }
     }
-    if (all.size() > max_operations) {
+    if (first + all.size() > max_operations) {
         throw InvalidInput("the document has more than {} operations", max_operations);
     }
     return all;
@@ -130,11 +133,13 @@ std::vector<NamedPiece> convert_tags(Conversion& conversion) {
     return tags;
 }
 
-Description convert_document(std::string_view service, std::string_view text,
-                             std::string_view url) {
-    Json root = read_tree(text);
-    Conversion conversion(service, root, url);
-    const PathOperations operations = list_operations(conversion);
+// `earlier` has the service's documents before this one.
+Description convert_document(Conversion& conversion, const Description& earlier) {
+    const Json& root = conversion.root;
+    for (const Operation& operation : earlier.operations) {
+        conversion.operation_ids.claim(operation.id);
+    }
+    const PathOperations operations = list_operations(conversion, earlier.operations.size());
     declare_components(conversion);
     find_heirs(conversion);
 
@@ -150,16 +155,48 @@ Description convert_document(std::string_view service, std::string_view text,
     description.tags = convert_tags(conversion);
     description.components = convert_components(conversion);
     description.warnings = conversion.warnings();
-    discard(root);
+    description.loss = conversion.loss;
     return description;
+}
+
+Description convert_group(std::string_view service, const Json& root, std::string_view url,
+                          const Description& earlier) {
+    Conversion sharing(service, root, url);
+    Description group = convert_document(sharing, earlier);
+    const auto clashing = clashing_components(earlier, group);
+    if (clashing.empty()) {
+        return group;
+    }
+    Conversion apart(service, root, url);
+    for (const Component* component : clashing) {
+        apart.reserve(component->section, component->name);
+    }
+    return convert_document(apart, earlier);
 }
 
 }  // namespace
 
 Description describe(std::string_view service, std::string_view text, std::string_view url) {
+    const std::string address(url);
+    std::set<std::string> missing;
+    return describe(service, {address}, {{address, {address, std::string(text)}}}, missing);
+}
+
+Description describe(std::string_view service, const std::vector<std::string>& urls,
+                     const Files& files, std::set<std::string>& missing) {
+    Description scattered;
+    for (const std::string& url : urls) {
+        Json root = bundle(url, files, missing);
+        Description group = convert_group(service, root, files.at(url).url, scattered);
+        discard(root);
+        if (&url == &urls.front()) {
+            scattered = std::move(group);
+        } else {
+            append_group(scattered, std::move(group));
+        }
+    }
     // Its strings lie scattered where the tree was, and would keep that memory in small pieces,
     // which slows every later conversion by half. A copy's lie together.
-    const Description scattered = convert_document(service, text, url);
     Description compact;
     compact = scattered;
     return compact;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,13 +29,21 @@ struct Component {
     Piece piece;
 };
 
+// A server's path: "" or "/v1".
+struct BasePath {
+    PathTemplate path;
+    // The service is known to receive it. Otherwise it may start with what the gateway strips.
+    bool is_received = false;
+};
+
 struct Operation {
     std::string method;  // in lower case
     PathTemplate path;
-    std::vector<PathTemplate> base_paths;  // of its servers, likeliest first: "" or "/v1"
-    std::string id;                        // may be empty
+    std::vector<BasePath> base_paths;  // of its servers, likeliest first
+    std::string id;                    // may be empty
     std::vector<std::string> tags;
-    Piece piece;  // declares each variable of the path inline
+    Piece piece;             // declares each variable of the path inline
+    bool is_repeat = false;  // of one in an earlier document of the service
 };
 
 struct NamedPiece {
@@ -52,10 +62,23 @@ struct Description {
     std::vector<NamedPiece> tags;
     std::vector<Component> components;
     std::vector<std::string> warnings;  // what could not be carried over
+    std::string loss;                   // why operations are lacking; empty if none is
 };
 
-// Reads OpenAPI 2.0, 3.0 or 3.1, as JSON or YAML, that was fetched from `url`. Mends or leaves out
-// what is not valid. Throws InvalidInput if the text is no such document or passes a limit.
+struct File {
+    std::string url;  // after redirects
+    std::string text;
+};
+
+using Files = std::map<std::string, File>;  // by the URL that was asked for
+
+// Reads a service's documents at `urls`, which `files` has: OpenAPI 2.0, 3.0 or 3.1, as JSON or
+// YAML. Mends or leaves out what is not valid. `missing` gets the files that they refer to and
+// `files` lacks. Throws InvalidInput if one is no such document or passes a limit.
+Description describe(std::string_view service, const std::vector<std::string>& urls,
+                     const Files& files, std::set<std::string>& missing);
+
+// Of a lone file.
 Description describe(std::string_view service, std::string_view text, std::string_view url);
 
 }  // namespace headgate::openapi

@@ -159,7 +159,7 @@ std::string service_tag(const Conversion& conversion, std::string_view tag) {
 std::vector<OperationSource> operations_in(Conversion& conversion, const Json& path_item) {
     std::vector<OperationSource> found;
     const Json* shared =
-        References::is_reference(path_item) ? conversion.resolve(path_item) : nullptr;
+        References::is_reference(path_item) ? conversion.resolve_operations(path_item) : nullptr;
     for (const Json* item : {&path_item, shared}) {
         if (item == nullptr) {
             continue;
@@ -168,14 +168,14 @@ std::vector<OperationSource> operations_in(Conversion& conversion, const Json& p
             conversion.spend(value_weight + key.size());
             const std::string method = lower_case(key);
             if (is_one_of(key, {"query", "additionalOperations"})) {
-                conversion.warn("OpenAPI 3.1 has no place for an operation under", key);
+                conversion.lose("OpenAPI 3.1 has no place for an operation under", key);
             }
             if (!is_one_of(method,
                            {"get", "put", "post", "delete", "options", "head", "patch", "trace"}) ||
                 std::ranges::count(found, method, &OperationSource::method) > 0) {
                 continue;
             }
-            if (const Json* resolved = conversion.resolve(operation)) {
+            if (const Json* resolved = conversion.resolve_operations(operation)) {
                 found.push_back({method, item, resolved, resolved != &operation});
             }
         }
@@ -192,9 +192,10 @@ Operation convert_operation(Conversion& conversion, const std::string& path,
     Operation operation;
     operation.method = source.method;
     operation.path = reconcile(conversion, path, object);
-    for (const std::string& base : base_paths(conversion, *source.path_item, *source.operation)) {
+    for (const auto& [base, is_received] :
+         base_paths(conversion, *source.path_item, *source.operation)) {
         conversion.spend(8 * value_weight + base.size());
-        operation.base_paths.push_back(PathTemplate::parse(base));
+        operation.base_paths.push_back({PathTemplate::parse(base), is_received});
     }
     operation.id = text_of(field(object, "operationId"));
     operation.tags = field(object, "tags").get<std::vector<std::string>>();

@@ -13,6 +13,8 @@ std::string unescaped(std::string_view step) {
     return replace_all(replace_all(step, "~1", "/"), "~0", "~");
 }
 
+}  // namespace
+
 const Json* at_pointer(const Json& start, std::string_view pointer) {
     const Json* value = &start;
     while (pointer.starts_with('/')) {
@@ -30,8 +32,6 @@ const Json* at_pointer(const Json& start, std::string_view pointer) {
     }
     return pointer.empty() ? value : nullptr;
 }
-
-}  // namespace
 
 References::References(const Json& root) : root_(root) {
     index(root, {&root, &root});

@@ -10,6 +10,9 @@
 
 namespace headgate::openapi {
 
+// What a JSON pointer leads to. Null if nothing.
+const Json* at_pointer(const Json& start, std::string_view pointer);
+
 // Finds what the references of one document point at, without ever leaving the document.
 class References {
 public:

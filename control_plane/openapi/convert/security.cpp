@@ -10,7 +10,7 @@ std::string endpoint_url(Conversion& conversion, const Json& written) {
     if (!url.authority.empty() && url.authority != conversion.url.authority) {
         return as_uri(text);
     }
-    const std::string base = base_paths(conversion, {}, {}).front() + '/';
+    const std::string base = base_paths(conversion, {}, {}).front().text + '/';
     const std::string query = text.substr(std::min(text.find('?'), text.size()));
     return as_uri(resolve_path(base, url.path) + query);
 }

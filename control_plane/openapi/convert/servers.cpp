@@ -40,20 +40,27 @@ std::string as_base_path(Conversion& conversion, const std::string& path) {
     return base;
 }
 
+// A service that serves its document below a path receives that path.
+ServerPath server_path(const Conversion& conversion, std::string path) {
+    const bool is_received = conversion.url.path.starts_with(path + '/');
+    return {std::move(path), is_received};
+}
+
 }  // namespace
 
-std::vector<std::string> base_paths(Conversion& conversion, const Json& path_item,
-                                    const Json& operation) {
+std::vector<ServerPath> base_paths(Conversion& conversion, const Json& path_item,
+                                   const Json& operation) {
     for (const Json* level : {&operation, &path_item, &conversion.root}) {
-        std::vector<std::string> paths;
+        std::vector<ServerPath> paths;
         for (const Json& server : elements(field(*level, "servers"))) {
             const LooseUrl url = LooseUrl::parse(with_defaults(conversion, server));
             std::string path = as_base_path(conversion, url.path);
             if (!url.authority.empty() && url.authority == conversion.url.authority) {
-                return {path};  // the very instance that served the document
+                return {{path, true}};  // the very instance that served the document
             }
-            if (paths.size() < most_servers && std::ranges::count(paths, path) == 0) {
-                paths.push_back(std::move(path));
+            if (paths.size() < most_servers &&
+                std::ranges::count(paths, path, &ServerPath::text) == 0) {
+                paths.push_back(server_path(conversion, std::move(path)));
             }
         }
         if (!paths.empty()) {
@@ -61,7 +68,7 @@ std::vector<std::string> base_paths(Conversion& conversion, const Json& path_ite
         }
     }
     const std::string base = text_of(conversion.literal(field(conversion.root, "basePath")));
-    return {as_base_path(conversion, '/' + base)};
+    return {server_path(conversion, as_base_path(conversion, '/' + base))};
 }
 
 }  // namespace headgate::openapi

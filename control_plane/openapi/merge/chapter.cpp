@@ -1,5 +1,7 @@
 #include "control_plane/openapi/merge/chapter.hpp"
 
+#include <deque>
+
 #include <fmt/core.h>
 
 #include "control_plane/openapi/convert/urls.hpp"
@@ -83,11 +85,22 @@ public:
         chapter_.service = name;
         chapter_.source = &service;
         chapter_.warnings = description_.warnings;
+        chapter_.loss = description_.loss;
     }
 
-    Chapter write() && {
+    void take_places() {
         for (const Operation& operation : description_.operations) {
-            placements_.push_back(place(operation));
+            placements_.push_back(operation.is_repeat ? std::vector<Placement>()
+                                                      : place(operation));
+        }
+    }
+
+    // Once every service has taken its places.
+    void write() {
+        for (std::vector<Placement>& places : placements_) {
+            for (Placement& placement : places) {
+                placement.path = placer_.published(placement.path);
+            }
         }
         for (std::size_t i = 0; i < placements_.size(); ++i) {
             for (const Placement& placement : placements_[i]) {
@@ -100,8 +113,24 @@ public:
         }
         write_tags();
         write_components();
-        return std::move(chapter_);
     }
+
+    // A failure, as when conversion took an operation past a limit, leaves this chapter empty. The
+    // others must not suffer.
+    void attempt(void (ChapterWriter::*step)()) {
+        try {
+            if (!has_failed_) {
+                (this->*step)();
+            }
+        } catch (const std::exception& error) {
+            const std::string cause =
+                fmt::format("the document cannot be merged: {}", error.what());
+            chapter_ = {chapter_.service, chapter_.source, {}, {}, {}, {}, 0, {cause}, cause};
+            has_failed_ = true;
+        }
+    }
+
+    Chapter finish() && { return std::move(chapter_); }
 
 private:
     // Says it of the first operation only.
@@ -113,21 +142,31 @@ private:
         }
     }
 
+    // A service that knows of the gateway, as FastAPI does by its root_path, names a server whose
+    // path starts with what a route strips.
+    [[nodiscard]] std::vector<Placement> find(std::string_view method, const BasePath& base,
+                                              const PathTemplate& path) const {
+        const std::string& service = chapter_.service;
+        if (const auto rest =
+                base.is_received ? std::nullopt : placer_.without_prefix(service, base.path)) {
+            if (auto found = placer_.find(service, method, rest->followed_by(path));
+                !found.empty()) {
+                return found;
+            }
+        }
+        return placer_.find(service, method, base.path.followed_by(path));
+    }
+
     std::vector<Placement> place(const Operation& operation) {
-        for (const PathTemplate& base : operation.base_paths) {
-            std::vector<Placement> found =
-                placer_.find(chapter_.service, operation.method, base.followed_by(operation.path));
+        for (const BasePath& server : operation.base_paths) {
+            const PathTemplate& base = server.path;
+            std::vector<Placement> found = find(operation.method, server, operation.path);
             if (found.size() > most_placements) {
                 warn_once("operations have more paths than are shown", operation, base);
                 found.resize(most_placements);
             }
             std::vector<Placement> taken;
             for (Placement& placement : found) {
-                if (base.text().size() > 1 && placement.route->strip_prefix != 0 &&
-                    placement.path.text().starts_with(base.text() + base.text() + '/')) {
-                    warn_once("the server's path repeats the prefix that the route strips",
-                              operation, base);
-                }
                 if (placer_.take(placement, operation.method)) {
                     taken.push_back(std::move(placement));
                 } else {
@@ -140,7 +179,7 @@ private:
         }
         ++chapter_.unrouted;
         warn_once("operations are left out as no route reaches them", operation,
-                  operation.base_paths.front());
+                  operation.base_paths.front().path);
         return {};
     }
 
@@ -275,7 +314,12 @@ private:
     void publish_endpoint(Json& holder, const char* key, std::string_view method) const {
         const std::string url = text_of(field(holder, key));
         if (url.starts_with('/') && !url.starts_with("//")) {
-            const auto found = placer_.find(chapter_.service, method, {{url}, {}});
+            const auto& operations = description_.operations;
+            BasePath base = operations.empty() ? BasePath() : operations.front().base_paths.front();
+            if (!url.starts_with(base.path.text() + '/')) {
+                base = {};
+            }
+            const auto found = find(method, base, {{url.substr(base.path.text().size())}, {}});
             holder[key] = found.empty() ? url : as_uri(found.front().path.text());
         }
     }
@@ -315,21 +359,25 @@ private:
     Chapter chapter_;
     std::vector<std::vector<Placement>> placements_;  // of each operation
     std::set<std::string_view> problems_;
+    bool has_failed_ = false;
 };
 
 }  // namespace
 
-Chapter write_chapter(const std::string& name, const Service& service, Placer& placer) {
-    try {
-        return ChapterWriter(name, service, placer).write();
-    } catch (const std::exception& error) {
-        // Such as an operation that conversion took past a limit. The others must not suffer.
-        Chapter empty;
-        empty.service = name;
-        empty.source = &service;
-        empty.warnings.push_back(fmt::format("the document cannot be merged: {}", error.what()));
-        return empty;
+std::vector<Chapter> write_chapters(const Services& services) {
+    Placer placer(services);
+    std::deque<ChapterWriter> writers;
+    for (const auto& [name, service] : services) {
+        if (service.description) {
+            writers.emplace_back(name, service, placer).attempt(&ChapterWriter::take_places);
+        }
     }
+    std::vector<Chapter> chapters;
+    for (; !writers.empty(); writers.pop_front()) {
+        writers.front().attempt(&ChapterWriter::write);
+        chapters.push_back(std::move(writers.front()).finish());
+    }
+    return chapters;
 }
 
 }  // namespace headgate::openapi

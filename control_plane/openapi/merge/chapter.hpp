@@ -24,9 +24,10 @@ struct Chapter {
     std::vector<Entry> components;
     std::size_t unrouted = 0;
     std::vector<std::string> warnings;
+    std::string loss;  // as in Description
 };
 
-// The service must have a description. Takes its operations' places from `placer`.
-Chapter write_chapter(const std::string& name, const Service& service, Placer& placer);
+// One for each service that has a description.
+std::vector<Chapter> write_chapters(const Services& services);
 
 }  // namespace headgate::openapi

@@ -70,8 +70,9 @@ std::string introduction(const Gateway& gateway) {
         "Send your API key in the `{}` header{}. Each request spends its operation's cost from "
         "your "
         "plan. Over a limit the reply is 429, and `Retry-After` says how many seconds to wait; a "
-        "refused request costs nothing.\n\n| Plan | Units of cost |\n|---|---|\n",
+        "refused request costs nothing.\n",
         gateway.key_header, gateway.bearer ? ", or as a bearer token" : "");
+    text += gateway.plans.empty() ? "" : "\n| Plan | Units of cost |\n|---|---|\n";
     for (const Plan& plan : gateway.plans) {
         text += fmt::format("| `{}`{} | {} |\n", plan.name,
                             plan.name == gateway.anonymous_plan ? " (also without a key)" : "",

@@ -135,14 +135,7 @@ Json service_info(const Chapter& chapter, const std::string& terms) {
 }  // namespace
 
 Merged merge(const Gateway& gateway, const Services& services) {
-    Placer placer(services);
-    std::vector<Chapter> chapters;
-    for (const auto& [name, service] : services) {
-        if (service.description) {
-            chapters.push_back(write_chapter(name, service, placer));
-        }
-    }
-
+    const std::vector<Chapter> chapters = write_chapters(services);
     const Chapter own = gateway_chapter(gateway);
     const std::string terms = introduction(gateway);
     Merged merged;
@@ -152,7 +145,7 @@ Merged merge(const Gateway& gateway, const Services& services) {
     for (const Chapter& chapter : chapters) {
         merged.by_service[chapter.service] = {
             assemble(service_info(chapter, terms), own, {&chapter, 1}), chapter.operations.size(),
-            chapter.unrouted, chapter.warnings};
+            chapter.unrouted, chapter.warnings, chapter.loss};
     }
     return merged;
 }

@@ -21,7 +21,7 @@ inline constexpr std::string_view page_path = "/api/v1/docs-ui";
 struct Gateway {
     std::string title = "API";
     std::string key_header = "X-API-Key";
-    std::vector<Plan> plans{};
+    std::vector<Plan> plans{};  // the public ones
     std::string anonymous_plan{};
     bool bearer = false;
 
@@ -45,6 +45,7 @@ struct ServiceDocument {
     std::size_t published = 0;
     std::size_t unrouted = 0;  // operations that no route reaches
     std::vector<std::string> warnings;
+    std::string loss;  // as in Description
 };
 
 struct Merged {

@@ -4,8 +4,9 @@
 
 #include <tuple>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include "control_plane/openapi/convert/conversion.hpp"
 #include "control_plane/openapi/convert/urls.hpp"
 #include "shared/routing/path.hpp"
 
@@ -95,11 +96,59 @@ std::vector<Placement> Placer::find(const std::string& service, std::string_view
     return placements;
 }
 
-bool Placer::take(Placement& placement, const std::string& method) {
-    TakenPath& taken =
-        taken_.try_emplace(placement.path.shape(), TakenPath{placement.path, {}}).first->second;
-    placement.path = taken.path;
-    return taken.methods.insert(method).second;
+std::optional<PathTemplate> Placer::without_prefix(const std::string& service,
+                                                   const PathTemplate& path) const {
+    const std::string whole = path.shape() + '/';
+    std::optional<PathTemplate> rest;
+    // Of those that match, the longer comes later.
+    for (const auto& [shape, prefix] : prefixes_.at(service)) {
+        const auto variables = std::ssize(prefix.variables);
+        if (!shape.empty() && whole.starts_with(shape + '/') &&
+            variables <= std::ssize(path.variables)) {
+            rest = PathTemplate{{path.literals.begin() + variables, path.literals.end()},
+                                {path.variables.begin() + variables, path.variables.end()}};
+            rest->literals.front().erase(0, prefix.literals.back().size());
+        }
+    }
+    return rest;
+}
+
+bool Placer::take(const Placement& placement, const std::string& method) {
+    TakenPath& taken = taken_[placement.path.shape()];
+    const bool is_free = taken.methods.insert(method).second;
+    if (is_free) {
+        taken.namings.push_back(placement.path.variables);
+    }
+    return is_free;
+}
+
+// The first's names, unless an operation would then see one of its variables under the name of
+// another. Then each is called by all that it stands for.
+PathTemplate Placer::published(const PathTemplate& taken) const {
+    const auto& namings = taken_.at(taken.shape()).namings;
+    const auto is_confusing = [&](std::size_t position) {
+        return std::ranges::any_of(namings, [&](const auto& own) {
+            const std::string& name = namings.front()[position];
+            return own[position] != name && std::ranges::count(own, name) > 0;
+        });
+    };
+    PathTemplate path{taken.literals, namings.front()};
+    bool is_clear = true;
+    for (std::size_t i = 0; i < path.variables.size(); ++i) {
+        is_clear = is_clear && !is_confusing(i);
+    }
+    if (is_clear) {
+        return path;
+    }
+    UniqueNames unique;
+    for (std::size_t i = 0; i < path.variables.size(); ++i) {
+        std::set<std::string> names;
+        for (const auto& own : namings) {
+            names.insert(own[i]);
+        }
+        path.variables[i] = unique.claim(fmt::format("{}", fmt::join(names, "_or_")));
+    }
+    return path;
 }
 
 }  // namespace headgate::openapi

@@ -30,9 +30,16 @@ public:
     [[nodiscard]] std::vector<Placement> find(const std::string& service, std::string_view method,
                                               const PathTemplate& received) const;
 
-    // Takes the place for one method, and gives its variables the names that the first to take
-    // that path gave them. False if it was taken.
-    bool take(Placement& placement, const std::string& method);
+    // What is left of `path` after the longest prefix that a route of the service strips from it.
+    [[nodiscard]] std::optional<PathTemplate> without_prefix(const std::string& service,
+                                                             const PathTemplate& path) const;
+
+    // Takes the place for one method. False if it was taken.
+    bool take(const Placement& placement, const std::string& method);
+
+    // Once all places are taken: paths of one shape are one path, and so must agree on their
+    // variables' names.
+    [[nodiscard]] PathTemplate published(const PathTemplate& taken) const;
 
 private:
     struct Target {
@@ -41,7 +48,7 @@ private:
     };
 
     struct TakenPath {
-        PathTemplate path;
+        std::vector<std::vector<std::string>> namings;  // of its variables, by those who took it
         std::set<std::string> methods;
     };
 

@@ -15,7 +15,25 @@ Json read_tree(std::string_view text) {
     if (text[start] == '<') {
         throw InvalidInput("this is a web page or XML, not JSON or YAML");
     }
-    return text[start] == '{' ? read_json(text) : read_yaml(text);
+    if (text[start] == '/') {  // a comment, or else no document
+        return read_json(text);
+    }
+    if (text[start] != '{') {
+        return read_yaml(text);
+    }
+    try {
+        return read_json(text);
+    } catch (const InvalidInput& json_error) {
+        try {
+            return read_yaml(text);
+        } catch (const InvalidInput&) {
+            // The cause is that of the language which the first name is written in.
+            if (text.find_first_not_of(" \t\r\n", start + 1) == text.find('"')) {
+                throw json_error;
+            }
+            throw;
+        }
+    }
 }
 
 }  // namespace headgate::openapi

@@ -13,7 +13,7 @@ inline constexpr std::size_t max_values = 2'000'000;
 // What anchors and aliases may copy in all, as weight_of() counts it.
 inline constexpr std::size_t max_alias_weight = 64'000'000;
 
-// JSON if the text starts with a brace, else YAML; a byte-order mark is skipped. Every string in
+// JSON or YAML; a byte-order mark is skipped. Every string in
 // the result is valid UTF-8. Throws InvalidInput.
 Json read_tree(std::string_view text);
 

@@ -1,15 +1,10 @@
-// libyaml's events, rather than a library's tree, so that a limit stops the parser at once.
-
 #include <charconv>
 #include <cstdint>
 #include <map>
-#include <memory>
-#include <new>
-
-#include <yaml.h>
+#include <utility>
 
 #include "control_plane/openapi/tree/read.hpp"
-#include "shared/text/invalid_input.hpp"
+#include "control_plane/yaml/parser.hpp"
 
 namespace headgate::openapi {
 namespace {
@@ -47,36 +42,22 @@ Json plain_scalar(std::string_view text) {
     return number ? Json(*number) : Json(text);
 }
 
-std::string_view view_of(const yaml_char_t* text) {
-    return text == nullptr ? "" : reinterpret_cast<const char*>(text);
-}
-
 class YamlReader {
 public:
-    explicit YamlReader(std::string_view text) {
-        if (yaml_parser_initialize(&parser_) == 0) {
-            throw std::bad_alloc();
-        }
-        yaml_parser_set_input_string(&parser_, reinterpret_cast<const yaml_char_t*>(text.data()),
-                                     text.size());
-    }
-    YamlReader(const YamlReader&) = delete;
-    YamlReader& operator=(const YamlReader&) = delete;
-    ~YamlReader() {
-        yaml_event_delete(&event_);
-        yaml_parser_delete(&parser_);
-    }
+    explicit YamlReader(std::string_view text) : parser_(text) {}
 
     Json first_document() {
-        advance();  // the stream starts
-        if (advance() == YAML_STREAM_END_EVENT) {
+        if (advance() == Type::stream_end) {
             throw InvalidInput("the document is empty");
         }
         advance();
-        return node(0, Scalars::typed);
+        Json root = node(0, Scalars::typed);
+        advance();  // fails if text follows that belongs to nothing
+        return root;
     }
 
 private:
+    using Type = YamlEvent::Type;
     enum class Scalars { typed, text };
 
     struct Anchored {
@@ -85,17 +66,10 @@ private:
         std::size_t height;
     };
 
-    yaml_event_type_t advance() {
-        yaml_event_delete(&event_);
-        if (yaml_parser_parse(&parser_, &event_) == 0) {
-            throw InvalidInput("not valid YAML: line {}: {}", parser_.problem_mark.line + 1,
-                               parser_.problem == nullptr ? "out of memory" : parser_.problem);
-        }
-        return event_.type;
-    }
+    Type advance() { return parser_.advance().type; }
 
     [[noreturn]] void refuse(std::string_view cause) const {
-        throw InvalidInput("line {}: {}", event_.start_mark.line + 1, cause);
+        throw InvalidInput("line {}: {}", event_.line, cause);
     }
 
     void count(std::size_t values, std::size_t depth) {
@@ -119,15 +93,15 @@ private:
 
     // Reads the node that starts at the current event, inside `depth` containers.
     Json node(std::size_t depth, Scalars scalars) {
-        if (event_.type == YAML_ALIAS_EVENT) {
+        if (event_.type == Type::alias) {
             return alias(depth);
         }
-        const std::string anchor(anchor_name());
+        const std::string anchor(event_.anchor);
         const std::size_t values_before = values_;
         const std::size_t deepest_before = std::exchange(deepest_, depth);
-        Json value = event_.type == YAML_SCALAR_EVENT           ? scalar(depth, scalars)
-                     : event_.type == YAML_SEQUENCE_START_EVENT ? sequence(depth + 1)
-                                                                : mapping(depth + 1);
+        Json value = event_.type == Type::scalar     ? scalar(depth, scalars)
+                     : event_.type == Type::sequence ? sequence(depth + 1)
+                                                     : mapping(depth + 1);
         if (!anchor.empty()) {
             anchors_.insert_or_assign(
                 anchor, Anchored{copy(value), values_ - values_before, deepest_ - depth});
@@ -136,16 +110,8 @@ private:
         return value;
     }
 
-    [[nodiscard]] std::string_view anchor_name() const {
-        switch (event_.type) {
-            case YAML_SCALAR_EVENT: return view_of(event_.data.scalar.anchor);
-            case YAML_SEQUENCE_START_EVENT: return view_of(event_.data.sequence_start.anchor);
-            default: return view_of(event_.data.mapping_start.anchor);
-        }
-    }
-
     Json alias(std::size_t depth) {
-        const auto found = anchors_.find(view_of(event_.data.alias.anchor));
+        const auto found = anchors_.find(event_.text);
         if (found == anchors_.end()) {
             refuse("an alias has no anchor before it, or stands inside its own");
         }
@@ -155,20 +121,18 @@ private:
 
     Json scalar(std::size_t depth, Scalars scalars) {
         count(1, depth);
-        const auto& read = event_.data.scalar;
-        const std::string_view text(reinterpret_cast<const char*>(read.value), read.length);
-        const std::string_view tag = view_of(read.tag);
         const bool typed =
-            tag.empty()
-                ? read.style == YAML_PLAIN_SCALAR_STYLE
-                : is_one_of(tag, {YAML_INT_TAG, YAML_FLOAT_TAG, YAML_BOOL_TAG, YAML_NULL_TAG});
-        return typed && scalars == Scalars::typed ? plain_scalar(text) : Json(text);
+            event_.tag.empty()
+                ? event_.is_plain
+                : is_one_of(event_.tag, {"tag:yaml.org,2002:int", "tag:yaml.org,2002:float",
+                                         "tag:yaml.org,2002:bool", "tag:yaml.org,2002:null"});
+        return typed && scalars == Scalars::typed ? plain_scalar(event_.text) : Json(event_.text);
     }
 
     Json sequence(std::size_t depth) {
         count(1, depth);
         Json array = Json::array();
-        while (advance() != YAML_SEQUENCE_END_EVENT) {
+        while (advance() != Type::end) {
             array.push_back(node(depth, Scalars::typed));
         }
         return array;
@@ -177,9 +141,11 @@ private:
     Json mapping(std::size_t depth) {
         count(1, depth);
         Json object = Json::object();
-        while (advance() != YAML_MAPPING_END_EVENT) {
-            const bool is_plain = event_.type == YAML_SCALAR_EVENT &&
-                                  event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+        while (advance() != Type::end) {
+            const bool is_plain = event_.is_plain;
+            if (is_plain && event_.text.starts_with(no_break_space)) {
+                refuse("a no-break space (U+00A0) indents this line, where YAML takes only spaces");
+            }
             const Json key = node(depth, Scalars::text);
             if (key.is_structured()) {
                 refuse("a key is a list or a mapping; put braces and brackets in quotes");
@@ -208,8 +174,8 @@ private:
         }
     }
 
-    yaml_parser_t parser_{};
-    yaml_event_t event_{};
+    YamlParser parser_;
+    const YamlEvent& event_ = parser_.event();
     std::map<std::string, Anchored, std::less<>> anchors_;
     std::size_t values_ = 0;
     std::size_t deepest_ = 0;  // within the node being read

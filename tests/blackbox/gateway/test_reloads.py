@@ -105,7 +105,7 @@ def test_sighup_takes_good_settings_and_refuses_bad_ones(gateway, service, new_f
         for change, cause in [
             ({"plans": {"free": {"rat": "1/s"}}}, 'nearest known is "rate"'),
             ({"redis": {"prefix": "other"}}, "needs a restart"),
-            ({"tls": {"certificate": junk, "key": junk}}, "cannot load certificate"),
+            ({"tls": {"certificate": junk, "key": junk}}, "tls.key: cannot use"),
             ({"listen": taken.getsockname()[1]}, "Address already in use"),
         ]:
             gateway.settings = good

@@ -1,4 +1,5 @@
 import base64
+import json
 import subprocess
 
 import pytest
@@ -99,3 +100,16 @@ def test_bad_settings_are_refused_with_their_line(tmp_path, docs, cause):
     result = subprocess.run([HEADGATE, "check", "--config", file], capture_output=True, text=True)
     assert result.returncode == 1
     assert "headgate.yaml:2" in result.stderr and cause in result.stderr
+
+
+@pytest.mark.parametrize("docs, shown", [({}, {"free"}), ({"plans": []}, set()),
+                                         ({"plans": ["free", "gold"]}, {"free", "gold"})])
+def test_plans_are_private_unless_listed(start_docs, add_documented, docs, shown):
+    amounts = {"free": 911, "gold": 922, "acme-deal": 933}
+    gateway = start_docs({"plans": {name: {"rate": f"{n}/s"} for name, n in amounts.items()}},
+                         **docs)
+    add_documented(gateway, "s", small_document("/x"))
+    for path in ("/api/v1/docs", "/api/v1/docs-ui/services/s.json"):
+        text = json.dumps(gateway.get(path).json())
+        assert {name for name in amounts if name in text} == shown
+        assert {name for name, amount in amounts.items() if str(amount) in text} == shown

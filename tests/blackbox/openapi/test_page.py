@@ -29,7 +29,8 @@ def page(browser):
 
 def test_a_reader_picks_a_service_and_tries_it_out(start_docs, add_documented, page):
     gateway = start_docs({"plans": {"free": {"rate": "1000/s"}, "pro": {"rate": "777/s"}},
-                          "keys": {"patterns": [{"match": "pro_*", "plan": "pro"}]}})
+                          "keys": {"patterns": [{"match": "pro_*", "plan": "pro"}]}},
+                         plans=["pro"])
     add_documented(gateway, "shop", fixture_document("shop-30.yaml"))
     add_documented(gateway, "depot", fixture_document("depot-20.yaml"))
     page.open(gateway)

@@ -18,8 +18,10 @@ TEST_CASE("times are read in any zone, and written in UTC") {
         CHECK(parse_time(text) == noon);
     }
     CHECK(format_time(noon + 250) == "2028-02-29T12:00:00.250Z");
-    for (const char* text : {"", "2027-02-29", "01/02/2028", "2028-02-29T12:00:00", "1969-12-31",
-                             "2028-02-29T24:00:00Z", "2028-02-29T", "1970-01-01T00:00+01:00"}) {
+    for (const char* text :
+         {"", "2027-02-29", "2028-2-9", "2028-02-29T12:00+", "2028-02-29T12:60Z",
+          "2028-02-29T12:00+25:00", "01/02/2028", "2028-02-29T12:00:00", "1969-12-31",
+          "2028-02-29T24:00:00Z", "2028-02-29T", "1970-01-01T00:00+01:00"}) {
         CHECK_THROWS_AS(parse_time(text), InvalidInput);
     }
 }
@@ -36,9 +38,12 @@ TEST_CASE("a file of keys gives the same however it was saved") {
     for (const char* text :
          {"consumer,plan,key\n\"Acme, Inc.\",pro,old-key-1",
           "\xEF\xBB\xBFKey; Plan ;Consumer;Expires at;\r\n;;;\r\nold-key-1;pro;Acme, Inc.;;\r\n",
+          "sep=;\nconsumer;plan;key\nAcme, Inc.;pro;old-key-1",
+          "Keys, by plan\n\n,consumer,plan,key\n0,\"Acme, Inc.\",pro,old-key-1\n",
+          "\"a, b\";consumer;plan;key\n5\" disk \xFC;Acme, Inc.;pro;old-key-1\n",
           "\nconsumer\tplan\tkey\rAcme, Inc.\tpro\t \"old-key-1\" \r",
           "{\"consumer\":\"Acme, Inc.\",\"plan\":\"pro\",\"key\":\"old-key-1\"}\r\n\r\n"}) {
-        const auto keys = parse_key_file(text, 7);
+        const auto keys = parse_key_file(text, 7).keys;
         REQUIRE(keys.size() == 1);
         CHECK(keys[0].key == expected);
     }
@@ -49,7 +54,20 @@ TEST_CASE("a fault in a file of keys is named by its line, and no key is quoted"
         CHECK_THROWS_WITH(parse_key_file(text, 0),
                           Catch::Contains(cause) && !Catch::Contains("secret"));
     };
-    refuses("secret-key,acme,pro\n", "line 1: column 1 is none of");
+    refuses("secret-key,acme,pro\n", "line 1: no header names the columns");
+    refuses("user,plan,key\nacme,pro,secret-key\n",
+            R"(no column is named "consumer"; there are user, plan, key)");
+    refuses("consumr,plan,key\n", R"("consumr" looks like "consumer")");
+    refuses("consumer,paln,key\n", R"("paln" looks like "plan")");
+    for (const std::string title : {"expires", "expire_at", "Expiry date", "expriesAt"}) {
+        refuses("consumer,plan,key," + title, R"(looks like "expiresAt")");
+    }
+    refuses("consumer,plan,key,revoked\n", R"(looks like "revokedAt")");
+    refuses("consumer,plan,key,Key\n", "two columns hold the key");
+    refuses("consumer,plan,key,expiresAt\na,pro,secret-key,20270131",
+            "line 2: expiresAt: 20270131");
+    refuses("consumer,plan,key,note\r\na,pro,secret-key,\"x\r\ny\"\r\n\"b\"c",
+            "line 4: text follows");
     refuses("consumer,plan,key\n\nacme,pro,secret\n", "line 3: key: a key is 8 to 512");
     refuses("consumer,plan,key\nAcme, Inc.,pro,secret-key\n", "line 2: column 4");
     refuses("consumer,plan,key\n\"acme,pro,secret-key\n", "line 2: a quote is never closed");
@@ -69,6 +87,24 @@ TEST_CASE("an export is read back as it was") {
                          time(),
                          round % 2 == 0 ? std::optional(time()) : std::nullopt,
                          round % 3 == 0 ? std::optional(time()) : std::nullopt};
-        CHECK(parse_key_file(export_heading(1) + '\n' + key_json(key).dump(), 0).at(0).key == key);
+        CHECK(parse_key_file(export_heading(1) + '\n' + key_json(key).dump(), 0).keys.at(0).key ==
+              key);
     }
+}
+
+TEST_CASE("another gateway's table of keys is imported, and its spare columns are named") {
+    const KeyFile file = parse_key_file(
+        "id,created_at,updated_at,created_by,consumer,plan,key,expires_at\n"
+        "5f1c2a1e-0d0b-4f3a-9a55-3d1b0c9e7a10,1700000000,1,me,acme,pro,test-key,1800000000250\n"
+        "9F86D081884C7D659A2FEAA0C55AD015A3BF4F1B2B0B822CD15D6C15B0F00A08,,,,acme,pro,,\n",
+        7);
+    CHECK(file.keys.at(0).key ==
+          ApiKey{short_digest("test-key"), "acme", "pro", 1'700'000'000'000, 1'800'000'000'250});
+    CHECK(file.keys.at(1).key.id == short_digest("test"));
+    CHECK(file.ignored_columns == std::set<std::string>{"created_by", "id", "updated_at"});
+
+    const KeyFile lines = parse_key_file(
+        R"({"consumer":"a","plan":"pro","key":"test-key","created_at":1700000000,"tags":[]})", 7);
+    CHECK(lines.keys.at(0).key.created == 1'700'000'000'000);
+    CHECK(lines.ignored_columns == std::set<std::string>{"tags"});
 }

@@ -9,9 +9,11 @@ using namespace headgate::docs;
 
 namespace {
 
+using Urls = std::vector<std::string>;
+
 constexpr Millis refresh = 30'000;
-const Source one_instance{{"http://a/doc"}, {"http://a"}};
-const Source two_instances{{"http://a/doc", "http://b/doc"}, {"http://a", "http://b"}};
+const Source one_instance{{Urls{"http://a/doc"}}, {"http://a"}};
+const Source two_instances{{Urls{"http://a/doc"}, Urls{"http://b/doc"}}, {"http://a", "http://b"}};
 const Failure refused{"unreachable", "connection refused"};
 
 Copy new_copy() {
@@ -50,9 +52,9 @@ TEST_CASE("one dead replica does not make a document stale") {
     collection.follow({{"s", two_instances}});
     CHECK_FALSE(collection.fail(*collection.take_due(0), refused, 0, refresh));
     const auto second = collection.take_due(0);
-    CHECK(second->url == "http://b/doc");
+    CHECK(second->urls == Urls{"http://b/doc"});
     collection.succeed(*second, new_copy(), 0, refresh);
-    CHECK(collection.take_due(refresh)->url == "http://b/doc");
+    CHECK(collection.take_due(refresh)->urls == Urls{"http://b/doc"});
 }
 
 TEST_CASE("a change of instances during a fetch brings another fetch") {

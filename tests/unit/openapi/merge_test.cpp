@@ -133,6 +133,19 @@ components: {parameters: {name: {name: name, in: path, schema: {maxLength: 3}}}}
           yaml("{operationId: b.put, parameters: {id: $request.path.id}}"));
 }
 
+TEST_CASE("no variable goes by the name of another") {
+    const Document document(version_30(R"(
+paths:
+  /job/{name}/{action}/{id}: {post: {}}
+  /job/{team}/{name}/{id}: {get: {parameters: [{name: name, in: path, description: job}]}})"));
+    CHECK(document.keys("/paths") == Names{"/job/{name_or_team}/{action_or_name}/{id}"});
+    const nlohmann::json parameters = document["/paths"].front()["get"]["parameters"];
+    REQUIRE(parameters.size() == 3);
+    for (const auto& parameter : parameters) {
+        CHECK(parameter.contains("description") == (parameter["name"] == "action_or_name"));
+    }
+}
+
 TEST_CASE("routers' spellings of a variable become OpenAPI's") {
     const std::string path =
         GENERATE("/a/:id", "a/{id}", "/a/{id:[0-9]{4}}", "/a/{id=*}", "/a/{*id}");

@@ -11,7 +11,7 @@ TEST_CASE("a document reads the same however it was saved") {
     const std::string text =
         GENERATE(as<std::string>(), "\xEF\xBB\xBF{\"b\":[1,\"é\"],\"a\":{\"200\":null}}",
                  "\r\n {\"b\": [1, \"\\u00e9\"], // why\r\n \"a\": {\"200\": null}}\r\n",
-                 "b: [1, é]\na:\n  200:\n",
+                 "// why\n{\"b\":[1,\"é\"],\"a\":{\"200\":null}}", "b: [1, é]\na:\n  200:\n",
                  "\xEF\xBB\xBF%YAML 1.2\r\n---\r\nb:\r\n- 1\r\n- 'é'\r\na: {200: ~}\r\n...\r\n");
     CHECK(read_tree(text).dump() == clean);
     CHECK(read_tree(std::string("\xFF\xFE"
@@ -30,9 +30,21 @@ TEST_CASE("numbers keep all 64 bits") {
 }
 
 TEST_CASE("YAML's scalars follow the core schema") {
-    CHECK(read_yaml("[no, on, 2024-01-01, '1', 1.2.3, !!str 5, 0x10, +1, 1e3, True, -, .inf]")
-              .dump() == R"(["no","on","2024-01-01","1","1.2.3","5",16,1,1000.0,true,"-",".inf"])");
+    CHECK(read_yaml("[no, on, 2024-01-01, '1', 1.2.3, !!str 5, 0x10, +1, 1e3, True, +, .inf]")
+              .dump() == R"(["no","on","2024-01-01","1","1.2.3","5",16,1,1000.0,true,"+",".inf"])");
     CHECK(read_yaml("info: {version: 1.10}").dump() == R"({"info":{"version":"1.10"}})");
+}
+
+TEST_CASE("all of YAML 1.2 is read") {
+    const auto [text, json] = GENERATE(table<std::string, std::string>({
+        {R"(a: "\ud83d\ude00\/")", R"({"a":"😀/"})"},
+        {"a: &pet.v1 [1]\nb: *pet.v1", R"({"a":[1],"b":[1]})"},
+        {"{a: 1, b: [http://x:1/y, ?z]}  # flow", R"({"a":1,"b":["http://x:1/y","?z"]})"},
+        {"{\"a\": 'b', c: d,}", R"({"a":"b","c":"d"})"},
+        {"a:\t|\n \tb\n", R"({"a":"\tb\n"})"},
+        {"a: {\n  b: !!int '1'\n}", R"({"a":{"b":1}})"},
+    }));
+    CHECK(read_tree(text).dump() == json);
 }
 
 TEST_CASE("aliases and merge keys are expanded") {
@@ -48,8 +60,9 @@ TEST_CASE("a tree past a limit is refused") {
     for (const auto read : {read_json, read_yaml}) {
         CHECK_NOTHROW(read(nested(max_depth)));
         CHECK_THROWS_WITH(read(nested(max_depth + 1)), Contains("nested more than 200"));
-        CHECK_THROWS_WITH(read(nested(1'000'000)), Contains("nested more than 200"));
+        CHECK_THROWS_WITH(read(nested(10'000)), Contains("nested more than 200"));
     }
+    CHECK_THROWS_WITH(read_tree(nested(10'000'000)), Contains("more than 500000 brackets"));
     CHECK_THROWS_WITH(read_yaml("a: &a " + nested(150) + "\nb: " + nested(150, "*a")),
                       Contains("nested more than 200"));
 
@@ -72,6 +85,11 @@ TEST_CASE("what is no OpenAPI document is refused with the cause") {
         {"{\"a\": \"\xE9\"}", "Invalid encoding"},
         {R"({"a": "\uDC00"})", "half of a surrogate pair"},
         {"a: b\n c: d", "not valid YAML: line 2"},
+        {"{a: 1,\nb: ]}", "not valid YAML: line 2"},
+        {"a:\n\u00A0b: 1", "line 2: a no-break space"},
+        {"%UNKNOWN", "not valid YAML"},
+        {"%UNKNOWN " + std::string(1'000'000, ','), "more than 500000"},
+        {"a: \xF7\xA4\xA4\xA4", "not UTF-8"},
         {"a: {{b}: c}", "a key is a list or a mapping"},
         {"{\"status\": \"UP\"}", "no \"openapi\" or \"swagger\" field"},
         {"openapi: 4.0.0", "OpenAPI 4.0.0 is not supported"},

@@ -111,9 +111,19 @@ paths:
     CHECK(document.warnings() == "[]");
 }
 
-TEST_CASE("a base path that repeats the stripped prefix draws a warning") {
-    const Document document({service("s", "swagger: '2.0'\nbasePath: /a\npaths: {/b: {get: {}}}",
-                                     {route("/a/**", 1)})});
-    CHECK(document.keys("/paths") == Names{"/a/a/b"});
-    CHECK_THAT(document.warnings(), Catch::Contains("repeats the prefix"));
+TEST_CASE("a server's path may start with the prefix that the route strips") {
+    const auto [server, pattern, path] = GENERATE(table<std::string, const char*, std::string>({
+        {"swagger: '2.0'\nbasePath: /a", "/a/**", "/a/b"},
+        {"openapi: 3.1.0\nservers: [{url: /a/}]", "/a/**", "/a/b"},
+        {"openapi: 3.1.0\nservers: [{url: 'https://api.example/a/v1'}]", "/a/**", "/a/v1/b"},
+        {"openapi: 3.1.0\nservers: [{url: '/{t}/v1'}]", "/:tenant/**", "/{tenant}/v1/b"},
+        {"openapi: 3.1.0\nservers: [{url: /ab}]", "/a/**", "/a/ab/b"},
+        // The service itself has these: it is named, or its document lies below.
+        {"openapi: 3.1.0\nservers: [{url: 'http://10.0.0.5:3000/a'}]", "/a/**", "/a/a/b"},
+        {"openapi: 3.1.0\nservers: [{url: /docs}]", "/docs/**", "/docs/docs/b"},
+    }));
+    const Document document(
+        {service("s", server + "\npaths: {/b: {get: {}}}", {route(pattern, 1)})});
+    CHECK(document.keys("/paths") == Names{path});
+    CHECK(document.warnings() == "[]");
 }

@@ -1,0 +1,64 @@
+#include "control_plane/input/spelling.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <vector>
+
+#include <fmt/format.h>
+
+namespace headgate {
+namespace {
+
+// Letters to add, drop, change or swap with the next.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+    std::vector table(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+    for (std::size_t i = 0; i <= a.size(); ++i) {
+        for (std::size_t j = 0; j <= b.size(); ++j) {
+            std::size_t& best = table[i][j] = i + j;
+            if (i > 0 && j > 0) {
+                best = std::min({table[i - 1][j] + 1, table[i][j - 1] + 1,
+                                 table[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+            }
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+                best = std::min(best, table[i - 2][j - 2] + 1);
+            }
+        }
+    }
+    return table.back().back();
+}
+
+}  // namespace
+
+std::string folded_name(std::string_view name) {
+    std::string kept;
+    for (const unsigned char c : name) {
+        kept.append(std::isalnum(c) != 0 ? 1 : 0, static_cast<char>(std::tolower(c)));
+    }
+    return kept;
+}
+
+std::optional<std::string_view> near_name(std::string_view name,
+                                          std::span<const std::string_view> known) {
+    constexpr std::size_t longest_compared = 80;
+    constexpr std::size_t shortest_with_two_slips = 7;
+    const std::string written = folded_name(name.substr(0, longest_compared));
+    std::optional<std::string_view> nearest;
+    std::size_t least = longest_compared;
+    for (const std::string_view candidate : known) {
+        const std::size_t distance = edit_distance(written, folded_name(candidate));
+        if (distance < std::min(least, written.size()) &&
+            distance <= (candidate.size() < shortest_with_two_slips ? 1 : 2)) {
+            nearest = candidate;
+            least = distance;
+        }
+    }
+    return nearest;
+}
+
+std::string name_hint(std::string_view name, std::span<const std::string_view> known) {
+    const auto near = near_name(name, known);
+    return near ? fmt::format("the nearest known is \"{}\"", *near)
+                : fmt::format("there are {}", fmt::join(known, ", "));
+}
+
+}  // namespace headgate

@@ -1,0 +1,81 @@
+#include "control_plane/net/http_request.hpp"
+
+#include <new>
+
+namespace headgate {
+
+HttpRequest::HttpRequest(const std::string& url) {
+    static const CURLcode ready = curl_global_init(CURL_GLOBAL_DEFAULT);
+    curl_.reset(ready == CURLE_OK ? curl_easy_init() : nullptr);
+    if (!curl_) {
+        throw std::bad_alloc();
+    }
+    set(CURLOPT_URL, url.c_str());
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_PROXY, "");  // whatever the environment says
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_USERAGENT, "headgate");
+}
+
+void HttpRequest::add_header(const std::string& line) {
+    curl_slist* const list = curl_slist_append(headers_.get(), line.c_str());
+    if (list == nullptr) {
+        throw std::bad_alloc();
+    }
+    if (!headers_) {
+        headers_.reset(list);
+    }
+}
+
+CURLcode HttpRequest::perform(const Take& take) {
+    take_ = &take;
+    set(CURLOPT_HTTPHEADER, headers_.get());
+    set(CURLOPT_ERRORBUFFER, error_.data());
+    set(CURLOPT_WRITEFUNCTION, &HttpRequest::receive);
+    set(CURLOPT_WRITEDATA, this);
+    const CURLcode result = curl_easy_perform(curl_.get());
+    if (thrown_) {
+        std::rethrow_exception(thrown_);
+    }
+    return result;
+}
+
+// Carries an exception around curl's C frames.
+std::size_t HttpRequest::receive(char* data, std::size_t /*one*/, std::size_t size,
+                                 HttpRequest* self) noexcept {
+    try {
+        (*self->take_)({data, size});
+        return size;
+    } catch (...) {
+        self->thrown_ = std::current_exception();
+        return CURL_WRITEFUNC_ERROR;
+    }
+}
+
+long HttpRequest::status() const {
+    long status = 0;
+    curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+std::string HttpRequest::redirect() const {
+    const char* url = nullptr;
+    curl_easy_getinfo(curl_.get(), CURLINFO_REDIRECT_URL, &url);
+    return url == nullptr ? "" : url;
+}
+
+std::string HttpRequest::explain(CURLcode result) const {
+    return error_[0] != 0 ? error_.data() : curl_easy_strerror(result);
+}
+
+std::string percent_encoded(std::string_view text) {
+    const std::unique_ptr<char, decltype(&curl_free)> encoded(
+        curl_easy_escape(nullptr, std::string(text).c_str(), static_cast<int>(text.size())),
+        curl_free);
+    if (!encoded) {
+        throw std::bad_alloc();
+    }
+    return encoded.get();
+}
+
+}  // namespace headgate

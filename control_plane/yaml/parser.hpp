@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "shared/text/invalid_input.hpp"
+
+struct fy_parser;
+struct fy_event;
+struct fy_diag;
+
+namespace headgate {
+
+// Looks like a space, is none to YAML, and comes with text that is pasted from a web page.
+inline constexpr std::string_view no_break_space = "\u00A0";
+
+// libfyaml holds all of a line in flow style, at some 350 bytes for each bracket, comma or quote,
+// before it gives the line's first event.
+inline constexpr std::size_t max_yaml_punctuation = 500'000;
+
+class InvalidYaml : public InvalidInput {
+public:
+    InvalidYaml(std::size_t at_line, std::string why)
+        : InvalidInput("not valid YAML: line {}: {}", at_line, why),
+          line(at_line),
+          cause(std::move(why)) {}
+
+    std::size_t line;
+    std::string cause;
+};
+
+// Its text lasts until the next event.
+struct YamlEvent {
+    enum class Type : std::uint8_t { document, mapping, sequence, end, scalar, alias, stream_end };
+
+    Type type = Type::end;  // `end` closes a document, a mapping or a sequence
+    std::size_t line = 1;
+    std::string_view text{};  // of a scalar; for an alias, the anchor that it names
+    std::string_view anchor{};
+    std::string_view tag{};
+    bool is_plain = false;  // a scalar that is neither quoted nor a block
+};
+
+// YAML 1.2 as events, rather than as a tree, so that a reader's limit stops the parser at once.
+class YamlParser {
+public:
+    explicit YamlParser(std::string_view bytes);
+    YamlParser(const YamlParser&) = delete;
+    YamlParser& operator=(const YamlParser&) = delete;
+    ~YamlParser();
+
+    // Throws InvalidYaml.
+    const YamlEvent& advance();
+    [[nodiscard]] const YamlEvent& event() const { return event_; }
+
+private:
+    std::size_t feed(char* buffer, std::size_t room) noexcept;
+    void parse();
+    [[noreturn]] void fail() const;
+
+    std::string text_;
+    std::size_t fed_ = 0;
+    std::size_t punctuation_ahead_ = 0;  // fed since the last event
+    bool is_cut_off_ = false;
+    bool has_undecodable_;
+    std::unique_ptr<fy_diag, void (*)(fy_diag*)> diagnostics_;
+    std::unique_ptr<fy_parser, void (*)(fy_parser*)> parser_;
+    fy_event* raw_ = nullptr;
+    std::string quoted_;
+    YamlEvent event_;
+};
+
+}  // namespace headgate
