@@ -61,7 +61,7 @@ sanitized-%:
 sanitize: sanitized-unit_tests
 	$(BUILD)-asan/unit_tests
 
-sanitize-module: sanitized-ngx_http_headgate_module sanitized-simulator
+sanitize-module: sanitized-ngx_http_headgate_module
 	HEADGATE_BUILD=$(HEADGATE_BUILD)-asan \
 		HEADGATE_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		$(PYTHON) -m pytest -q -n 4 tests/blackbox/module
@@ -100,7 +100,17 @@ cluster-down:
 
 # Slow checks of what is shipped. docs/deploying.md says what each needs.
 DEPLOY_TESTS = tests/blackbox/deploy
-.PHONY: check-packages check-images check-manifests check-nginx
+.PHONY: check-packages check-images check-manifests check-nginx check-upgrade
+
+# The last release, from this repository's history, and a fleet that moves from it to this tree.
+RELEASED = fca6449
+check-upgrade:
+	@scripts/install-packages build test
+	@$(MAKE) --no-print-directory build
+	mkdir -p $(BUILD)-released
+	git archive $(RELEASED) | tar -x -C $(BUILD)-released
+	env -u HEADGATE_BUILD MAKEFLAGS= $(MAKE) --no-print-directory -C $(BUILD)-released build
+	HEADGATE_RELEASED=$(HEADGATE_BUILD)-released/build $(PYTHON) -m pytest -q $(DEPLOY_TESTS)/check_upgrade.py
 
 check-packages: package
 	@scripts/install-packages test check
@@ -122,7 +132,7 @@ check-nginx:
 	@$(MAKE) --no-print-directory build BUILD=$(BUILD)-nginx \
 		CMAKE_FLAGS="$(CMAKE_FLAGS) -DHEADGATE_DAEMON=OFF -DHEADGATE_NGINX_SOURCE=$(abspath $(HEADGATE_NGINX_SOURCE))"
 	HEADGATE_BUILD=$(HEADGATE_BUILD)-nginx $(PYTHON) -m pytest -q -n 4 tests/blackbox/module \
-		tests/blackbox/redis/test_from_nginx.py --ignore tests/blackbox/module/test_lease_script.py
+		tests/blackbox/redis/test_from_nginx.py
 
 clean:
 	rm -rf $(BUILD) $(BUILD)-*

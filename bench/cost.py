@@ -1,13 +1,11 @@
 """Instructions for a local decision, and shared memory for a key."""
 
-import contextlib
 import re
-import socket
 import subprocess
 from collections.abc import Iterable
-from itertools import islice
 
 from bench.contenders import BARE, HEADGATE, LIMIT_REQ, NEVER_REACHED, Arena, arena
+from bench.pipeline import send_all
 from bench.table import heading, row
 from harness.nginx import write_config
 from harness.system import Process, free_port, is_listening
@@ -26,21 +24,7 @@ FILLERS = {
 
 
 def send(port: int, paths: Iterable[str], connections: int = CONNECTIONS) -> None:
-    """Pipelined, which is quick enough for a million requests."""
-    remaining = iter(paths)
-    with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-                   for _ in range(connections)]
-        while batches := [(c, batch) for c in clients if (batch := list(islice(remaining, 50)))]:
-            for client, batch in batches:
-                client.sendall("".join(f"HEAD {path} HTTP/1.1\r\nHost: x\r\n\r\n"
-                                       for path in batch).encode())
-            for client, batch in batches:
-                replies = b""
-                while replies.count(b"\r\n\r\n") < len(batch):
-                    replies += client.recv(1 << 20)
-                if replies.count(b"HTTP/1.1 200") != len(batch):
-                    raise RuntimeError(f"a request failed: {replies[:300]!r}")
+    send_all(port, ((path, "") for path in paths), connections)
 
 
 def instructions(ground: Arena, name: str, keys: int) -> float:

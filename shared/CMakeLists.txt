@@ -1,7 +1,10 @@
 headgate_library(shared_text text fmt::fmt)
 
 headgate_library(shared_limits limits shared_text)
-headgate_embed(shared_limits lease_lua lua/lease.lua)
+foreach(family rate quota concurrency)
+  headgate_embed(shared_limits ${family}_lua lua/limits/prelude.lua lua/limits/${family}.lua)
+endforeach()
+headgate_embed(shared_limits term_lua lua/term.lua)
 headgate_unit_tests(limits shared_limits)
 
 headgate_library(shared_routing routing shared_limits)

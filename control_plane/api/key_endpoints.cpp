@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
+#include "control_plane/consumers/counters.hpp"
 #include "control_plane/consumers/key_ring.hpp"
 #include "control_plane/settings/callers.hpp"
 #include "control_plane/system/log.hpp"
@@ -151,6 +152,9 @@ Response put_consumer(Job& job) {
     body.allow_only({"consumer", "plan"});
     const std::string consumer = body["consumer"].parsed(parse_consumer_name);
     const std::string plan = read_plan_name(body["plan"], *job.settings);
+    if (const Plan* old = job.settings->find_plan(plans_of(job.store, {&consumer, 1}).front())) {
+        inherit_quotas(job.store, {{CallerKind::consumer, consumer}, old->name, {old, 1}});
+    }
     if (!move_consumer(job.store, consumer, plan)) {
         return problem(404, fmt::format("no consumer is named \"{}\"", consumer), "consumer");
     }

@@ -28,7 +28,7 @@ Response post_reset(Job& job) {
     if (subject.plan.empty()) {
         return problem(404, "the key was never issued, and matches no pattern", "key");
     }
-    reset_counters(job.store, subject.caller(), terms_of(*job.settings, job.fleet).plans);
+    reset_counters(job.store, subject.account(terms_of(*job.settings, job.fleet).plans));
     logging::info("the counters of {} were reset", subject.description);
     return {};
 }
@@ -48,13 +48,21 @@ Response get_busiest(Job& job, usage::Busiest& today) {
     std::ranges::transform(busiest, std::back_inserter(names), &usage::BusyConsumer::name);
     const std::vector<std::string> plans = plans_of(job.store, names);
 
+    std::vector<Account> accounts;
+    for (std::size_t i = 0; i < busiest.size(); ++i) {
+        const Plan* plan = job.settings->find_plan(plans[i]);
+        accounts.push_back(
+            {{CallerKind::consumer, names[i]}, plans[i], {plan, plan != nullptr ? 1U : 0U}});
+    }
+    const std::vector<Allowance> allowances = look_at_counters(job.store, accounts);
+
     Json list = Json::array();
+    auto left = allowances.begin();
     for (std::size_t i = 0; i < busiest.size(); ++i) {
         Json limits = Json::array();
-        if (const Plan* plan = job.settings->find_plan(plans[i])) {
-            for (const Allowance& left :
-                 look_at_counters(job.store, {CallerKind::consumer, names[i]}, {plan, 1})) {
-                limits.push_back(allowance_json(left));
+        for (const Plan& plan : accounts[i].plans) {
+            for (std::size_t count = plan.limits.size(); count > 0; --count) {
+                limits.push_back(allowance_json(*left++));
             }
         }
         list.push_back({{"consumer", names[i]},

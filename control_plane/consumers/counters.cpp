@@ -3,24 +3,91 @@
 #include <netinet/in.h>
 
 #include <cstring>
+#include <numeric>
 #include <thread>
 
-#include "shared/limits/notice.hpp"
+#include "shared/callers/former_quota.hpp"
 #include "shared/limits/sync.hpp"
 
 namespace headgate {
 namespace {
 
-void announce_reset(Store& store, const std::string& start_of_names) {
-    store.run(
-        {"",
-         {"PUBLISH", store.names().notices(), static_cast<char>(Notice::reset) + start_of_names}});
-    // Workers do not confirm. With this head start, a request that follows the reply finds it done.
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+using namespace std::chrono_literals;
+
+// Nodes do not confirm a notice. In this time one that is well has answered it.
+constexpr auto time_to_answer = 50ms;
+constexpr int most_looks = 4;
+
+struct StoredCounter {
+    const Plan* plan;
+    Limit limit;
+    std::string key;
+    std::string former_key;  // of a quota
+};
+
+std::vector<StoredCounter> counters_in(const RedisNames& names, std::span<const Account> accounts) {
+    std::vector<StoredCounter> counters;
+    for (const auto& [caller, own_plan, plans] : accounts) {
+        for (const Plan& plan : plans) {
+            const bool is_own = caller.kind == CallerKind::consumer && plan.name == own_plan;
+            const auto scope = is_own ? CounterScope::consumer : CounterScope::plan;
+            for (const Limit& limit : plan.limits) {
+                const CounterId id = counter_id(caller, counter_label(scope, plan.name, limit));
+                counters.push_back(
+                    {&plan, limit, counter_key(names, family_of(limit), id),
+                     family_of(limit) == LimitFamily::quota
+                         ? former_quota_key(names, caller, counter_suffix(plan.name, limit))
+                         : ""});
+            }
+        }
+    }
+    return counters;
 }
 
-Store::Call deletion(const std::string& counter) {
-    return {counter, {"DEL", counter}};
+Store::Call script_call(const Store& store, const std::string& key, LimitFamily family,
+                        std::string request) {
+    return {key, {std::move(request), store.names().notices(), encode({}, 0)}, script_for(family)};
+}
+
+Store::Call act_on(const Store& store, const std::string& key, const Limit& limit,
+                   SyncAction action, Millis since_first_look = 0) {
+    SyncRequest request;
+    request.patience = since_first_look;
+    request.action = action;
+    request.limit = limit;
+    return script_call(store, key, family_of(limit), encode(request));
+}
+
+void take_in_former_quotas(Store& store, std::span<const StoredCounter> counters) {
+    std::vector<const StoredCounter*> quotas;
+    std::vector<Store::Call> reads;
+    for (const StoredCounter& counter : counters) {
+        if (!counter.former_key.empty()) {
+            quotas.push_back(&counter);
+            reads.push_back({counter.former_key, {"GET", counter.former_key}});
+        }
+    }
+    const auto values = store.run_all(std::move(reads));
+    std::vector<Store::Call> calls;
+    for (std::size_t i = 0; i < quotas.size(); ++i) {
+        if (!values[i].text.empty()) {
+            calls.push_back(script_call(
+                store, quotas[i]->key, LimitFamily::quota,
+                encode_inheritance(quotas[i]->limit, quotas[i]->former_key, values[i].text)));
+        }
+    }
+    store.run_all(std::move(calls));
+}
+
+SyncReply reading_in(const redis::Reply& reply) {
+    const auto readings = decode_sync_replies(reply.text);
+    if (readings.size() != 1) {
+        throw Declined(Declined::Why::unavailable, "Redis gave no reading of a counter");
+    }
+    if (readings.front().status == SyncStatus::newer_format) {
+        throw Declined(Declined::Why::conflict, "a newer Headgate stored this counter");
+    }
+    return readings.front();
 }
 
 Millis time_until_whole(const Limit& limit, const SyncReply& look) {
@@ -28,6 +95,35 @@ Millis time_until_whole(const Limit& limit, const SyncReply& look) {
         return (look.owed + limit.amount - 1) / limit.amount;
     }
     return look.owed > 0 ? look.window_left : 0;
+}
+
+// With the digits spelt out, since another gateway's prefix may start as these names do.
+std::string hex_glob(std::size_t bytes) {
+    std::string glob;
+    for (std::size_t digits = 2 * bytes; digits > 0; --digits) {
+        glob += "[0-9a-f]";
+    }
+    return glob;
+}
+
+template <typename MakeCall>
+void for_each_key_like(Store& store, const std::string& glob, MakeCall make_call) {
+    for (const std::string& shard : store.key_for_each_shard()) {
+        for (std::string cursor; cursor != "0";) {
+            const redis::Reply page = store.run(
+                {shard, {"SCAN", cursor.empty() ? "0" : cursor, "MATCH", glob, "COUNT", "2000"}});
+            cursor = page.elements.at(0).text;
+            std::vector<Store::Call> calls;
+            for (const redis::Reply& key : page.elements.at(1).elements) {
+                calls.push_back(make_call(key.text));
+            }
+            store.run_all(std::move(calls));
+        }
+    }
+}
+
+Store::Call deletion(const std::string& key) {
+    return {key, {"DEL", key}};
 }
 
 }  // namespace
@@ -39,66 +135,69 @@ std::string address_bytes(const IpAddress& address) {
     return std::string(caller_at(reinterpret_cast<const sockaddr&>(socket)).bytes);
 }
 
-std::vector<Allowance> look_at_counters(Store& store, const Caller& caller,
-                                        std::span<const Plan> plans) {
-    const std::string start = counters_of(store.names(), caller);
-    std::vector<Allowance> allowances;
-    std::vector<Store::Call> calls;
-    for (const Plan& plan : plans) {
-        for (const Limit& limit : plan.limits) {
-            SyncRequest look;
-            look.limit = limit;
-            look.life = second_ms;
-            allowances.push_back({&plan, limit});
-            calls.push_back({start + counter_suffix(plan.name, limit),
-                             {encode(look), "", store.names().notices()},
-                             lease_script()});
+std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> accounts) {
+    const std::vector<StoredCounter> counters = counters_in(store.names(), accounts);
+    take_in_former_quotas(store, counters);
+    std::vector<Allowance> allowances(counters.size());
+    std::vector<std::size_t> open(counters.size());
+    std::iota(open.begin(), open.end(), 0);
+    const auto began = std::chrono::steady_clock::now();
+    for (int looks = 1; !open.empty() && looks <= most_looks; ++looks) {
+        std::this_thread::sleep_for(time_to_answer * (looks - 1));
+        // Redis's clock rounds, and the call takes time to get there.
+        const auto since = std::chrono::steady_clock::now() - began + 2ms;
+        std::vector<Store::Call> calls;
+        for (const std::size_t i : open) {
+            calls.push_back(act_on(store, counters[i].key, counters[i].limit, SyncAction::look,
+                                   looks == 1 ? 0 : since / 1ms));
         }
-    }
-    const auto replies = store.run_all(std::move(calls));
-    for (std::size_t i = 0; i < replies.size(); ++i) {
-        const auto look = decode_sync_reply(replies[i].text);
-        if (!look) {
-            throw Declined(Declined::Why::unavailable, "Redis gave no reading of a counter");
+        const auto replies = store.run_all(std::move(calls));
+        const auto asked = std::exchange(open, {});
+        for (std::size_t i = 0; i < asked.size(); ++i) {
+            const StoredCounter& counter = counters[asked[i]];
+            const SyncReply look = reading_in(replies[i]);
+            allowances[asked[i]] = {counter.plan, counter.limit, look.free,
+                                    time_until_whole(counter.limit, look)};
+            if (look.ask_again > 0) {
+                open.push_back(asked[i]);
+            }
         }
-        allowances[i].remaining = look->free;
-        allowances[i].whole_in = time_until_whole(allowances[i].limit, *look);
     }
     return allowances;
 }
 
-void reset_counters(Store& store, const Caller& caller, std::span<const Plan> plans) {
-    const std::string start = counters_of(store.names(), caller);
-    std::vector<Store::Call> calls;
-    for (const Plan& plan : plans) {
-        for (const Limit& limit : plan.limits) {
-            calls.push_back(deletion(start + counter_suffix(plan.name, limit)));
+void inherit_quotas(Store& store, const Account& account) {
+    take_in_former_quotas(store, counters_in(store.names(), {&account, 1}));
+}
+
+void reset_counters(Store& store, const Account& account) {
+    std::vector<Store::Call> deletions;
+    std::vector<Store::Call> resets;
+    for (const StoredCounter& counter : counters_in(store.names(), {&account, 1})) {
+        if (!counter.former_key.empty()) {
+            deletions.push_back(deletion(counter.former_key));
+        }
+        if (counter.limit.kind != LimitKind::concurrency) {
+            resets.push_back(act_on(store, counter.key, counter.limit, SyncAction::reset));
         }
     }
-    store.run_all(std::move(calls));
-    announce_reset(store, start);
+    store.run_all(std::move(deletions));
+    store.run_all(std::move(resets));
+    std::this_thread::sleep_for(time_to_answer);
 }
 
 void reset_all_counters(Store& store) {
-    // With the digest spelt out, since another gateway's prefix may start as these names do.
-    std::string glob = store.names().counters();
-    for (std::size_t digits = short_digest("").size(); digits > 0; --digits) {
-        glob += "[0-9a-f]";
-    }
-    glob += ":*";
-    for (const std::string& shard : store.key_for_each_shard()) {
-        for (std::string cursor; cursor != "0";) {
-            const redis::Reply page = store.run(
-                {shard, {"SCAN", cursor.empty() ? "0" : cursor, "MATCH", glob, "COUNT", "2000"}});
-            cursor = page.elements.at(0).text;
-            std::vector<Store::Call> calls;
-            for (const redis::Reply& counter : page.elements.at(1).elements) {
-                calls.push_back(deletion(counter.text));
-            }
-            store.run_all(std::move(calls));
-        }
-    }
-    announce_reset(store, store.names().counters());
+    const RedisNames& names = store.names();
+    for_each_key_like(store, names.former_counters() + hex_glob(sizeof(Digest)) + ":*", deletion);
+    for_each_key_like(
+        store, names.counters() + "[rq]:" + hex_glob(sizeof(CounterId)), [&](const auto& key) {
+            // A reset needs no more of the limit than its family.
+            const bool is_rate =
+                key[names.counters().size()] == static_cast<char>(LimitFamily::rate);
+            return act_on(store, key, {is_rate ? LimitKind::rate : LimitKind::quota, 1, 1, 1},
+                          SyncAction::reset);
+        });
+    std::this_thread::sleep_for(time_to_answer);
 }
 
 }  // namespace headgate

@@ -10,7 +10,8 @@
 
 namespace headgate {
 
-// What is left of one limit. Tokens that nodes hold but have not yet spent count as used.
+// What is left of one limit. The nodes that hold a part of a quota or of concurrency have said how
+// much of it they use; one that did not answer uses it all.
 struct Allowance {
     const Plan* plan = nullptr;
     Limit limit;
@@ -21,12 +22,22 @@ struct Allowance {
 // The bytes of the caller that this address is.
 std::string address_bytes(const IpAddress& address);
 
-// Of each limit of the plans, in their order. Changes nothing.
-std::vector<Allowance> look_at_counters(Store& store, const Caller& caller,
-                                        std::span<const Plan> plans);
+// Whose counters, under which plans.
+struct Account {
+    Caller caller;
+    std::string_view own_plan;  // of a consumer
+    std::span<const Plan> plans;
+};
 
-// These delete counters, and have every node drop its leases and remembered refusals.
-void reset_counters(Store& store, const Caller& caller, std::span<const Plan> plans);
+// Of each limit of each account's plans, in their order.
+std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> accounts);
+
+// Takes in what the account has used of its quotas in format 1, which is otherwise done at its next
+// request. After a move to another plan nothing would know where to find that.
+void inherit_quotas(Store& store, const Account& account);
+
+// These make counters whole, and have every node drop its leases and remembered refusals.
+void reset_counters(Store& store, const Account& account);
 void reset_all_counters(Store& store);
 
 }  // namespace headgate

@@ -130,7 +130,8 @@ Json standing_of(Store& store, const Subject& subject, const Terms& terms) {
                      {"plan", subject.plan.empty() ? Json() : Json(subject.plan)},
                      {"limits", Json::array()},
                      {"refusals", subject.refusals}};
-    for (const Allowance& left : look_at_counters(store, subject.caller(), terms.plans)) {
+    const Account account = subject.account(terms.plans);
+    for (const Allowance& left : look_at_counters(store, {&account, 1})) {
         const bool is_own = left.plan->name == subject.plan;
         if (is_own || left.remaining < left.limit.capacity) {
             standing["limits"].push_back(allowance_json(left));

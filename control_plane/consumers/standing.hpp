@@ -15,7 +15,9 @@ struct Subject {
     std::string plan{};       // empty for a key that nothing accepts
     std::vector<std::string> refusals{};
 
-    [[nodiscard]] Caller caller() const { return {kind, bytes}; }
+    [[nodiscard]] Account account(std::span<const Plan> plans) const {
+        return {{kind, bytes}, plan, plans};
+    }
 };
 
 // From an object with one of `consumer`, `address` and `key`. A key stands for the caller that the

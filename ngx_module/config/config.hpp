@@ -114,7 +114,7 @@ struct MainConfig {
     KeysConfig keys;
     RedisConfig* redis = nullptr;
     LimiterSettings limiter;
-    std::size_t zone_size = std::size_t{32} << 20U;
+    std::size_t zone_size = std::size_t{40} << 20U;
     ngx_path_t* usage_spool = nullptr;
     std::string spool_owner;  // marks this nginx's files, where the folder is not its own
     std::vector<std::string_view> shed_order;

@@ -79,6 +79,7 @@ void read_redis(ngx_conf_t* cf, MainConfig& config) {
     config.limiter.redis = config.redis->names;
     config.limiter.store =
         format_redis_url(config.redis->options.address) + ' ' + config.redis->names.prefix();
+    config.limiter.is_cluster = config.redis->options.address.topology == RedisTopology::cluster;
     config.limiter.timeout = config.redis->options.timeout;
 }
 

@@ -106,7 +106,7 @@ bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
     const auto key = rule.key.of(r);
     add_plan(passage.worker.limiter(), *plan,
              key.empty() ? caller_at(*r->connection->sockaddr) : Caller{CallerKind::key, key}, cost,
-             shadow);
+             shadow, CounterScope::plan);
     return true;
 }
 
@@ -114,20 +114,23 @@ void ChargeList::add_caller(const Passage& passage, const PlanConfig& plan, bool
                             Tokens cost, bool shadow) {
     const Limiter& limiter = passage.worker.limiter();
     const Identity& identity = *passage.identity;
-    add_plan(limiter, plan, identity.caller, cost, shadow);
+    const bool is_own = identity.caller.kind == CallerKind::consumer && &plan == identity.plan;
+    add_plan(limiter, plan, identity.caller, cost, shadow,
+             is_own ? CounterScope::consumer : CounterScope::plan);
     if (identity.ceiling != nullptr) {
         add_plan(limiter, callers_plan ? *identity.ceiling : plan,
-                 caller_at(*passage.request->connection->sockaddr), cost, shadow);
+                 caller_at(*passage.request->connection->sockaddr), cost, shadow,
+                 CounterScope::plan);
     }
 }
 
 void ChargeList::add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller,
-                          Tokens cost, bool shadow) {
+                          Tokens cost, bool shadow, CounterScope scope) {
     const Fingerprint caller_key = limiter.fingerprint(caller);
     const std::span earlier(charges_.data(), size_);
     for (const Counter& counter : plan.counters) {
         const Charge& charge = *new (&charges_[size_]) Charge(
-            Limiter::charge(counter, caller, caller_key, cost, shadow || plan.plan.shadow));
+            Limiter::charge(counter, caller, caller_key, cost, shadow || plan.plan.shadow, scope));
         // Two rules that lead to one bucket charge it once: at the higher cost, and for real.
         const auto twin = std::ranges::find(earlier, charge.key, &Charge::key);
         if (twin == earlier.end()) {

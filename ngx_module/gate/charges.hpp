@@ -24,7 +24,7 @@ private:
     void add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan, Tokens cost,
                     bool shadow);
     void add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller, Tokens cost,
-                  bool shadow);
+                  bool shadow, CounterScope scope);
 
     static_assert(most_charges >= most_rules * max_limits_per_plan * 2, "a plan and its ceiling");
 

@@ -35,7 +35,10 @@ ngx_int_t set_up_zone(ngx_shm_zone_t& nginx_zone, std::span<unsigned char> rando
 }
 
 void SharedMemory::declare(ngx_conf_t* cf, MainConfig& config) {
-    config.zone = add_zone(cf, "headgate", config.zone_size, initialize);
+    // What one Redis said means nothing in another. So a reload that changes it starts a new zone,
+    // and the old workers hand the old one's leases back.
+    const auto name = "headgate_" + short_digest(config.limiter.store).substr(0, 8);
+    config.zone = add_zone(cf, name, config.zone_size, initialize);
 }
 
 SharedMemory::SharedMemory(const ngx_shm_zone_t& nginx_zone)

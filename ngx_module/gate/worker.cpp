@@ -23,16 +23,10 @@ Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
       memory_(*config.zone),
       metrics_(memory_.preamble().metrics.shard(ngx_worker)),
       redis_(config.redis != nullptr ? connect_redis(*config.redis, cycle) : nullptr),
-      limiter_(memory_.zone(), config.limiter, *this, ngx_pid, nginx_now()),
+      limiter_(memory_.zone(), config.limiter, redis_.get(), *this, ngx_pid),
       keys_({memory_.zone(), config.limiter, config.keys.unknown, redis_.get(), nginx_now,
              [this] { metrics_.add(Count::key_lookups); }}),
       plans_(config, limiter_, [this](std::string_view name) { return keys_.plan_id(name); }) {
-    if (redis_) {
-        const auto on_notice = [this](std::string_view message) {
-            limiter_.on_notice(message, nginx_now());
-        };
-        redis_->subscribe(config.limiter.redis->notices(), on_notice, [] {});
-    }
     if (config.usage_zone != nullptr) {
         usage_.emplace(config, *redis_, log_, [this] { metrics_.add(Count::usage_failures); });
     }
@@ -47,6 +41,7 @@ Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
     };
     patrol_.cancelable = 1;
     usage_forgotten_ = Zone::Access(memory_.zone(), nginx_now()).header.usage_forgotten;
+    limiter_.start(nginx_now());
     on_patrol();
 }
 
@@ -60,8 +55,10 @@ std::string Worker::exposition() {
     std::size_t capacity = 0;
     std::size_t live = 0;
     std::uint64_t forgotten = 0;
+    std::int64_t nodes = 0;
     {
         const Zone::Access zone(memory_.zone(), nginx_now());
+        nodes = zone.header.term.current(zone.now) != 0 ? zone.header.fleet.nodes : 0;
         capacity = zone.table.capacity();
         live = zone.table.estimate_live(zone.now);
         forgotten = zone.header.usage_forgotten;
@@ -74,6 +71,9 @@ std::string Worker::exposition() {
         exposition_of("gateway_zone_forgotten_total", "counter",
                       "Buckets that a full zone forgot while Redis did not hold them.", forgotten);
     if (redis_) {
+        text += exposition_of("gateway_fleet_nodes", "gauge",
+                              "Nodes that share the limits; 0 while this one has no term.",
+                              static_cast<std::uint64_t>(nodes));
         const auto shards = redis_->status().shards;
         text += exposition_of("gateway_limiter_redis_up", "gauge",
                               "Whether the worker that answered can reach every shard of Redis.",
@@ -90,25 +90,13 @@ void Worker::complain(std::string_view text) {
     }
 }
 
-void Worker::send(const std::string& counter, const Flight& flight) {
-    metrics_.add(Count::lease_calls);
-    redis_->run(
-        lease_script(), {counter},
-        {encode(flight.request), encode(flight.request.holder), config_.limiter.redis->notices()},
-        [this, flight](const redis::Reply& reply) {
-            const auto answer = reply.ok() ? decode_sync_reply(reply.text) : std::nullopt;
-            if (!reply.ok()) {
-                metrics_.add(Count::lease_failures);
-            }
-            // The client logs a lost connection itself.
-            if (reply.kind == redis::Reply::Kind::error) {
-                complain("Redis refused a lease: " + reply.text);
-            }
-            limiter_.on_reply(flight, answer, nginx_now());
-        });
+void Worker::count_syncs(std::size_t sent, std::size_t failed) {
+    metrics_.add(Count::lease_calls, sent);
+    metrics_.add(Count::lease_failures, failed);
 }
 
 void Worker::wake_by(Millis time) {
+    wake_.cancelable = retiring_ && !has_key_waiters_ && limiter_.may_exit(nginx_now());
     const Millis delay = std::min(time - nginx_now().monotonic, longest_sleep);
     if (delay <= 0) {
         ngx_post_event(&wake_, &ngx_posted_events);
@@ -129,12 +117,14 @@ void Worker::on_wake() {
     if (ngx_exiting != 0 && !std::exchange(retiring_, true)) {
         limiter_.retire(nginx_now());
     }
-    limiter_.run(nginx_now());
     watch_key_waiters();
+    limiter_.run(nginx_now());
 }
 
 void Worker::watch_key_waiters() {
-    if (const auto deadline = keys_.expire_waiters()) {
+    const auto deadline = keys_.expire_waiters();
+    has_key_waiters_ = deadline.has_value();
+    if (deadline) {
         wake_by(*deadline);
     }
 }
@@ -148,12 +138,7 @@ void Worker::on_patrol() {
     if (config_.keys.in_use) {
         keys_.follow_changes();
     }
-    std::uint64_t forgotten = 0;
-    {
-        const Zone::Access zone(memory_.zone(), nginx_now());
-        zone.header.serving_until = zone.now + (4 * Millis{patrol_interval});
-        forgotten = zone.header.usage_forgotten;
-    }
+    const auto forgotten = Zone::Access(memory_.zone(), nginx_now()).header.usage_forgotten;
     if (ngx_worker == 0 && std::exchange(usage_forgotten_, forgotten) != forgotten) {
         complain("the zone is full and forgets its least used keys: raise headgate_zone");
     }

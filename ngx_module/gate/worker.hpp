@@ -48,11 +48,12 @@ public:
 
     // At most one line a second, so that no flood of requests is a flood of lines. Not in a
     // request's log, which would add its URL and any key in that.
-    void complain(std::string_view text);
+    void complain(std::string_view text) override;
 
 private:
-    bool can_reach(std::string_view counter) override { return redis_->available(counter); }
-    void send(const std::string& counter, const Flight& flight) override;
+    Now now() override { return nginx_now(); }
+    void count_syncs(std::size_t sent, std::size_t failed) override;
+    void on_new_primary() override { keys_.distrust(); }
     void wake_by(Millis time) override;
 
     void on_wake();
@@ -70,9 +71,10 @@ private:
     std::optional<UsageKeeper> usage_;
     PlanTable plans_;
     bool retiring_ = false;
+    bool has_key_waiters_ = false;
     Millis quiet_until_ = 0;
     std::uint64_t usage_forgotten_ = 0;
-    ngx_event_t wake_{};    // keeps a worker that is shutting down alive
+    ngx_event_t wake_{};    // keeps a worker that is shutting down alive while it has work
     ngx_event_t patrol_{};  // does not
 };
 

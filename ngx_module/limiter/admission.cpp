@@ -4,7 +4,6 @@
 #include <tuple>
 #include <utility>
 
-#include "ngx_module/limiter/alone.hpp"
 #include "ngx_module/limiter/lease.hpp"
 
 namespace headgate {
@@ -39,13 +38,6 @@ bool is_tighter(const Standing& a, const Standing& b) {
 
 }  // namespace
 
-// The entry that judges a charge, and the limit that it is held to.
-struct Admission::Ledger {
-    Entry& entry;
-    const Limit& limit;
-    Fingerprint bucket;
-};
-
 Admission::Admission(Zone& zone, const LimiterSettings& settings, WorkerId worker)
     : zone_(zone),
       leased_(settings.redis.has_value()),
@@ -74,13 +66,7 @@ Decision Admission::decide_all(std::span<Charge, count> charges, Millis arrival,
             continue;
         }
         if (verdict == Verdict::refused || verdict == Verdict::impossible) {
-            const Standing standing = refusal(charge, zone);
-            if (decision.verdict != Verdict::impossible &&
-                (verdict == Verdict::impossible || decision.standing.counter == nullptr ||
-                 standing.until_affordable > decision.standing.until_affordable)) {
-                decision.standing = standing;
-                decision.from_share = charge.from_share;
-            }
+            note_refusal(charge, verdict, decision, zone);
         }
         decision.verdict = graver(decision.verdict, verdict);
     }
@@ -95,8 +81,9 @@ Decision Admission::decide_all(std::span<Charge, count> charges, Millis arrival,
         if (charge.shadow && decision.shadow_verdict != Verdict::allowed) {
             continue;
         }
-        const Standing standing = take(charge, zone);
-        decision.renew |= charge.renew;
+        const Standing standing = with_kind(
+            charge.counter->limit, [&](auto kind) { return take<decltype(kind)>(charge, zone); });
+        decision.follow_up |= charge.follow_up;
         decision.from_share |= charge.from_share;
         decision.holds_slots |= charge.holds_slot;
         if (!charge.shadow && is_tighter(standing, decision.standing)) {
@@ -110,42 +97,36 @@ template Decision Admission::decide_all(std::span<Charge, 1>, Millis, Now);
 template Decision Admission::decide_all(std::span<Charge>, Millis, Now);
 
 void Admission::release(const Charge& charge, Now now) {
-    Zone::Access zone(zone_, now);
-    Entry* entry = zone.find(charge.from_share ? share_key(charge) : entry_key(charge));
-    if (entry == nullptr) {
-        return;
-    }
-    if (entry->kind == EntryKind::leased) {
-        release_leased_slot(*entry);
-    } else if (--entry->meter.debt == 0) {
-        zone.table.erase(*entry);
-    }
+    Concurrency::release(charge.key, worker_, Zone::Access(zone_, now));
 }
 
-Fingerprint Admission::entry_key(const Charge& charge) const {
-    return counts_slots(charge) ? slots_of(charge.key, worker_) : charge.key;
+bool Admission::needs_ledger(const Charge& charge) const {
+    return !leased_ || counts_slots(charge) || (charge.stranded && outage_);
 }
 
-Fingerprint Admission::share_key(const Charge& charge) const {
-    const Fingerprint bucket = share_bucket(charge.key);
-    return counts_slots(charge) ? slots_of(bucket, worker_) : bucket;
-}
-
-Admission::Ledger Admission::ledger_of(const Charge& charge) const {
-    if (charge.from_share) [[unlikely]] {
-        return {*charge.share, charge.counter->share, share_bucket(charge.key)};
+Fingerprint Admission::ledger_key(const Charge& charge) const {
+    if (counts_slots(charge)) {
+        return Concurrency::ledger_key(charge.key, worker_);
     }
-    return {*charge.entry, charge.counter->limit, charge.key};
+    return leased_ ? share_bucket(charge.key) : charge.key;
+}
+
+Ledger Admission::ledger_of(const Charge& charge) const {
+    const Counter& counter = *charge.counter;
+    return {leased_ && !charge.from_share ? *charge.leased : *charge.local, counter,
+            charge.from_share ? counter.share : counter.limit, charge.key, worker_};
 }
 
 bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
     bool all_found = true;
     for (Charge& charge : charges) {
-        charge.entry = zone.find(entry_key(charge));
-        all_found &= charge.entry != nullptr;
-        if (charge.stranded) [[unlikely]] {
-            charge.share = outage_ ? zone.find(share_key(charge)) : nullptr;
-            all_found &= !outage_ || charge.share != nullptr;
+        if (leased_) {
+            charge.leased = zone.find(charge.key);
+            all_found &= charge.leased != nullptr;
+        }
+        if (needs_ledger(charge)) {
+            charge.local = zone.find(ledger_key(charge));
+            all_found &= charge.local != nullptr;
         }
     }
     return all_found;
@@ -172,15 +153,19 @@ bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
     };
 
     for (const Charge& charge : charges) {
-        const EntryKind own = counts_slots(charge) ? EntryKind::slots : EntryKind::alone;
-        hold(entry_key(charge), leased_ ? EntryKind::leased : own);
-        if (!charge.stranded || !outage_) {
+        if (leased_) {
+            hold(charge.key, EntryKind::leased);
+        }
+        if (!needs_ledger(charge)) {
             continue;
         }
-        Entry* new_share = hold(share_key(charge), own);
-        const Entry* leased = zone.find(entry_key(charge));
-        if (new_share != nullptr && leased != nullptr && own == EntryKind::alone) {
-            start_share(*new_share, *leased, *charge.counter, zone);
+        Entry* created =
+            hold(ledger_key(charge), counts_slots(charge) ? EntryKind::slots : EntryKind::alone);
+        const Entry* leased = leased_ && created != nullptr ? zone.find(charge.key) : nullptr;
+        if (leased != nullptr) {
+            const Counter& counter = *charge.counter;
+            const Ledger share{*created, counter, counter.share, charge.key, worker_};
+            with_kind(counter.limit, [&](auto kind) { kind.start_share(share, *leased, zone); });
         }
     }
     for (const auto& [key, keep_until] : std::span(held).first(held_count)) {
@@ -190,8 +175,11 @@ bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
 }
 
 [[gnu::noinline]] bool Admission::may_use_share(const Charge& charge, Zone::Access& zone) const {
-    if (!outage_ || charge.share == nullptr || charge.cost > charge.counter->share.capacity ||
-        !can_overdraw(*charge.entry, charge.counter->limit, charge.cost)) {
+    const auto can_report = [&](auto kind) {
+        return kind.can_overdraw(*charge.leased, charge.cost);
+    };
+    if (!outage_ || charge.local == nullptr || charge.cost > charge.counter->share.capacity ||
+        !with_kind(charge.counter->limit, can_report)) {
         return false;
     }
     if (zone.header.outage_began == 0) {
@@ -202,17 +190,20 @@ bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
 }
 
 Verdict Admission::judge(Charge& charge, Millis arrival, Zone::Access& zone) const {
+    const Counter& counter = *charge.counter;
     charge.from_share = false;
     charge.supply = Supply::refused;
-    if (charge.entry == nullptr) [[unlikely]] {
+    if ((leased_ ? charge.leased : charge.local) == nullptr ||
+        (counts_slots(charge) && charge.local == nullptr)) [[unlikely]] {
         return Verdict::zone_full;
     }
-    if (charge.cost > charge.counter->limit.capacity) [[unlikely]] {
+    if (charge.cost > counter.limit.capacity) [[unlikely]] {
         return Verdict::impossible;
     }
     if (leased_) {
-        Entry& entry = *charge.entry;
-        charge.supply = lease_supply(entry, charge.cost, arrival, zone.now);
+        Entry& entry = *charge.leased;
+        charge.supply =
+            lease_supply(entry, counter.limit, counter.packed, charge.cost, arrival, zone);
         if (charge.supply == Supply::enough) [[likely]] {
             return Verdict::allowed;
         }
@@ -232,72 +223,43 @@ Verdict Admission::judge(Charge& charge, Millis arrival, Zone::Access& zone) con
         charge.from_share = true;
     }
 
-    const auto [entry, limit, bucket] = ledger_of(charge);
-    bool affordable = false;
-    if (counts_slots(charge)) {
-        affordable = slots_in_use(bucket, zone) < limit.capacity;
-    } else {
-        advance_alone(entry, limit, zone);
-        affordable = entry.meter.affords(limit, charge.cost);
-        entry.refusing = !affordable;
-    }
+    const Ledger ledger = ledger_of(charge);
+    const bool affordable = with_kind(
+        counter.limit, [&](auto kind) { return kind.affords(ledger, charge.cost, zone); });
+    ledger.entry.refusing = !affordable;
     charge.supply = affordable ? Supply::enough : Supply::refused;
     return affordable ? Verdict::allowed : Verdict::refused;
 }
 
-Standing Admission::refusal(const Charge& charge, const Zone::Access& zone) const {
-    if (counts_slots(charge)) {
-        return {charge.counter, 0, second_ms, second_ms};
+// The decision tells of a limit that can never pass, or else of the one that refuses longest.
+void Admission::note_refusal(const Charge& charge, Verdict verdict, Decision& decision,
+                             const Zone::Access& zone) const {
+    const Standing standing = with_kind(charge.counter->limit, [&](auto kind) {
+        return kind.refusal(ledger_of(charge), charge.cost, zone);
+    });
+    if (decision.verdict != Verdict::impossible &&
+        (verdict == Verdict::impossible || decision.standing.counter == nullptr ||
+         standing.until_affordable > decision.standing.until_affordable)) {
+        decision.standing = standing;
+        decision.from_share = charge.from_share;
     }
-    const auto [entry, limit, bucket] = ledger_of(charge);
-    Millis now = zone.now;
-    Millis quiet = 1;
-    if (entry.kind == EntryKind::leased) {
-        entry.meter.refill(limit, now);
-        quiet = std::max(quiet, entry.lease.quiet_until.ahead_of(now));
-    } else {
-        now = advance_alone(entry, limit, zone);
-    }
-    const Millis wait = std::max(entry.meter.time_until(limit, charge.cost, now), quiet);
-    const Millis until_full = entry.meter.time_until(limit, limit.capacity, now);
-    if (entry.kind == EntryKind::alone) {
-        // A reload may have lowered the rate since the last request was admitted.
-        entry.keep_until = std::max(entry.keep_until, zone.now + until_full);
-    }
-    return {charge.counter, std::min(entry.meter.remaining(limit), charge.cost - 1), until_full,
-            wait};
 }
 
+template <typename Kind>
 Standing Admission::take(Charge& charge, const Zone::Access& zone) const {
-    const auto [entry, limit, bucket] = ledger_of(charge);
-    Meter& meter = entry.meter;
-    charge.holds_slot = counts_slots(charge);
-
-    if (entry.kind == EntryKind::leased) {
-        charge.renew = spend_from_lease(entry, limit, charge.cost, lease_life_, zone.now);
-        meter.refill(limit, zone.now);
-        meter.charge(limit, charge.cost);
-        return {charge.counter, meter.remaining(limit),
-                meter.time_until(limit, limit.capacity, zone.now)};
+    const Limit& limit = charge.counter->limit;
+    charge.holds_slot = std::is_same_v<Kind, Concurrency>;
+    if (!leased_ || charge.from_share) {
+        charge.follow_up = leased_ && overdraw(*charge.leased, limit, charge.cost, zone.now);
+        return Kind::take(ledger_of(charge), charge.cost, zone);
     }
+    Entry& entry = *charge.leased;
+    charge.follow_up = spend_from_lease<Kind>(entry, limit, charge.cost, lease_life_, zone);
     if (charge.holds_slot) {
-        ++meter.debt;
-        entry.worker = worker_;
-        entry.keep_until = Table::in_hand - 1;
-        return {charge.counter, limit.capacity - slots_in_use(bucket, zone)};
+        Concurrency::occupy(*charge.local, worker_);
     }
-
-    const Millis now = advance_alone(entry, limit, zone);
-    const std::uint32_t earlier_requests = meter.debt == 0 ? 0 : entry.tally.requests;
-    meter.charge(limit, charge.cost);
-    const Standing standing{charge.counter, meter.remaining(limit),
-                            meter.time_until(limit, limit.capacity, now)};
-    entry.tally = {earlier_requests + 1, standing.remaining < charge.cost};
-    entry.keep_until = zone.now + standing.until_full + clock_error(standing.until_full);
-    if (charge.from_share) [[unlikely]] {
-        overdraw(*charge.entry, charge.counter->limit, charge.cost, zone.now);
-    }
-    return standing;
+    return {charge.counter, entry.meter.remaining(limit),
+            entry.meter.time_until(limit, limit.capacity, zone.now)};
 }
 
 }  // namespace headgate

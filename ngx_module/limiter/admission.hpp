@@ -7,6 +7,8 @@
 
 namespace headgate {
 
+struct Ledger;
+
 // Decides a request from the zone alone: checks every charge, then takes all of them or none. It
 // allocates nothing and calls nothing outside.
 class Admission {
@@ -24,16 +26,12 @@ public:
     // Gives back the slot that an admitted charge holds.
     void release(const Charge& charge, Now now);
 
-    // The table key of the charge's own entry.
-    [[nodiscard]] Fingerprint entry_key(const Charge& charge) const;
-
     // The bucket that stands in for a leased one during an outage.
-    static Fingerprint share_bucket(const Fingerprint& bucket) { return bucket.variant(1); }
+    static Fingerprint share_bucket(const Fingerprint& bucket) { return bucket.sibling(1); }
 
 private:
-    struct Ledger;
-
-    [[nodiscard]] Fingerprint share_key(const Charge& charge) const;
+    [[nodiscard]] bool needs_ledger(const Charge& charge) const;
+    [[nodiscard]] Fingerprint ledger_key(const Charge& charge) const;
     [[nodiscard]] Ledger ledger_of(const Charge& charge) const;
     template <std::size_t count>
     [[gnu::hot, gnu::flatten, gnu::noinline]] Decision decide_all(std::span<Charge, count> charges,
@@ -42,7 +40,9 @@ private:
     void create_missing(std::span<Charge> charges, Zone::Access& zone) const;
     bool may_use_share(const Charge& charge, Zone::Access& zone) const;
     Verdict judge(Charge& charge, Millis arrival, Zone::Access& zone) const;
-    [[gnu::noinline]] Standing refusal(const Charge& charge, const Zone::Access& zone) const;
+    [[gnu::noinline]] void note_refusal(const Charge& charge, Verdict verdict, Decision& decision,
+                                        const Zone::Access& zone) const;
+    template <typename Kind>
     Standing take(Charge& charge, const Zone::Access& zone) const;
 
     Zone& zone_;

@@ -21,7 +21,8 @@ struct OutagePolicy {
 
 struct LimiterSettings {
     std::optional<RedisNames> redis;  // without it, the node counts alone
-    std::string store;  // its URL and prefix: what one Redis said means nothing in another
+    std::string store;                // its URL and prefix
+    bool is_cluster = false;
     Millis timeout = 100;
     std::optional<OutagePolicy> outage;
     std::size_t most_waiting = 4096;  // in one worker
@@ -34,8 +35,12 @@ struct Counter {
     std::string plan;
     Limit limit;
     Limit share;  // this node's part of it in an outage
+    PackedLimit packed;
     std::string suffix;
-    Fingerprint salt;
+
+    // By CounterScope.
+    std::array<std::string, 2> labels;
+    std::array<Fingerprint, 2> salts;
 };
 
 enum class Supply : std::uint8_t {
@@ -53,15 +58,19 @@ struct Charge {
     Fingerprint key;
     Tokens cost;
     bool shadow;
+    CounterScope scope;
 
     // The rest belongs to the limiter.
-    bool stranded;    // Redis will not answer in time
-    bool from_share;  // it is judged by the node's share
-    bool renew;       // its lease runs low
-    bool holds_slot;
-    Supply supply;
-    Entry* entry;  // valid under the zone's lock
-    Entry* share;
+    bool stranded = false;    // Redis will not answer in time
+    bool from_share = false;  // it is judged by the node's share
+    bool follow_up = false;   // its lease runs low, or it has begun an overdraft
+    bool holds_slot = false;
+    Supply supply = Supply::unknown;
+
+    // Valid under the zone's lock.
+    Entry* leased = nullptr;  // with Redis
+    Entry* local =
+        nullptr;  // what the node counts alone: the whole limit, its share, or a worker's slots
 };
 
 enum class Verdict : std::uint8_t {
@@ -85,7 +94,7 @@ struct Decision {
     Verdict verdict = Verdict::allowed;
     Verdict shadow_verdict = Verdict::allowed;  // what the shadows would have answered
     bool from_share = false;
-    bool renew = false;
+    bool follow_up = false;
     bool holds_slots = false;
     Standing standing;  // the tightest limit; when refused, the one that refuses longest
 };

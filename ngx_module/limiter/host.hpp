@@ -1,32 +1,28 @@
 #pragma once
 
-#include <string>
+#include <cstddef>
 #include <string_view>
 
-#include "ngx_module/limiter/fingerprint.hpp"
-#include "shared/limits/sync.hpp"
+#include "ngx_module/limiter/time.hpp"
 
 namespace headgate {
 
-// A request to Redis about one entry. It comes back with its reply.
-struct Flight {
-    Fingerprint entry_key;
-    SyncRequest request;
-};
-
-// The world around one worker's limiter: nginx, or the simulator. None of these calls back at once.
+// The world around one worker's limiter, apart from Redis: nginx, or the simulator. None of these
+// calls back at once.
 class Host {
 public:
     virtual ~Host() = default;
 
-    // False while there is no point in asking about that counter.
-    virtual bool can_reach(std::string_view counter) = 0;
-
-    // Runs lua/lease.lua, and later calls Limiter::on_reply, once, even if no answer comes.
-    virtual void send(const std::string& counter, const Flight& flight) = 0;
+    virtual Now now() = 0;
 
     // Limiter::run is due by then. A time that has come means at the end of this turn of the loop.
     virtual void wake_by(Millis time) = 0;
+
+    virtual void count_syncs(std::size_t sent, std::size_t failed) = 0;
+    virtual void complain(std::string_view text) = 0;
+
+    // What Redis has said so far may have been lost in a failover or a restart.
+    virtual void on_new_primary() = 0;
 };
 
 }  // namespace headgate

@@ -1,82 +1,69 @@
 #include "ngx_module/limiter/lease.hpp"
 
 #include <algorithm>
-#include <limits>
 
-#include "ngx_module/limiter/lease_size.hpp"
+#include "ngx_module/limiter/packed_limit.hpp"
 
 namespace headgate {
 namespace {
 
-// A lease is renewed when this part of it is left.
-constexpr Tokens renew_at_one_in = 4;
+// A brief lease is renewed when this part of it is left, and a standing one sooner, so that the
+// rest lasts through an outage.
+constexpr Tokens renew_brief_at_one_in = 4;
+constexpr Tokens renew_standing_at_one_in = 2;
 
-// A dry bucket is left alone this long, so that a flood draws its tokens in batches.
-constexpr Millis longest_pause = 20;
 constexpr Millis pause_after_failure = 10;
 
-constexpr Tokens most_tokens = std::numeric_limits<std::int32_t>::max();
-
-// With a whole lease on top, this still fits the 32 bits in which totals are reported.
-constexpr Tokens most_overdraft = 2'000'000'000;
-
-std::int32_t as_lease_tokens(Tokens tokens) {
-    return static_cast<std::int32_t>(std::clamp(tokens, -most_tokens, most_tokens));
+void expire_by(Lease& lease, Millis time, Millis now) {
+    lease.expires =
+        Tick(std::clamp(time, now, now + std::max<Millis>(lease.expires.ahead_of(now), 0)));
 }
 
-// A burst that ends within a pause misses its refill, so that is a slight part of the bucket.
-Millis pause_for(const Limit& limit) {
-    if (limit.kind != LimitKind::rate) {
-        return longest_pause;
+// Reports on its slice, if it had one.
+SliceReport give_up(Entry& entry, Millis now) {
+    Lease& lease = entry.lease;
+    if (entry.state.tenure == Tenure::slice) {
+        const SliceReport parting = stop_slice(entry, now);
+        lease.asked_at = Tick(now);  // its demand is up to date
+        return parting;
     }
-    return std::clamp<Millis>(limit.capacity * limit.period / limit.amount / 32, 1, longest_pause);
+    const Tokens given_up = std::max(lease.tokens, 0);
+    lease.unleased = as_lease_tokens(lease.unleased + given_up);
+    lease.tokens -= static_cast<std::int32_t>(given_up);
+    return {};
 }
 
-// How long Redis is sure not to have more to give than it had.
-Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
-                  Millis now) {
-    const Limit& limit = request.limit;
-    const bool left_short = entry.lease.tokens < request.need;
-    if (limit.kind == LimitKind::concurrency) {
-        // A slot can come free on another node at any moment.
-        return !left_short ? 0 : request.flooded ? longest_pause : 1;
-    }
-    if (reply.others_may_return && !left_short && !request.flooded) {
-        return 0;
-    }
-    Millis quiet = reply.window_left;
-    if (limit.kind == LimitKind::rate) {
-        const Millis next_token =
-            entry.meter.time_until(limit, entry.meter.remaining(limit) + 1, now);
-        // What has just emptied the bucket may be a short burst, and over before a whole pause.
-        const Millis pause = request.flooded ? pause_for(limit) : (pause_for(limit) + 3) / 4;
-        quiet = std::max(next_token + entry.lease.asked_at.ahead_of(now), pause);
-    }
-    return std::min(quiet, reply.others_may_return ? pause_for(limit) : request.life);
+void change_limit(Lease& lease, const Limit& limit, Millis now) {
+    cut_to(lease, limit);
+    lease.expires = Tick(now);
+    lease.unleased = as_lease_tokens(most_lease_tokens);
+}
+
+void fade_demand(Lease& lease, Millis life, Millis now) {
+    const Millis since_last = -lease.asked_at.ahead_of(now);
+    const auto fading =
+        static_cast<float>(demand_horizon) / static_cast<float>(demand_horizon + since_last);
+    lease.demand = since_last < life ? lease.demand * fading : 0;
+}
+
+bool keeps_lease(const Entry& entry, const SyncTask& task, const SyncOffer& offer, Millis now) {
+    return task.purpose == Purpose::renew && entry.lease.limit == pack(task.limit) &&
+           entry.lease.expires.ahead_of(now) > 0 &&
+           (entry.state.tenure == Tenure::brief || offer.term != 0);
 }
 
 }  // namespace
 
-bool can_overdraw(const Entry& entry, const Limit& limit, Tokens cost) {
-    return limit.kind == LimitKind::rate || entry.lease.overdraft + cost <= most_overdraft;
-}
-
-void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
+bool overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
     Lease& lease = entry.lease;
-    // Only a rate goes further, and by then it owes more than its bucket holds.
-    const auto owed = static_cast<std::uint32_t>(std::min(cost, most_overdraft - lease.overdraft));
-    lease.overdraft += owed;
-    lease.spent_total += owed;
-    lease.spends.add(limit, cost, now);
-    entry.keep_until = now + day_ms;
-}
-
-void release_leased_slot(Entry& entry) {
-    if (entry.lease.overdraft > 0) {
-        --entry.lease.overdraft;
-        ++entry.lease.tokens;
-        --entry.meter.debt;
+    const bool was_settled = lease.overdraft == 0 && slots_in_use_under(lease) == 0;
+    if (lease.limit != pack(limit)) {
+        give_up(entry, now);
+        change_limit(lease, limit, now);
     }
+    with_kind(limit, [&](auto kind) { kind.overdraw(entry, limit, cost, now); });
+    entry.keep_until = now + day_ms;
+    return was_settled;
 }
 
 Millis sync_blocked_for(const Entry& entry, const LimiterSettings& settings, Millis now) {
@@ -89,94 +76,106 @@ Millis sync_blocked_for(const Entry& entry, const LimiterSettings& settings, Mil
     }
 }
 
-SyncRequest begin_sync(Entry& entry, const Limit& limit, const Errand& errand,
-                       const LimiterSettings& settings, Millis now) {
+SyncRequest begin_sync(Entry& entry, const SyncTask& task, SyncOffer offer,
+                       const LimiterSettings& settings, const Zone::Access& zone) {
     Lease& lease = entry.lease;
+    const Millis now = zone.now;
     const Millis life = settings.lease_life();
-    const bool slots = limit.kind == LimitKind::concurrency;
+    const Fingerprint key = zone.table.key_of(entry);
+    offer.term = task.purpose == Purpose::hand_back ? 0 : offer.term;
 
-    if (errand.purpose != Purpose::renew || lease.expires.ahead_of(now) <= 0) {
-        const Tokens given_up = std::max(lease.tokens, 0);
-        lease.unleased = as_lease_tokens(lease.unleased + given_up);
-        lease.tokens -= static_cast<std::int32_t>(given_up);
+    SyncRequest request;
+    request.limit = task.limit;
+    request.holder = {key.tag, static_cast<std::uint32_t>(key.place >> 32U), lease.incarnation};
+    request.life = life;
+    request.patience = settings.timeout / 2;
+    request.may_recall = entry.phase != SyncPhase::recalling;
+    request.flooded = entry.refusing && lease.quiet_until.ahead_of(now) > -2 * longest_pause;
+    request.sequence = ++lease.sequence;
+    request.unit = task.unit;
+    request.need = std::min(task.need, max_cost);
+
+    const bool keeps = keeps_lease(entry, task, offer, now);
+    // From here on `asked_at` no longer tells which term the lease came under.
+    const Term& term = zone.header.term;
+    const Millis covered_until = term.covers_until(asked_at(entry, now));
+    const bool was_standing = entry.state.tenure != Tenure::brief;
+    if (was_standing && asked_at(entry, now) < term.trusted_from) {
+        expire_by(lease, covered_until, now);
     }
-    const Tokens spare = spare_for(lease, limit, errand, life, now);
-    const bool just_refused =
-        entry.refusing && lease.quiet_until.ahead_of(now) > -2 * longest_pause;
-
-    const SyncRequest request{
-        .limit = limit,
-        .holder = {0, lease.incarnation},
-        .life = life,
-        // Tokens for waiting requests are spent at once or not at all.
-        .lease =
-            spare > 0 || slots || lease.tokens > 0 ? life : settings.timeout + clock_error(life),
-        .patience = settings.timeout / 2,
-        .may_recall = entry.phase != SyncPhase::recalling,
-        .flooded = just_refused && errand.purpose == Purpose::serve &&
-                   (limit.kind == LimitKind::rate || slots),
-        .sequence = ++lease.sequence,
-        .spent_total = lease.spent_total,
-        .overdraft = lease.overdraft,
-        .keep = std::max<Tokens>(lease.tokens + (slots ? Tokens{lease.overdraft} : 0), 0),
-        .unit = errand.unit,
-        .need = std::min(errand.need, max_cost),
-        .spare = spare,
-        .spends = lease.spends.take(limit, now),
-    };
-
-    if (errand.purpose != Purpose::hand_back) {
-        // Slots in use, and what is left of a quota, are worth remembering through an outage.
-        const Millis keep = limit.kind == LimitKind::rate ? 3 * life : day_ms;
-        entry.keep_until = std::max(entry.keep_until, now + keep);
+    if (!keeps) {
+        request.slice.report = give_up(entry, now);
+        entry.state.recalled = false;
     }
+    if (lease.limit != pack(task.limit)) {
+        change_limit(lease, task.limit, now);
+    }
+    if (entry.state.tenure != Tenure::slice) {
+        fade_demand(lease, life, now);
+    }
+
+    with_kind(task.limit, [&](auto kind) { kind.prepare(entry, task, offer, request, zone); });
+    // Tokens for waiting requests are spent at once or not at all.
+    const bool holds_ahead = request.spare > 0 || request.keep > 0;
+    request.lease =
+        std::max(request.lease, holds_ahead ? life : settings.timeout + clock_error(life));
+
+    // Redis may make the lease a brief one, and the reply that says so may be lost.
+    if (was_standing && entry.state.tenure != Tenure::slice &&
+        (request.term == 0 || lease.tokens <= 0)) {
+        entry.state.tenure = Tenure::brief;
+        expire_by(lease, std::min(covered_until, now + request.lease - clock_error(life)), now);
+    }
+    // The entry also remembers that the caller has been here.
+    entry.keep_until = std::max(entry.keep_until, now + standing_life + life);
+    entry.state.pinned |= request.term != 0;
     entry.phase = SyncPhase::in_flight;
     entry.refusing = false;
     lease.asked_at = Tick(now);
-    lease.renew_below = 0;
+    lease.renew_below = {};
     return request;
 }
 
-bool is_latest(const Entry& entry, const SyncRequest& request) {
-    return entry.lease.incarnation == request.holder.incarnation &&
-           entry.lease.sequence == request.sequence;
+bool is_latest(const Entry& entry, const HolderId& holder, std::uint16_t sequence) {
+    return entry.kind == EntryKind::leased && entry.lease.incarnation == holder.incarnation &&
+           entry.lease.sequence == sequence;
 }
 
 void finish_sync(Entry& entry, const SyncRequest& request, const SyncReply& reply, Millis now) {
     Lease& lease = entry.lease;
-    const Limit& limit = request.limit;
-
-    Tokens used_since = lease.overdraft;
-    if (limit.kind != LimitKind::concurrency) {
-        used_since = static_cast<std::uint32_t>(lease.spent_total - request.spent_total);
-        lease.overdraft -= static_cast<std::uint32_t>(request.overdraft);
-    }
-    lease.tokens = as_lease_tokens(reply.held - used_since);
-    const Millis sent_at = now + lease.asked_at.ahead_of(now);
-    lease.expires = Tick(sent_at + reply.lease - clock_error(reply.lease));
-    entry.meter = {reply.owed, now + reply.window_left};
-    entry.meter.charge(limit, used_since);
-
-    const Tokens left_over = lease.tokens - request.need;
-    if (left_over >= request.unit && request.spare > 0) {
-        lease.renew_below = as_lease_tokens(std::max(request.unit, left_over / renew_at_one_in));
-    }
-
-    if (reply.ask_again > 0) {
-        entry.phase = SyncPhase::recalling;
-        lease.unleased = as_lease_tokens(most_tokens);
-        lease.quiet_until = Tick(now + reply.ask_again);
+    // A share's first request under a new limit has overtaken this sync.
+    if (lease.limit != pack(request.limit)) {
+        fail_sync(entry, now);
         return;
     }
-    entry.phase = SyncPhase::idle;
-    const Millis quiet = quiet_time(entry, request, reply, now);
-    lease.unleased = as_lease_tokens(quiet > 0 ? reply.free : most_tokens);
-    lease.quiet_until = Tick(now + quiet);
+    with_kind(request.limit, [&](auto kind) { kind.absorb(entry, request, reply, now); });
+    lease.expires = Tick(asked_at(entry, now) + reply.lease - clock_error(reply.lease));
+    entry.state.pinned = reply.standing;
+    entry.state.recalled |= reply.recalled;
+
+    const Tokens left_over = lease.tokens - request.need;
+    const Tokens one_in = reply.standing ? renew_standing_at_one_in : renew_brief_at_one_in;
+    const bool is_worth_renewing = entry.state.tenure == Tenure::slice
+                                       ? !entry.state.recalled
+                                       : left_over >= request.unit && request.spare > 0;
+    if (is_worth_renewing) {
+        lease.renew_below =
+            RoughCount(static_cast<std::uint32_t>(std::max(request.unit, left_over / one_in)));
+    }
+
+    Millis quiet = 0;
+    if (reply.ask_again == 0 && (!reply.others_may_return || left_over < 0 || request.flooded)) {
+        quiet = with_kind(request.limit,
+                          [&](auto kind) { return kind.quiet_time(entry, request, reply, now); });
+    }
+    entry.phase = reply.ask_again > 0 ? SyncPhase::recalling : SyncPhase::idle;
+    lease.unleased = as_lease_tokens(quiet > 0 ? reply.free : most_lease_tokens);
+    lease.quiet_until = Tick(now + std::max(quiet, reply.ask_again));
 }
 
 void fail_sync(Entry& entry, Millis now) {
     entry.phase = SyncPhase::failed;
-    entry.lease.unleased = as_lease_tokens(most_tokens);
+    entry.lease.unleased = as_lease_tokens(most_lease_tokens);
     entry.lease.quiet_until = Tick(now + pause_after_failure);
 }
 

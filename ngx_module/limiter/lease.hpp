@@ -1,18 +1,39 @@
 #pragma once
 
-// A node's side of the lease protocol, on one entry, under the zone's lock. lua/lease.lua is the
-// other side. An entry gains tokens only from the reply to its latest request.
+// A node's side of the lease protocol, on one entry, under the zone's lock. The scripts in
+// lua/limits/ are the other side. An entry gains tokens only from the reply to its latest request,
+// and from its slice's refill.
 
-#include <optional>
-
-#include "ngx_module/limiter/charge.hpp"
-#include "shared/limits/sync.hpp"
+#include "ngx_module/limiter/kinds.hpp"
 
 namespace headgate {
 
-inline Supply lease_supply(const Entry& entry, Tokens cost, Millis arrival, Millis now) {
-    const Lease& lease = entry.lease;
-    if (lease.tokens >= cost && lease.expires.ahead_of(now) > 0) [[likely]] {
+// A standing lease that is used at this age is renewed, and one that reaches the next is handed
+// back.
+inline constexpr Millis standing_renewal_age = 12 * minute_ms;
+inline constexpr Millis standing_idle_age = 18 * minute_ms;
+
+inline Millis asked_at(const Entry& entry, Millis now) {
+    return now + entry.lease.asked_at.ahead_of(now);
+}
+
+inline bool is_usable(const Entry& entry, const Zone::Access& zone) {
+    return entry.lease.expires.ahead_of(zone.now) > 0 &&
+           (entry.state.tenure == Tenure::brief ||
+            zone.now < zone.header.term.covers_until(asked_at(entry, zone.now)));
+}
+
+// `packed` is `limit`. A lease that was cut to another one gives nothing.
+inline Supply lease_supply(Entry& entry, const Limit& limit, PackedLimit packed, Tokens cost,
+                           Millis arrival, const Zone::Access& zone) {
+    Lease& lease = entry.lease;
+    if (lease.limit != packed) [[unlikely]] {
+        return Supply::unknown;
+    }
+    if (entry.state.tenure == Tenure::slice) {
+        refill_slice(lease, limit, zone.now);
+    }
+    if (lease.tokens >= cost && is_usable(entry, zone)) [[likely]] {
         return Supply::enough;
     }
     // Redis's last word holds for every request that had arrived by `quiet_until`, however long
@@ -22,62 +43,50 @@ inline Supply lease_supply(const Entry& entry, Tokens cost, Millis arrival, Mill
                                                                    : Supply::unknown;
 }
 
+// It takes a request to start a renewal.
+inline bool is_aging(const Entry& entry, Tokens cost, Millis life, const Zone::Access& zone) {
+    const Lease& lease = entry.lease;
+    if (entry.state.tenure != Tenure::brief) {
+        return asked_at(entry, zone.now) <
+               std::max(zone.header.term.trusted_from, zone.now - standing_renewal_age);
+    }
+    // A busy key seldom goes long without one.
+    constexpr Tokens busy_requests = 48;
+    const bool is_busy = lease.demand >= static_cast<float>(busy_requests * cost);
+    return lease.expires.ahead_of(zone.now) < (is_busy ? life / 8 : life / 4);
+}
+
 // Returns whether to renew now. It says so once for each lease.
-inline bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Millis life,
-                             Millis now) {
+template <typename Kind>
+bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Millis life,
+                      const Zone::Access& zone) {
     Lease& lease = entry.lease;
     lease.tokens -= static_cast<std::int32_t>(cost);
     lease.demand += static_cast<float>(cost);
-    if (limit.kind == LimitKind::concurrency) {
-        ++lease.overdraft;
-    } else {
-        lease.spent_total += static_cast<std::uint32_t>(cost);
-        lease.spends.add(limit, cost, now);
-    }
-    // It takes a request to start the renewal. A busy key seldom goes long without one.
-    constexpr Tokens busy_requests = 48;
-    const Millis margin =
-        lease.demand < static_cast<float>(busy_requests * cost) ? life / 4 : life / 8;
-    const bool running_out =
-        lease.tokens < lease.renew_below || lease.expires.ahead_of(now) < margin;
-    if (!running_out || lease.renew_below == 0) [[likely]] {
+    const bool runs_low = Kind::note_spend(entry, limit, cost, zone.now);
+    entry.meter.charge(limit, cost);
+    if ((!runs_low && !is_aging(entry, cost, life, zone)) || lease.renew_below.is_zero())
+        [[likely]] {
         return false;
     }
-    lease.renew_below = 0;
+    lease.renew_below = {};
     return true;
 }
 
-// Whether Redis could still be told of that much more.
-[[nodiscard]] bool can_overdraw(const Entry& entry, const Limit& limit, Tokens cost);
-
-// Tokens that were spent from the node's share, for Redis to charge when it is back.
-void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);
-
-void release_leased_slot(Entry& entry);
-
-enum class Purpose : std::uint8_t {
-    hand_back,  // report, and give up what is left
-    renew,      // report, and top up
-    serve,      // requests wait
-};
-
-struct Errand {
-    Purpose purpose = Purpose::hand_back;
-    Tokens need = 0;
-    Tokens unit = 1;
-    bool no_spare = false;
-};
+// Tokens that were spent from the node's share, for Redis to charge when it is back. Returns
+// whether they are the first that it has not heard of.
+[[gnu::noinline]] bool overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);
 
 // How long until the entry may be synced; zero if now. Another worker's claim may end at any
 // moment.
 Millis sync_blocked_for(const Entry& entry, const LimiterSettings& settings, Millis now);
 
-// Claims the entry. The request lacks only its holder's tag.
-SyncRequest begin_sync(Entry& entry, const Limit& limit, const Errand& errand,
-                       const LimiterSettings& settings, Millis now);
+// Claims the entry.
+SyncRequest begin_sync(Entry& entry, const SyncTask& task, SyncOffer offer,
+                       const LimiterSettings& settings, const Zone::Access& zone);
 
 // Whether `request` is the latest of this very entry.
-bool is_latest(const Entry& entry, const SyncRequest& request);
+bool is_latest(const Entry& entry, const HolderId& holder, std::uint16_t sequence);
 
 void finish_sync(Entry& entry, const SyncRequest& request, const SyncReply& reply, Millis now);
 void fail_sync(Entry& entry, Millis now);

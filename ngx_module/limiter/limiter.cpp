@@ -3,47 +3,76 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/core.h>
-
-#include "ngx_module/limiter/alone.hpp"
-#include "shared/limits/notice.hpp"
+#include "ngx_module/limiter/packed_limit.hpp"
 
 namespace headgate {
+namespace {
 
-Limiter::Limiter(Zone& zone, LimiterSettings settings, Host& host, WorkerId worker, Now now)
+constexpr Millis tick_interval = 100;
+
+// The time-out is for one round trip: a Redis that is silent for that long is out of reach, and its
+// waiters are answered. A recall or a new connection takes a few.
+constexpr Millis most_round_trips = 4;
+constexpr Millis overdue_check_interval = 5;
+
+}  // namespace
+
+Limiter::Link::Link(Limiter& limiter, redis::Client& redis)
+    : syncer(limiter.zone_, limiter.settings_, redis, limiter.host_,
+             [&limiter] { limiter.retry_waiters_soon(); }),
+      sweeper(limiter.zone_, syncer),
+      term_keeper(limiter.zone_, limiter.settings_, redis, limiter.host_,
+                  [this, &limiter] { syncer.on_reconnection(limiter.host_.now().monotonic); }) {
+    redis.subscribe(
+        limiter.settings_.redis->notices(),
+        [&limiter](std::string_view message) { limiter.on_notice(message); }, [] {});
+}
+
+Limiter::Limiter(Zone& zone, LimiterSettings settings, redis::Client* redis, Host& host,
+                 WorkerId worker)
     : zone_(zone),
       settings_(std::move(settings)),
       host_(host),
-      admission_(zone, settings_, worker),
-      syncer_(zone, settings_, host) {
-    Zone::Access(zone, now).add_worker(worker);
+      worker_(worker),
+      admission_(zone, settings_, worker) {
+    if (redis != nullptr) {
+        link_.emplace(*this, *redis);
+    }
+}
+
+void Limiter::start(Now now) {
+    Zone::Access(zone_, now).add_worker(worker_);
+    wake_when_due(now);
 }
 
 Counter Limiter::counter_for(std::string_view plan, const Limit& limit) const {
-    const std::string suffix = counter_suffix(plan, limit);
-    // A meter that is the truth outlives a change of amount. A lease must not: it was cut to the
-    // old one.
-    const std::string identity =
-        settings_.redis ? fmt::format("{} {} {}", suffix, format_limit(limit), settings_.store)
-                        : suffix;
-    return {std::string(plan), limit,
-            share_of(limit, settings_.outage ? settings_.outage->nodes : 1), suffix,
-            zone_.fingerprint(identity)};
+    const Tokens nodes = settings_.outage ? settings_.outage->nodes : 1;
+    Counter counter{std::string(plan),
+                    limit,
+                    with_kind(limit, [&](auto kind) { return kind.share_of(limit, nodes); }),
+                    pack(limit),
+                    counter_suffix(plan, limit),
+                    {counter_label(CounterScope::plan, plan, limit),
+                     counter_label(CounterScope::consumer, plan, limit)},
+                    {}};
+    std::ranges::transform(counter.labels, counter.salts.begin(),
+                           [&](const std::string& label) { return zone_.fingerprint(label); });
+    return counter;
 }
 
 void Limiter::park(Waiter& waiter, std::span<Charge> charges, Millis arrival, Now now) {
     waiter.charges_ = charges;
     waiter.arrival_ = arrival;
-    const auto earlier = std::find_if(waiters_.rbegin(), waiters_.rend(), [&](const Waiter* other) {
-        return other->arrival_ <= arrival;
-    });
-    waiter.place_ = waiters_.insert(earlier.base(), &waiter);
+    waiter.place_ = waiters_.insert(waiters_.end(), &waiter);
+    ++waiting_in_room_of(charges);
+    retry_by(arrival + settings_.timeout);
     wake_when_due(now);
 }
 
 void Limiter::cancel(Waiter& waiter) {
     if (waiter.place_) {
         waiters_.erase(*std::exchange(waiter.place_, std::nullopt));
+        --waiting_in_room_of(waiter.charges_);
     }
 }
 
@@ -55,41 +84,61 @@ void Limiter::release(std::span<const Charge> charges, Now now) {
     }
 }
 
-void Limiter::on_reply(const Flight& flight, const std::optional<SyncReply>& reply, Now now) {
-    syncer_.on_reply(flight, reply, now);
-    retry_at_ = now.monotonic;
-    wake_when_due(now);
-}
-
-void Limiter::on_notice(std::string_view message, Now now) {
-    if (message.starts_with(static_cast<char>(Notice::recall))) {
-        for (auto ids = message.substr(1); ids.size() >= HolderId::encoded_size;
-             ids.remove_prefix(HolderId::encoded_size)) {
-            syncer_.on_recall(decode_holder(ids), now);
-        }
-    } else if (message.starts_with(static_cast<char>(Notice::reset))) {
-        syncer_.on_reset(message.substr(1), now);
-    }
-    wake_when_due(now);
-}
-
 void Limiter::run(Now now) {
+    if (!link_) {
+        return;
+    }
     // A worker that was kept from running, as under a CPU quota, must not blame Redis for it.
     constexpr Millis noticeable_stall = 10;
     if (now.monotonic - std::exchange(run_due_, std::nullopt).value_or(now.monotonic) >
         noticeable_stall) {
         excused_until_ = now.monotonic + (settings_.timeout / 2);
     }
-    retry_waiters(now);
-    if (const auto retry = syncer_.run(now)) {
-        retry_at_ = std::min(retry_at_.value_or(*retry), *retry);
+    if (retry_at_ && *retry_at_ <= now.monotonic) {
+        retry_waiters(now);
+    }
+    keep_house(now);
+    if (const auto retry = link_->syncer.run(now)) {
+        retry_by(*retry);
     }
     wake_when_due(now);
 }
 
 void Limiter::retire(Now now) {
-    syncer_.retire(now.monotonic);
-    wake_when_due(now);
+    Zone::Access zone(zone_, now);
+    zone.retire_worker(worker_);
+    if (!link_) {
+        return;
+    }
+    link_->syncer.retire(zone.now);
+    life_ = zone.header.is_stopping() ? Life::handing_back : Life::retiring;
+    if (life_ == Life::handing_back) {
+        link_->sweeper.begin_quick_round();
+        next_tick_ = zone.now;
+    }
+}
+
+// A worker that stays for an overdraft gets it to Redis as soon as any of the node's could, and so
+// before the other nodes have used those tokens a second time.
+bool Limiter::may_exit(Now now) {
+    if (!link_) {
+        return true;
+    }
+    const bool stays_for_overdraft =
+        link_->syncer.has_overdrafts() && !Zone::Access(zone_, now).header.is_stopping();
+    return waiters_.empty() && link_->syncer.backlog() == 0 && !stays_for_overdraft &&
+           life_ != Life::handing_back && !link_->term_keeper.is_leaving();
+}
+
+bool Limiter::idle() const {
+    return !link_ || (waiters_.empty() && link_->syncer.backlog() == 0 &&
+                      !link_->syncer.has_timers() && !link_->sweeper.is_in_quick_round());
+}
+
+std::size_t& Limiter::waiting_in_room_of(std::span<const Charge> charges) {
+    const bool of_consumer = std::ranges::any_of(
+        charges, [](const Charge& charge) { return charge.caller.kind == CallerKind::consumer; });
+    return waiting_by_room_[of_consumer ? 1 : 0];
 }
 
 Decision Limiter::consult_redis(Decision decision, std::span<Charge> charges, Millis arrival,
@@ -98,8 +147,7 @@ Decision Limiter::consult_redis(Decision decision, std::span<Charge> charges, Mi
         bool stranded = false;
         for (Charge& charge : charges) {
             if (charge.supply == Supply::unknown && !charge.stranded) {
-                charge.stranded =
-                    last_chance || !syncer_.serve(charge, admission_.entry_key(charge));
+                charge.stranded = last_chance || !link_->syncer.serve(charge);
                 stranded |= charge.stranded;
             }
         }
@@ -108,56 +156,83 @@ Decision Limiter::consult_redis(Decision decision, std::span<Charge> charges, Mi
         }
         decision = admission_.decide(charges, arrival, now);
     }
-    if (decision.verdict != Verdict::allowed) {
-        return decision;
-    }
-    for (const Charge& charge : charges) {
-        if (charge.renew) {
-            syncer_.renew(charge, admission_.entry_key(charge));
-        } else if (charge.from_share && !charge.holds_slot) {
-            syncer_.note_overdraft(charge, admission_.entry_key(charge), now.monotonic);
+    if (decision.verdict == Verdict::allowed) {
+        for (const Charge& charge : charges) {
+            if (charge.follow_up) {
+                link_->syncer.follow_up(charge, now);
+            }
         }
     }
     return decision;
 }
 
-Millis Limiter::deadline_of(const Waiter& waiter) const {
-    return std::max(waiter.arrival_ + settings_.timeout, excused_until_);
+void Limiter::on_notice(std::string_view message) {
+    const Now now = host_.now();
+    const auto notice = static_cast<Notice>(message.empty() ? '\0' : message.front());
+    if (notice == Notice::fleet) {
+        link_->term_keeper.on_fleet_change(now);
+    } else if (notice == Notice::recall || notice == Notice::report || notice == Notice::reset) {
+        for (const Addressee& addressee : decode_addressees(message.substr(1))) {
+            link_->syncer.on_notice(notice, addressee, now);
+        }
+        wake_when_due(now);
+    }
 }
 
-// After a reply, every waiter is tried again, in order; otherwise only those whose time is up.
+// Every waiter is tried again, in order.
 void Limiter::retry_waiters(Now now) {
-    const bool everyone = retry_at_ && *retry_at_ <= now.monotonic;
-    if (everyone) {
-        retry_at_.reset();
-        syncer_.forget_needs();
-    }
+    retry_at_.reset();
+    link_->syncer.forget_needs();
     for (auto next = waiters_.begin(); next != waiters_.end();) {
         Waiter& waiter = **next++;
-        const bool time_is_up = now.monotonic >= deadline_of(waiter);
-        if (!everyone && !time_is_up) {
-            return;
-        }
+        const Millis deadline =
+            std::max(waiter.arrival_ + (most_round_trips * settings_.timeout), excused_until_);
         const Decision decision =
             consult_redis(admission_.decide(waiter.charges_, waiter.arrival_, now), waiter.charges_,
-                          waiter.arrival_, now, time_is_up);
-        if (decision.verdict != Verdict::waiting) {
+                          waiter.arrival_, now, now.monotonic >= deadline);
+        if (decision.verdict == Verdict::waiting) {
+            retry_by(std::min(std::max(waiter.arrival_ + settings_.timeout,
+                                       now.monotonic + overdue_check_interval),
+                              deadline));
+        } else {
             cancel(waiter);
             waiter.on_decided(decision);
         }
     }
 }
 
+void Limiter::retry_waiters_soon() {
+    const Now now = host_.now();
+    retry_at_ = now.monotonic;
+    wake_when_due(now);
+}
+
+void Limiter::keep_house(Now now) {
+    if (now.monotonic < next_tick_) {
+        return;
+    }
+    link_->term_keeper.tick(now);
+    link_->sweeper.step(life_ != Life::serving, now);
+    if (life_ == Life::handing_back && idle()) {
+        link_->term_keeper.leave(now);
+        life_ = Life::done;
+    }
+    const bool hurries = link_->sweeper.is_in_quick_round() || life_ == Life::handing_back;
+    next_tick_ = now.monotonic + (hurries ? 1 : tick_interval);
+}
+
 void Limiter::wake_when_due(Now now) {
-    auto due = syncer_.has_errands() ? now.monotonic : syncer_.next_due();
-    if (!waiters_.empty()) {
-        const Millis deadline = deadline_of(*waiters_.front());
-        due = std::min({due.value_or(deadline), retry_at_.value_or(deadline), deadline});
+    if (!link_) {
+        return;
     }
-    if (due) {
-        run_due_ = std::min(run_due_.value_or(*due), *due);
-        host_.wake_by(*due);
-    }
+    const Syncer& syncer = link_->syncer;
+    const Millis due = syncer.has_tasks()
+                           ? now.monotonic
+                           : std::max(std::min({next_tick_, syncer.next_due().value_or(next_tick_),
+                                                retry_at_.value_or(next_tick_)}),
+                                      now.monotonic);
+    run_due_ = std::min(run_due_.value_or(due), due);
+    host_.wake_by(due);
 }
 
 }  // namespace headgate

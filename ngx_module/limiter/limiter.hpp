@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <list>
 #include <optional>
 #include <span>
@@ -7,7 +8,9 @@
 
 #include "ngx_module/limiter/admission.hpp"
 #include "ngx_module/limiter/host.hpp"
+#include "ngx_module/limiter/sweeper.hpp"
 #include "ngx_module/limiter/syncer.hpp"
+#include "ngx_module/limiter/term_keeper.hpp"
 
 namespace headgate {
 
@@ -31,13 +34,17 @@ private:
 // One worker's limiter. It has no clock and no socket: nginx and the simulator drive it alike.
 class Limiter {
 public:
-    // Throws std::out_of_range if the zone has too many workers.
-    Limiter(Zone& zone, LimiterSettings settings, Host& host, WorkerId worker, Now now);
+    // `redis` is null on a node that counts alone. It must not call back once the limiter is gone.
+    Limiter(Zone& zone, LimiterSettings settings, redis::Client* redis, Host& host,
+            WorkerId worker);
 
     Limiter(const Limiter&) = delete;
     Limiter& operator=(const Limiter&) = delete;
 
-    // The result has to outlive every charge on it, and the limiter's last `run`.
+    // Once the host is ready. Throws std::out_of_range if the zone has too many workers.
+    void start(Now now);
+
+    // The result has to outlive every charge on it.
     [[nodiscard]] Counter counter_for(std::string_view plan, const Limit& limit) const;
 
     [[nodiscard]] Fingerprint fingerprint(const Caller& caller) const {
@@ -46,20 +53,23 @@ public:
 
     // `caller_key` is the caller's fingerprint.
     static Charge charge(const Counter& counter, const Caller& caller,
-                         const Fingerprint& caller_key, Tokens cost, bool shadow) {
-        const bool slots = counter.limit.kind == LimitKind::concurrency;
-        return {&counter, caller, caller_key ^ counter.salt, slots ? 1 : cost, shadow, false, false,
-                false,    false,  Supply::unknown,           nullptr,          nullptr};
+                         const Fingerprint& caller_key, Tokens cost, bool shadow,
+                         CounterScope scope = CounterScope::plan) {
+        return {.counter = &counter,
+                .caller = caller,
+                .key = caller_key ^ counter.salts[static_cast<std::size_t>(scope)],
+                .cost = counter.limit.kind == LimitKind::concurrency ? 1 : cost,
+                .shadow = shadow,
+                .scope = scope};
     }
 
     // At most `most_charges`, each on another bucket. After the verdict `waiting`, call `park`.
-    // The time-out counts from `arrival`, which is earlier than now if the request has waited
-    // already.
+    // The time-out counts from `arrival`.
     Decision admit(std::span<Charge> charges, Millis arrival, Now now) {
         Decision decision = admission_.decide(charges, arrival, now);
-        if (needs_redis(decision)) [[unlikely]] {
+        if (decision.verdict == Verdict::waiting || decision.follow_up) [[unlikely]] {
             decision = consult_redis(decision, charges, arrival, now,
-                                     waiters_.size() >= settings_.most_waiting);
+                                     waiting_in_room_of(charges) >= settings_.most_waiting);
             wake_when_due(now);
         }
         return decision;
@@ -72,35 +82,55 @@ public:
     // When a request whose decision `holds_slots` ends.
     void release(std::span<const Charge> charges, Now now);
 
-    void on_reply(const Flight& flight, const std::optional<SyncReply>& reply, Now now);
-    void on_notice(std::string_view message, Now now);
     void run(Now now);
 
-    // The worker may exit once it is idle.
+    // The worker takes no new connections. If it is the node's last, it hands all leases back.
     void retire(Now now);
-    [[nodiscard]] bool idle() const { return waiters_.empty() && syncer_.idle(); }
+
+    // Whether a worker that has retired leaves nothing undone.
+    [[nodiscard]] bool may_exit(Now now);
+
+    // Nothing is under way but the heartbeat.
+    [[nodiscard]] bool idle() const;
 
     [[nodiscard]] std::size_t waiting() const { return waiters_.size(); }
 
 private:
-    static bool needs_redis(const Decision& decision) {
-        return decision.verdict == Verdict::waiting || decision.renew || decision.from_share;
-    }
+    enum class Life : std::uint8_t { serving, retiring, handing_back, done };
 
-    Decision consult_redis(Decision decision, std::span<Charge> charges, Millis arrival, Now now,
-                           bool last_chance);
-    [[nodiscard]] Millis deadline_of(const Waiter& waiter) const;
+    // What the worker has with Redis.
+    struct Link {
+        Link(Limiter& limiter, redis::Client& redis);
+
+        Syncer syncer;
+        Sweeper sweeper;
+        TermKeeper term_keeper;
+    };
+
+    // Consumers have a room of their own, which no flood of strangers can fill.
+    std::size_t& waiting_in_room_of(std::span<const Charge> charges);
+
+    [[gnu::noinline]] Decision consult_redis(Decision decision, std::span<Charge> charges,
+                                             Millis arrival, Now now, bool last_chance);
+    void on_notice(std::string_view message);
     void retry_waiters(Now now);
+    void retry_waiters_soon();
+    void retry_by(Millis time) { retry_at_ = std::min(retry_at_.value_or(time), time); }
+    void keep_house(Now now);
     void wake_when_due(Now now);
 
     Zone& zone_;
     LimiterSettings settings_;
     Host& host_;
+    WorkerId worker_;
     Admission admission_;
-    Syncer syncer_;
+    std::optional<Link> link_;
+    Life life_ = Life::serving;
     std::list<Waiter*> waiters_;  // oldest first
+    std::array<std::size_t, 2> waiting_by_room_{};
     std::optional<Millis> retry_at_;
     std::optional<Millis> run_due_;
+    Millis next_tick_ = 0;
     Millis excused_until_ = 0;  // no waiter's time is up before this
 };
 

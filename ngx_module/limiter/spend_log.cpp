@@ -9,7 +9,6 @@ namespace headgate {
 namespace {
 
 constexpr Tokens most_grains = std::numeric_limits<std::uint8_t>::max();
-constexpr Millis within_this_millisecond = -1;  // Redis rounds its time down
 
 // An age that wraps comes out smaller, which is the safe side.
 Millis age_of(std::uint16_t time, Millis now) {
@@ -64,8 +63,7 @@ std::array<Spend, spends_per_sync> SpendLog::take(const Limit& limit, Millis now
         return spends;
     }
     const auto spend_at = [&](std::uint16_t time, Tokens tokens) {
-        const Millis age = age_of(time, now);
-        return Spend{std::max(age - clock_error(age), within_this_millisecond), tokens};
+        return Spend{age_for_redis(age_of(time, now)), tokens};
     };
     std::size_t last = 0;
     spends[0] = spend_at(open_time_, open_tokens_);

@@ -14,9 +14,6 @@ namespace headgate {
 class SpendLog {
 public:
     void add(const Limit& limit, Tokens tokens, Millis now) {
-        if (limit.kind != LimitKind::rate) {
-            return;  // nothing else refills, so no other time matters
-        }
         const auto time = static_cast<std::uint16_t>(now);
         if (open_tokens_ >= grain_of(limit) && time != open_time_) {
             close_group(limit, time);

@@ -1,34 +1,38 @@
 #pragma once
 
 #include <optional>
-#include <queue>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "ngx_module/limiter/host.hpp"
 #include "ngx_module/limiter/lease.hpp"
-#include "ngx_module/limiter/zone.hpp"
+#include "ngx_module/limiter/sync_sender.hpp"
+#include "shared/limits/notice.hpp"
 
 namespace headgate {
 
-// One worker's dealings with Redis. Any worker may sync any entry. The one that did so last is its
-// steward: it answers recalls, and settles the lease when it ends. If a steward dies, the next sync
-// by another worker settles in its place, or the lease runs out in Redis.
+// One worker's syncs. Any worker may sync any entry, and answer a notice about it. The one that
+// synced last keeps a timer until the lease stands or is settled; if it goes, the Sweeper finds
+// another.
 class Syncer {
 public:
-    Syncer(Zone& zone, const LimiterSettings& settings, Host& host);
+    // `after_replies` runs when requests that wait may have their tokens.
+    Syncer(Zone& zone, const LimiterSettings& settings, redis::Client& redis, Host& host,
+           std::function<void()> after_replies);
 
-    // These gather errands for the next `run`. `serve` is false if Redis is out of reach.
-    bool serve(const Charge& charge, const Fingerprint& entry_key);
-    void renew(const Charge& charge, const Fingerprint& entry_key);
-    void note_overdraft(const Charge& charge, const Fingerprint& entry_key, Millis now);
+    // These gather tasks for the next `run`. `serve` is false if Redis is out of reach.
+    bool serve(const Charge& charge);
+    void follow_up(const Charge& charge, Now now);
+    void on_notice(Notice notice, const Addressee& addressee, Now now);
+    void ask(const Entry& entry, Purpose purpose, const Zone::Access& zone);
 
-    void on_reply(const Flight& flight, const std::optional<SyncReply>& reply, Now now);
-    void on_recall(const HolderId& holder, Now now);
-    void on_reset(std::string_view name_start, Now now);
+    // Looks after the entry as if this worker had synced it last. Returns whether it needs that.
+    bool adopt_if_unsettled(const Entry& entry, const Zone::Access& zone);
 
-    // The worker is about to exit: leases go back now, and new ones cover only what waits.
+    // What waited for Redis to come back is due now.
+    void on_reconnection(Millis now);
+
+    // The worker is about to exit, so it settles its brief leases now.
     void retire(Millis now);
 
     // Sends what is due. Returns when the waiting requests should be tried again, if no reply to
@@ -38,39 +42,68 @@ public:
     // Waiting requests are about to state their needs anew.
     void forget_needs();
 
-    [[nodiscard]] bool has_errands() const { return !errands_.empty(); }
+    [[nodiscard]] bool has_tasks() const { return !queue_.empty(); }
     [[nodiscard]] std::optional<Millis> next_due() const;
-    [[nodiscard]] bool idle() const { return records_.empty(); }
+
+    // Syncs that are gathered or under way.
+    [[nodiscard]] std::size_t backlog() const { return jobs_.size(); }
+    [[nodiscard]] bool has_timers() const { return !timers_.empty(); }
+    [[nodiscard]] bool has_overdrafts() const { return overdrafts_ > 0; }
 
 private:
-    struct Record {
-        Fingerprint entry_key{};
-        Fingerprint share_bucket{};
-        const Counter* counter = nullptr;
-        std::string name;
-        std::optional<Errand> errand;
-        SyncRequest last;  // that this worker sent
-        bool in_flight = false;
-        bool recalled = false;
-        bool slight = false;  // the lease is too small a part of its bucket to be worth settling
-        Millis due = 0;
+    struct Job {
+        Fingerprint key{};
+        CounterId counter{};
+        std::string former_quota;
+        bool of_consumer = false;
+        std::optional<SyncTask> task;
+        bool is_owed = false;  // no waiting request would ask for the task again
+        int stand_tries = 0;
+        int in_flight = 0;
     };
 
-    using Timer = std::pair<Millis, std::uint64_t>;  // stale unless the record is still due then
+    // Stale once the entry has been synced again.
+    struct Timer {
+        Millis due;
+        Fingerprint key;
+        Tokens unit;
+        std::uint32_t incarnation;
+        std::uint16_t sequence;
+        std::uint8_t stand_tries;  // calls that may still be spent on getting a standing lease
+        bool was_slight;           // the lease was a small part of what was free
+        bool has_overdraft;
 
-    Record& record_for(const Charge& charge, const Fingerprint& entry_key);
-    Errand& errand_for(Record& record, Purpose purpose, Tokens unit);
-    void schedule(Record& record, Millis due);
-    bool tend(Record& record, Now now);
-    std::optional<Millis> start(Record& record, const Errand& errand, Now now);
+        bool operator>(const Timer& other) const { return due > other.due; }
+    };
+
+    Job& job_for(const Charge& charge);
+    Job& job_for(const Entry& entry, const Zone::Access& zone);
+    SyncTask& queue(Job& job, const SyncTask& task);
+    void drop_if_done(const Job& job);
+
+    [[nodiscard]] static Timer timer_for(const Entry& entry, const Zone::Access& zone);
+    void adopt(const Entry& entry, const Zone::Access& zone);
+    void schedule(Timer timer, Millis due);
+    void tend(Timer timer, const Zone::Access& zone);
+    [[nodiscard]] std::optional<Purpose> purpose_for(const Entry& entry, const Timer& timer,
+                                                     const Zone::Access& zone) const;
+
+    std::optional<Millis> start(Job& job, const SyncTask& task, const Zone::Access& zone);
+    void on_reply(const Flight& flight, const SyncReply* reply);
+    void watch_after_sync(const Entry& entry, const Flight& flight, const SyncReply* reply,
+                          const Zone::Access& zone);
 
     Zone& zone_;
     const LimiterSettings& settings_;
     Host& host_;
-    bool retiring_ = false;
-    std::unordered_map<std::uint64_t, Record> records_;  // by the entry key's tag
-    std::vector<std::uint64_t> errands_;
-    std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
+    SyncSender sender_;
+    std::unordered_map<std::uint64_t, Job> jobs_;  // by the key's tag, as the table has it
+    std::vector<Job*> queue_;                      // those with a task
+    std::vector<Flight> departures_;
+    std::vector<Timer> timers_;  // a heap
+    bool is_retiring_ = false;
+    std::size_t first_syncs_in_flight_ = 0;
+    std::size_t overdrafts_ = 0;  // among the timers
 };
 
 }  // namespace headgate

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "ngx_module/limiter/packed_limit.hpp"
+
 namespace headgate {
 namespace {
 
@@ -24,13 +26,15 @@ std::optional<std::tuple<bool, std::int64_t>> worth(const Entry& entry, Millis n
             constexpr Millis longest_flight = second_ms;
             const bool awaited = entry.phase == SyncPhase::in_flight &&
                                  entry.lease.asked_at.ahead_of(now) > -longest_flight;
-            if (awaited || entry.lease.overdraft > 0) {
+            if (awaited || entry.state.pinned || entry.lease.overdraft > 0 ||
+                slots_in_use_under(entry.lease) > 0) {
                 return std::nullopt;
             }
             return std::tuple(entry.refusing, std::int64_t{entry.lease.tokens});
         }
         case EntryKind::api_key:
-            return std::tuple(false, std::int64_t{entry.status == KeyStatus::valid ? 1 : 0});
+            return entry.status == KeyStatus::valid ? std::tuple(true, INT64_MAX)
+                                                    : std::tuple(false, std::int64_t{0});
         case EntryKind::slots: return std::nullopt;
     }
     return std::nullopt;
@@ -61,7 +65,7 @@ Table::Insertion Table::insert(const Fingerprint& key, Millis now) {
     auto place = room.places > 0 ? room.first : choose_victim(sets, now);
     // Redis still knows what other victims knew, so only a meter is worth the search.
     if (!place || (room.places == 0 && entries_[*place].kind == EntryKind::alone)) {
-        if (const auto vacated = make_room_by_moving(sets, now)) {
+        if (const auto vacated = make_room(sets, now)) {
             place = vacated;
         } else if (place) {
             insertion.forgot_usage = true;
@@ -86,8 +90,22 @@ std::size_t Table::estimate_live(Millis now) const {
     return live * capacity() / sample;
 }
 
-bool Table::is_live(std::size_t place, Millis now) const {
-    return tags_[place] != 0 && entries_[place].keep_until > now;
+Fingerprint Table::key_of(const Entry& entry) const {
+    const auto place = static_cast<std::size_t>(&entry - entries_);
+    const std::size_t set = std::min(place / ways, other_set(place / ways, tags_[place]));
+    return {tags_[place], (((set << 32U) + sets_ - 1) / sets_) << 32U};
+}
+
+bool Table::may_pin(const Entry& entry, Millis now) const {
+    constexpr std::size_t most_pinned = ways - 2;
+    const auto first = static_cast<std::size_t>(&entry - entries_) / ways * ways;
+    std::size_t pinned = 0;
+    for (std::size_t place = first; place < first + ways; ++place) {
+        const Entry& other = entries_[place];
+        pinned +=
+            is_live(place, now) && other.kind == EntryKind::leased && other.state.pinned ? 1U : 0U;
+    }
+    return pinned < most_pinned;
 }
 
 Table::Room Table::room_in(std::size_t set, Millis now) const {
@@ -100,19 +118,38 @@ Table::Room Table::room_in(std::size_t set, Millis now) const {
     return room;
 }
 
-std::optional<std::size_t> Table::make_room_by_moving(const SetPair& sets, Millis now) {
-    for (const std::size_t set : sets) {
-        for (std::size_t place = set * ways; place < (set + 1) * ways; ++place) {
-            const Room room = room_in(other_set(set, tags_[place]), now);
-            if (room.places > 0) {
-                // In this order, a worker that is killed leaves no key on another key's entry.
-                tags_[room.first] = 0;
-                std::atomic_signal_fence(std::memory_order_seq_cst);
-                entries_[room.first] = entries_[place];
-                std::atomic_signal_fence(std::memory_order_seq_cst);
-                tags_[room.first] = std::exchange(tags_[place], 0);
+// A search for two moves reads a thousand entries, so a table that is really full seldom tries one.
+std::optional<std::size_t> Table::make_room(const SetPair& sets, Millis now) {
+    constexpr int skipped_after_failure = 64;
+    const int most_moves = long_searches_to_skip_ == 0 ? 2 : 1;
+    for (int moves = 1; moves <= most_moves; ++moves) {
+        for (const std::size_t set : sets) {
+            if (const auto place = vacate_place_in(set, moves, now)) {
                 return place;
             }
+        }
+    }
+    long_searches_to_skip_ = most_moves == 2 ? skipped_after_failure : long_searches_to_skip_ - 1;
+    return std::nullopt;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as `moves`
+std::optional<std::size_t> Table::vacate_place_in(std::size_t set, int moves, Millis now) {
+    if (moves == 0) {
+        const Room room = room_in(set, now);
+        return room.places > 0 ? std::optional(room.first) : std::nullopt;
+    }
+    for (std::size_t place = set * ways; place < (set + 1) * ways; ++place) {
+        const std::size_t other = other_set(set, tags_[place]);
+        const auto vacant = other != set ? vacate_place_in(other, moves - 1, now) : std::nullopt;
+        if (vacant) {
+            // In this order, a worker that is killed leaves no key on another key's entry.
+            tags_[*vacant] = 0;
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+            entries_[*vacant] = entries_[place];
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+            tags_[*vacant] = std::exchange(tags_[place], 0);
+            return place;
         }
     }
     return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -16,8 +17,8 @@ namespace headgate {
 //   | tags of set 0 | tags of set 1 | ... | 8 entries of set 0 | 8 entries of set 1 | ...
 //     64 bytes: one cache line a look-up     112 bytes each
 //
-// A key lives in one of two sets, and an insert may move a neighbour to its other set, so the table
-// fills to about nine tenths before anything has to go. A tag of zero marks a free place.
+// A key lives in one of two sets, and an insert may move neighbours to their other sets, so the
+// table fills to about 97% before anything has to go. A tag of zero marks a free place.
 class Table {
 public:
     static constexpr std::size_t ways = 8;
@@ -39,7 +40,7 @@ public:
         const std::size_t first = home_of(key) * ways;
         __builtin_prefetch(tags_ + first);
         __builtin_prefetch(entries_ + first);
-        __builtin_prefetch(&entries_[first].lease.spends);
+        __builtin_prefetch(&entries_[first].lease.spent_total);
     }
 
     struct Insertion {
@@ -63,6 +64,23 @@ public:
             }
         }
     }
+
+    // The live entries in some places. `visit` must not insert.
+    template <typename Visit>
+    void for_each_live(std::size_t first, std::size_t count, Millis now, Visit visit) {
+        for (std::size_t place = first; place < std::min(first + count, capacity()); ++place) {
+            if (is_live(place, now)) {
+                visit(entries_[place]);
+            }
+        }
+    }
+
+    // A key that finds the entry: the same one in whichever of its sets the entry lies. Only the
+    // upper half of its `place` is not zero.
+    [[nodiscard]] Fingerprint key_of(const Entry& entry) const;
+
+    // Whether one more lease in its set may be kept from eviction. Some places never are.
+    [[nodiscard]] bool may_pin(const Entry& entry, Millis now) const;
 
     [[nodiscard]] std::size_t capacity() const { return sets_ * ways; }
 
@@ -102,14 +120,19 @@ private:
 
     using SetPair = std::array<std::size_t, 2>;
 
-    [[nodiscard]] bool is_live(std::size_t place, Millis now) const;
+    [[nodiscard]] bool is_live(std::size_t place, Millis now) const {
+        return tags_[place] != 0 && entries_[place].keep_until > now;
+    }
+
     [[nodiscard]] Room room_in(std::size_t set, Millis now) const;
-    std::optional<std::size_t> make_room_by_moving(const SetPair& sets, Millis now);
+    std::optional<std::size_t> make_room(const SetPair& sets, Millis now);
+    std::optional<std::size_t> vacate_place_in(std::size_t set, int moves, Millis now);
     [[nodiscard]] std::optional<std::size_t> choose_victim(const SetPair& sets, Millis now) const;
 
     std::size_t sets_;
     std::uint64_t* tags_;
     Entry* entries_;
+    int long_searches_to_skip_ = 0;
 };
 
 }  // namespace headgate

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
-#include "shared/text/units.hpp"
+#include "shared/limits/sync.hpp"
 
 namespace headgate {
 
@@ -16,6 +17,11 @@ struct Now {
 // clocks' rates may differ by 0.2%, twice what NTP's slewing can cause.
 inline Millis clock_error(Millis span) {
     return 2 + (span / 500);
+}
+
+// An age that is no more than Redis would find it.
+inline Millis age_for_redis(Millis age) {
+    return std::max(age - clock_error(age), within_this_millisecond);
 }
 
 // A monotonic time in 32 bits, for moments within 24 days of whatever they are compared with.

@@ -9,8 +9,10 @@ void Zone::format(const HashSecret& secret) {
 }
 
 // A worker died holding the lock, perhaps halfway through a lease. Leases can be dropped, as Redis
-// counts them as spent, and so can cached keys. A meter is safe after any one of its writes.
+// counts them as spent once their term has ended, and so can cached keys. A meter is safe after any
+// one of its writes.
 void Zone::repair() {
+    header_->term.end(header_->latest);
     table_.erase_if([](const Entry& entry) {
         return entry.kind == EntryKind::leased || entry.kind == EntryKind::api_key ||
                entry.keep_until == Table::in_hand;
@@ -42,17 +44,31 @@ Entry* Zone::Access::create(const Fingerprint& key, EntryKind kind) {
 
 void Zone::Access::add_worker(WorkerId worker) {
     header.workers.at(header.worker_count) = worker;
+    header.retiring[header.worker_count] = false;
     ++header.worker_count;
+    ++header.serving_count;
+}
+
+void Zone::Access::retire_worker(WorkerId worker) {
+    const auto live = header.live_workers();
+    const auto place = static_cast<std::size_t>(std::ranges::find(live, worker) - live.begin());
+    if (place < live.size() && !header.retiring[place]) {
+        header.retiring[place] = true;
+        --header.serving_count;
+    }
 }
 
 void Zone::Access::remove_worker(WorkerId worker, bool may_hold_slots) {
-    const auto live = std::span(header.workers).first(header.worker_count);
-    const auto found = std::ranges::find(live, worker);
-    if (found == live.end()) {
+    retire_worker(worker);
+    const auto live = header.live_workers();
+    const auto place = static_cast<std::size_t>(std::ranges::find(live, worker) - live.begin());
+    if (place == live.size()) {
         return;
     }
-    *found = live.back();
+    header.workers[place] = live.back();
+    header.retiring[place] = header.retiring[live.size() - 1];
     --header.worker_count;
+    header.sweep.has_orphans = true;
     if (may_hold_slots) {
         table.erase_if([&](const Entry& entry) {
             return entry.kind == EntryKind::slots && entry.worker == worker;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <span>
 
 #include "ngx_module/limiter/table.hpp"
+#include "ngx_module/limiter/term.hpp"
 
 namespace headgate {
 
@@ -17,6 +19,15 @@ public:
     virtual void unlock() = 0;
 };
 
+// Where the node's walk over its leases stands; see Sweeper.
+struct SweepState {
+    Millis next_step;
+    std::size_t place;
+    std::size_t pinned_so_far;  // in this round
+    std::size_t pinned;         // in the last whole round, and since
+    bool has_orphans;           // a worker has gone, and with it the timers of its brief leases
+};
+
 // A worker's view of what all workers of a node share: a header, then the table. The memory
 // outlives reloads but never the loaded module, so its layout needs no version.
 class Zone {
@@ -24,18 +35,24 @@ public:
     static constexpr std::size_t most_workers = 2048;
 
     struct alignas(64) Header {
-        Millis
-            latest;  // workers read the clock at different moments; the node's time is the latest
+        Millis latest;  // the node's time: the latest that any of its workers has read
         bool locked;
+        Term term;
         std::uint32_t next_incarnation;
         Millis outage_began;  // zero: none
         Millis outage_last_seen;
-        Millis serving_until;           // some worker that is not leaving keeps this ahead
         std::uint64_t usage_forgotten;  // meters evicted while they were the truth
         HashSecret secret;
         KeyChanges key_changes;
+        FleetView fleet;
+        SweepState sweep;
         std::size_t worker_count;
+        std::size_t serving_count;  // of those, the ones that are not retiring
         std::array<WorkerId, most_workers> workers;
+        std::bitset<most_workers> retiring;  // by the place in `workers`
+
+        // No worker will take the retiring ones' place.
+        [[nodiscard]] bool is_stopping() const { return serving_count == 0; }
 
         [[nodiscard]] std::span<const WorkerId> live_workers() const {
             return std::span(workers).first(worker_count);
@@ -92,6 +109,7 @@ public:
         Entry* create(const Fingerprint& key, EntryKind kind);
 
         void add_worker(WorkerId worker);
+        void retire_worker(WorkerId worker);
         void remove_worker(WorkerId worker, bool may_hold_slots);
 
         Header& header;

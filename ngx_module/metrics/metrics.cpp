@@ -20,8 +20,8 @@ constexpr std::array<Description, count_kinds> descriptions{{
     {"gateway_decision_outage_total", "Requests decided from this node's share, without Redis."},
     {"gateway_decision_unauthorized_total", "Requests without a valid API key that needed one."},
     {"gateway_service_errors_total", "Allowed requests that ended with a 5xx status."},
-    {"gateway_lease_calls_total", "Calls of the lease script."},
-    {"gateway_lease_failures_total", "Calls of the lease script that failed or got no answer."},
+    {"gateway_lease_calls_total", "Syncs of a counter with Redis."},
+    {"gateway_lease_failures_total", "Syncs that failed or got no answer."},
     {"gateway_key_lookups_total", "API keys looked up in Redis."},
     {"gateway_usage_failures_total", "Attempts to store usage that failed, and will be repeated."},
 }};

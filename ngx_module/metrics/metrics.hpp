@@ -32,7 +32,9 @@ public:
     // Workers write to different cache lines, but an old and a new one may share theirs.
     class alignas(64) Shard {
     public:
-        void add(Count count) { bump(counts_[static_cast<std::size_t>(count)], 1); }
+        void add(Count count, std::uint64_t amount = 1) {
+            bump(counts_[static_cast<std::size_t>(count)], amount);
+        }
 
         void observe_latency(Millis latency) {
             std::size_t bucket = 0;

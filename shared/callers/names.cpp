@@ -54,12 +54,25 @@ std::string caller_digest(const Caller& caller) {
     return short_digest(tagged);
 }
 
-std::string counters_of(const RedisNames& names, const Caller& caller) {
-    return names.counters() + caller_digest(caller) + ':';
-}
-
 std::string counter_suffix(std::string_view plan, const Limit& limit) {
     return fmt::format("{}:{}", plan, counter_name(limit));
+}
+
+std::string counter_label(CounterScope scope, std::string_view plan, const Limit& limit) {
+    return scope == CounterScope::plan ? counter_suffix(plan, limit) : counter_name(limit);
+}
+
+CounterId counter_id(const Caller& caller, std::string_view label) {
+    std::string text;
+    text.reserve(label.size() + 2 + caller.bytes.size());
+    text.append(label).append({' ', static_cast<char>(caller.kind)}).append(caller.bytes);
+    CounterId id;
+    std::copy_n(digest_of(text).begin(), id.size(), id.begin());
+    return id;
+}
+
+std::string counter_key(const RedisNames& names, LimitFamily family, const CounterId& id) {
+    return names.counters().append({static_cast<char>(family), ':'}).append(to_hex(id));
 }
 
 }  // namespace headgate

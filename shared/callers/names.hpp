@@ -38,10 +38,20 @@ inline std::string short_digest(std::string_view bytes) {
 // What stands for the caller in Redis and in logs.
 std::string caller_digest(const Caller& caller);
 
-// What the names of all the caller's counters start with.
-std::string counters_of(const RedisNames& names, const Caller& caller);
-
-// What follows that in the name of one counter.
+// "PLAN:LIMIT", as in "pro:r1s".
 std::string counter_suffix(std::string_view plan, const Limit& limit);
+
+// Whose counter a limit has. A consumer has one of each kind and window for whatever plan it is on,
+// so that what it has used stays used when it moves.
+enum class CounterScope : std::uint8_t { plan, consumer };
+
+// What sets a counter apart from the same caller's others.
+std::string counter_label(CounterScope scope, std::string_view plan, const Limit& limit);
+
+using CounterId = std::array<unsigned char, 12>;
+
+CounterId counter_id(const Caller& caller, std::string_view label);
+
+std::string counter_key(const RedisNames& names, LimitFamily family, const CounterId& id);
 
 }  // namespace headgate

@@ -2,11 +2,13 @@
 
 namespace headgate {
 
-// The first byte of a message on RedisNames::notices(). A notice only hastens what would happen
-// within a lease's life anyway, so a lost one does no lasting harm.
+// The first byte of a message on RedisNames::notices(). The addressees
+// follow. No limit depends on a notice: one that is lost only leaves tokens idle for longer.
 enum class Notice : char {
-    recall = 'R',  // then the ids of the holders that are to hand back
-    reset = 'F',   // then the start of the names of counters that were deleted
+    recall = 'R',  // hand back
+    report = 'P',  // sync, and keep the lease
+    reset = 'F',   // hand back, and forget the refusals
+    fleet = 'T',   // a term has begun or ended
 };
 
 }  // namespace headgate

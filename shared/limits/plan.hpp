@@ -41,6 +41,18 @@ struct Limit {
     auto operator<=>(const Limit&) const = default;
 };
 
+// Kinds that follow the same rules, in one type of the limiter and one script. The letter is a
+// part of their counters' names.
+enum class LimitFamily : char { rate = 'r', quota = 'q', concurrency = 's' };
+
+inline LimitFamily family_of(const Limit& limit) {
+    switch (limit.kind) {
+        case LimitKind::rate: return LimitFamily::rate;
+        case LimitKind::concurrency: return LimitFamily::concurrency;
+        default: return LimitFamily::quota;
+    }
+}
+
 // A limit as a user wrote it, in nginx.conf or in headgate.yaml.
 struct LimitText {
     std::optional<std::string> rate;

@@ -1,71 +1,95 @@
 #include "shared/limits/sync.hpp"
 
-#include <bit>
-#include <cstring>
-
-#include "embedded/lease_lua.hpp"
+#include "embedded/concurrency_lua.hpp"
+#include "embedded/quota_lua.hpp"
+#include "embedded/rate_lua.hpp"
+#include "shared/limits/wire.hpp"
 
 namespace headgate {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "the script reads little-endian doubles");
+constexpr std::size_t sync_reply_size = (7 * sizeof(double)) + 4;
+constexpr std::size_t usual_request_size = 160;
 
-template <typename... Numbers>
-void append_doubles(std::string& bytes, Numbers... numbers) {
-    const std::array values{static_cast<double>(numbers)...};
-    bytes.append(reinterpret_cast<const char*>(values.data()), sizeof(values));
+void put_rate_fields(std::string& bytes, const SyncRequest& request) {
+    const SliceRequest& slice = request.slice;
+    wire::put<std::uint8_t>(bytes, slice.action);
+    wire::put<std::uint32_t>(bytes, slice.burst);
+    wire::put<std::uint16_t>(bytes, slice.share);
+    wire::put<std::uint8_t>(bytes, slice.entitled);
+    wire::put<double>(bytes, slice.load, slice.report.left, slice.report.spent);
+    wire::put<std::int32_t>(bytes, slice.report.left_age, slice.report.spent_age);
+    for (const Spend& spend : request.spends) {
+        if (spend.tokens > 0) {
+            wire::put<double>(bytes, spend.age, spend.tokens);
+        }
+    }
+}
+
+SyncReply take_reply(std::string_view& bytes) {
+    // The members of a braced list are evaluated in order.
+    return {.status = wire::take<SyncStatus>(bytes),
+            .held = wire::take_whole(bytes),
+            .free = wire::take_whole(bytes),
+            .owed = wire::take_whole(bytes),
+            .lease = wire::take_whole(bytes),
+            .window_left = wire::take_whole(bytes),
+            .ask_again = wire::take_whole(bytes),
+            .others_may_return = wire::take<std::uint8_t>(bytes) != 0,
+            .recalled = wire::take<std::uint8_t>(bytes) != 0,
+            .standing = wire::take<std::uint8_t>(bytes) != 0,
+            .inherited = static_cast<std::uint32_t>(wire::take_whole(bytes))};
 }
 
 }  // namespace
 
-std::string_view lease_script() {
-    return embedded::lease_lua;
+std::string_view script_for(LimitFamily family) {
+    switch (family) {
+        case LimitFamily::rate: return embedded::rate_lua;
+        case LimitFamily::quota: return embedded::quota_lua;
+        case LimitFamily::concurrency: break;
+    }
+    return embedded::concurrency_lua;
 }
 
 std::string encode(const SyncRequest& request) {
     const Limit& limit = request.limit;
     std::string bytes;
-    append_doubles(bytes, static_cast<int>(limit.kind), limit.amount, limit.capacity, limit.period,
-                   request.life, request.lease, request.patience, request.may_recall,
-                   request.flooded, request.sequence, request.spent_total, request.overdraft,
-                   request.keep, request.unit, request.need, request.spare);
-    for (const Spend& spend : request.spends) {
-        if (spend.tokens > 0) {
-            append_doubles(bytes, spend.age, spend.tokens);
+    bytes.reserve(usual_request_size);
+    wire::put<HolderId>(bytes, request.holder);
+    wire::put<std::uint8_t>(bytes, request.action, limit.kind);
+    wire::put<double>(bytes, limit.amount, limit.capacity, limit.period);
+    wire::put<std::uint32_t>(bytes, request.life, request.lease, request.patience);
+    wire::put<std::uint8_t>(bytes, request.may_recall, request.flooded);
+    wire::put<std::uint16_t>(bytes, request.sequence);
+    wire::put<double>(bytes, request.term);
+    wire::put<std::uint32_t>(bytes, standing_life, request.spent_total, request.overdraft,
+                             request.keep, request.unit, request.need, request.spare);
+    switch (family_of(limit)) {
+        case LimitFamily::rate: put_rate_fields(bytes, request); break;
+        case LimitFamily::concurrency: wire::put<std::uint32_t>(bytes, request.in_use); break;
+        case LimitFamily::quota: break;
+    }
+    return bytes;
+}
+
+std::vector<SyncReply> decode_sync_replies(std::string_view bytes) {
+    std::vector<SyncReply> replies;
+    if (bytes.size() % sync_reply_size == 0) {
+        replies.reserve(bytes.size() / sync_reply_size);
+        while (!bytes.empty()) {
+            replies.push_back(take_reply(bytes));
         }
     }
-    return bytes;
+    return replies;
 }
 
-std::string encode(const HolderId& holder) {
-    std::string bytes(HolderId::encoded_size, '\0');
-    std::memcpy(bytes.data(), &holder.tag, sizeof(holder.tag));
-    std::memcpy(bytes.data() + sizeof(holder.tag), &holder.incarnation, sizeof(holder.incarnation));
-    return bytes;
-}
-
-HolderId decode_holder(std::string_view bytes) {
-    HolderId holder;
-    std::memcpy(&holder.tag, bytes.data(), sizeof(holder.tag));
-    std::memcpy(&holder.incarnation, bytes.data() + sizeof(holder.tag), sizeof(holder.incarnation));
-    return holder;
-}
-
-std::optional<SyncReply> decode_sync_reply(std::string_view bytes) {
-    std::array<double, 8> values{};
-    if (bytes.size() != sizeof(values)) {
-        return std::nullopt;
+std::vector<Addressee> decode_addressees(std::string_view bytes) {
+    std::vector<Addressee> addressees;
+    while (bytes.size() >= sizeof(HolderId) + sizeof(Addressee::sequence)) {
+        addressees.push_back({wire::take<HolderId>(bytes), wire::take<std::uint16_t>(bytes)});
     }
-    std::memcpy(values.data(), bytes.data(), sizeof(values));
-    const auto whole = [&](std::size_t i) { return static_cast<std::int64_t>(values.at(i)); };
-    return SyncReply{.held = whole(0),
-                     .free = whole(1),
-                     .owed = whole(2),
-                     .lease = whole(3),
-                     .window_left = whole(4),
-                     .ask_again = whole(5),
-                     .others_may_return = whole(6) != 0,
-                     .recalled = whole(7) != 0};
+    return addressees;
 }
 
 }  // namespace headgate

@@ -32,6 +32,9 @@ using Words = std::vector<std::string>;
 struct ShardStatus {
     std::string endpoint;  // empty until the sentinels or the cluster have named it
     bool available = true;
+    std::uint64_t connection = 0;  // differs for each connection to that endpoint
+
+    bool operator==(const ShardStatus&) const = default;
 };
 
 // Since the client was made.

@@ -69,7 +69,7 @@ bool Link::idle() const {
 }
 
 ShardStatus Link::status() const {
-    return {endpoint_ ? endpoint_->text() : "", available()};
+    return {endpoint_ ? endpoint_->text() : "", available(), generation_};
 }
 
 void Link::step() {

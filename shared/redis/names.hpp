@@ -19,7 +19,12 @@ public:
     [[nodiscard]] std::string registry(std::string_view part) const;
 
     // What the names of all counters start with; shared/callers/names.hpp has the rest.
-    [[nodiscard]] std::string counters() const { return prefix_ + ":c:"; }
+    [[nodiscard]] std::string counters() const { return prefix_ + ":c2:"; }
+    [[nodiscard]] std::string former_counters() const { return prefix_ + ":c:"; }  // of format 1
+
+    // See lua/term.lua.
+    [[nodiscard]] std::string lasting_terms() const { return prefix_ + ":{terms}:lasting"; }
+    [[nodiscard]] std::string ended_terms() const { return prefix_ + ":{terms}:ended"; }
 
     // What each node last said of itself; see lua/presence.lua.
     [[nodiscard]] std::string nodes() const { return prefix_ + ":nodes"; }

@@ -8,6 +8,7 @@ namespace headgate::simulator {
 namespace {
 
 constexpr std::uint64_t seeds_per_row = 10;
+constexpr Micros warm_up = second_us / 2;  // in which the nodes begin their terms
 
 struct Totals {
     double offered = 0;
@@ -25,10 +26,12 @@ struct Totals {
 class Trial {
 public:
     Trial(Tokens rate, std::uint64_t seed, Totals& totals)
-        : fleet_{.limits = {{LimitKind::rate, rate, rate, second_ms}}, .outage = {}},
+        : fleet_{.limits = {{LimitKind::rate, rate, rate, second_ms}}},
           checker_(fleet_),
           world_(fleet_, seed, checker_),
-          totals_(totals) {}
+          totals_(totals) {
+        world_.run_for(warm_up);
+    }
 
     // Poisson arrivals for a while, shared out by the nodes' weights.
     void steady(double per_second, const std::array<double, 3>& weights, Micros span) {
@@ -60,9 +63,9 @@ public:
     void set_trip_to_redis(Micros one_way) { world_.network.one_way = one_way; }
 
     void finish() {
-        totals_.seconds += static_cast<double>(world_.now()) / second_us;
+        totals_.seconds += static_cast<double>(world_.now() - warm_up) / second_us;
         world_.run_for(200 * millisecond_us);
-        totals_.calls += static_cast<double>(world_.script_calls());
+        totals_.calls += static_cast<double>(world_.syncs());
     }
 
     bool counting = true;
@@ -162,8 +165,11 @@ void add_burst(Report& report, Tokens rate, int percent_before) {
             trial.pause(2 * second_us);
         }
     });
+    // Slices that sat idle before the burst cost it up to a request.
+    const double least =
+        std::min(percent_before < 90 ? 0.97 : 0.95, 1 - (1.0 / static_cast<double>(rate)));
     report.add(rate, fmt::format("A burst on one node, after {}% on all", percent_before), totals,
-               totals.share() >= (percent_before < 90 ? 0.97 : 0.95), false);
+               totals.share() >= least, false);
 }
 
 }  // namespace

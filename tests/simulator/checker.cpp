@@ -3,30 +3,6 @@
 #include <fmt/format.h>
 
 namespace headgate::simulator {
-namespace {
-
-std::string hex(std::string_view bytes) {
-    const std::span view(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-    return fmt::format("x{:02x}", fmt::join(view, ""));
-}
-
-void write_call(std::ostream& trace, const std::string& name, const SyncRequest& request,
-                Millis clock, const ScriptResult& result) {
-    std::string recalled;
-    for (const HolderId& holder : result.recalled) {
-        recalled += encode(holder);
-    }
-    trace << fmt::format("{} {} {} {} {} {}", clock, name, hex(encode(request)),
-                         hex(encode(request.holder)), result.ttl, hex(recalled));
-    if (const auto& reply = result.reply) {
-        trace << fmt::format(" {} {} {} {} {} {} {:d} {:d}", reply->held, reply->free, reply->owed,
-                             reply->lease, reply->window_left, reply->ask_again,
-                             reply->others_may_return, reply->recalled);
-    }
-    trace << '\n';
-}
-
-}  // namespace
 
 bool PerfectBucket::take(const Limit& limit, Tokens cost, Micros now) {
     const std::int64_t scale = limit.period * millisecond_us;
@@ -42,47 +18,84 @@ bool PerfectBucket::take(const Limit& limit, Tokens cost, Micros now) {
 // A perfect bucket takes a series of admissions exactly when no window holds too many of them.
 void Checker::on_decided(const Request& request, const Outcome& outcome, Micros now) {
     ++decisions;
-    const Micros longest_wait = (LimiterSettings().timeout + 2) * millisecond_us;
+    constexpr Micros most_round_trips = 4;
+    const Micros longest_wait =
+        ((most_round_trips * LimiterSettings().timeout) + 3) * millisecond_us;
     if (now - outcome.arrived > longest_wait) {
         throw Violation(fmt::format("a request waited {} us", now - outcome.arrived));
     }
     if (outcome.verdict != Verdict::allowed) {
         return;
     }
-    for (const Item& item : request.items) {
+    for (std::size_t i = 0; i < request.items.size(); ++i) {
+        const Item& item = request.items[i];
         const Limit& limit = fleet_.limits[item.limit];
         Account& account = account_of(item);
-        account.admitted += limit.kind == LimitKind::concurrency ? 1 : item.cost;
-        if (limit.kind == LimitKind::rate ? !account.bucket.take(limit, item.cost, now)
-                                          : account.admitted > limit.capacity) {
-            throw Violation(
-                fmt::format("over {} for key {} at {} us", format_limit(limit), item.key, now));
+        if (outcome.from_share[i]) {
+            account.from_shares += item.cost;
+        } else if (outcome.predates_failover && limit.kind == LimitKind::rate) {
+            // What Redis lost is at most the whole limit, once for each failover.
+            const Tokens times = 1 + failovers_;
+            if (!account.doubted.take(
+                    {limit.kind, times * limit.amount, times * limit.capacity, limit.period},
+                    item.cost, now)) {
+                throw Violation(fmt::format("a failover let too much of {} through", item.key));
+            }
+        } else {
+            check(item, limit, account.all, now);
+            // While other nodes have a higher rate, the bucket refills at that too.
+            if (const Limit* lowered =
+                    outcome.under_lowered_limits ? &fleet_.lowered_limits[item.limit] : nullptr;
+                lowered != nullptr &&
+                (limit.kind != LimitKind::rate || lowered->amount == limit.amount)) {
+                check(item, *lowered, account.lowered, now);
+            }
         }
     }
 }
 
-void Checker::on_ended(const Request& request) {
-    for (const Item& item : request.items) {
-        if (fleet_.limits[item.limit].kind == LimitKind::concurrency) {
-            --account_of(item).admitted;
+void Checker::check(const Item& item, const Limit& limit, Tally& tally, Micros now) {
+    tally.admitted += limit.kind == LimitKind::concurrency ? 1 : item.cost;
+    if (limit.kind == LimitKind::rate ? !tally.bucket.take(limit, item.cost, now)
+                                      : tally.admitted > limit.capacity + account_of(item).lost) {
+        throw Violation(
+            fmt::format("over {} for key {} at {} us", format_limit(limit), item.key, now));
+    }
+}
+
+void Checker::on_ended(const Request& request, const Outcome& outcome) {
+    for (std::size_t i = 0; i < request.items.size(); ++i) {
+        const Item& item = request.items[i];
+        if (fleet_.limits[item.limit].kind == LimitKind::concurrency && !outcome.from_share[i]) {
+            Account& account = account_of(item);
+            --account.all.admitted;
+            account.lowered.admitted -= outcome.under_lowered_limits ? 1 : 0;
         }
     }
 }
 
-void Checker::on_script(const std::string& name, const SyncRequest& request, Millis clock,
-                        const ScriptResult& result, Micros now) {
-    if (trace_ != nullptr) {
-        write_call(*trace_, name, request, clock, result);
-    }
-    if (!result.began_window) {
+void Checker::on_sync(const std::string& name, const SyncReply& reply, Millis clock, bool is_lost) {
+    if (reply.status != SyncStatus::answered) {
         return;
     }
     Account& account = accounts_[name];
-    if (account.admitted > 0 && clock < account.window_end) {
-        throw Violation(fmt::format("a used window of {} began again at {} us", name, now));
+    if (reply.window_left > 0 && clock + reply.window_left != account.window_end) {
+        if (account.all.admitted > account.lost && clock < account.window_end) {
+            throw Violation(fmt::format("a used window of {} began again", name));
+        }
+        // A failover may bring the window before back, with what was left of it.
+        account.lost += is_lost ? account.all.admitted : 0;
+        account.all.admitted = account.lowered.admitted = account.from_shares = 0;
+        account.window_end = clock + reply.window_left;
     }
-    account.admitted = 0;
-    account.window_end = clock + result.reply->window_left;
+    account.lost += is_lost ? reply.held : 0;
+}
+
+void Checker::on_failover() {
+    ++failovers_;
+    for (auto& [name, account] : accounts_) {
+        account.all.bucket = account.lowered.bucket = {};
+    }
 }
 
 Checker::Account& Checker::account_of(const Item& item) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <ostream>
 #include <stdexcept>
 #include <string>
 
@@ -27,31 +26,42 @@ private:
 // Throws Violation as soon as the fleet breaks the promise, or keeps a request waiting too long.
 class Checker final : public Observer {
 public:
-    // With `trace`, every script call is written there as a line, for the real script to repeat.
-    explicit Checker(Fleet fleet, std::ostream* trace = nullptr)
-        : fleet_(std::move(fleet)), trace_(trace) {}
+    explicit Checker(Fleet fleet) : fleet_(std::move(fleet)) {}
 
     void on_decided(const Request& request, const Outcome& outcome, Micros now) override;
-    void on_ended(const Request& request) override;
-    void on_script(const std::string& name, const SyncRequest& request, Millis clock,
-                   const ScriptResult& result, Micros now) override;
+    void on_ended(const Request& request, const Outcome& outcome) override;
+    void on_sync(const std::string& name, const SyncReply& reply, Millis clock,
+                 bool is_lost) override;
+    void on_failover() override;
 
     // In the quota's current window.
-    [[nodiscard]] Tokens admitted(const Item& item) { return account_of(item).admitted; }
+    [[nodiscard]] Tokens admitted(const Item& item) { return account_of(item).all.admitted; }
+    [[nodiscard]] Tokens admitted_from_shares(const Item& item) {
+        return account_of(item).from_shares;
+    }
 
     std::size_t decisions = 0;
 
 private:
-    struct Account {
+    struct Tally {
         PerfectBucket bucket;
-        Tokens admitted = 0;    // in the window; or slots in use
+        Tokens admitted = 0;  // in the window; or slots in use
+    };
+
+    struct Account {
+        Tally all;
+        Tally lowered;          // of those, what workers with the lowered limit admitted
+        PerfectBucket doubted;  // of a rate: admitted by nodes that may hold what Redis has lost
+        Tokens from_shares = 0;
+        Tokens lost = 0;        // granted in writes that Redis lost
         Millis window_end = 0;  // on Redis's clock
     };
 
+    void check(const Item& item, const Limit& limit, Tally& tally, Micros now);
     Account& account_of(const Item& item);
 
     Fleet fleet_;
-    std::ostream* trace_;
+    Tokens failovers_ = 0;
     std::map<std::string, Account> accounts_;  // by counter name
     std::map<std::pair<std::size_t, std::string>, Account*> by_item_;
 };

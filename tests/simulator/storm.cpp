@@ -7,34 +7,61 @@
 namespace headgate::simulator {
 namespace {
 
-constexpr Micros storm_length = 8 * second_us;
 enum : std::size_t { rate_limit, short_quota, long_quota, slot_limit };
 
-Fleet made_up_fleet(Random& random, bool harsh) {
+// Some storms are long enough for a term to end.
+struct Weather {
+    bool harsh;  // a calm one has reloads, stops and drift, and nothing that may cost tokens
+    Micros length;
+    Tokens unit;  // what an ordinary request costs
+};
+
+std::vector<Limit> lowered(std::vector<Limit> limits, Random& random) {
+    for (Limit& limit : limits) {
+        const bool keeps_rate = limit.kind == LimitKind::rate && random.chance(0.5);
+        limit.capacity = (limit.capacity + 2) / 3;
+        limit.amount = keeps_rate ? limit.amount : (limit.amount + 2) / 3;
+    }
+    return limits;
+}
+
+Fleet made_up_fleet(Random& random, const Weather& weather) {
+    const Tokens unit = weather.unit;
     const Tokens rate = random.one_of({1, 5, 10, 50, 500, 5000});
     const Tokens burst = std::max<Tokens>(rate * random.one_of({1, 10, 10, 30}) / 10, 5);
-    const Tokens quota = random.one_of({5, 100, 2000});
-    const Tokens total = random.one_of({20, 300, 1500});
+    const Tokens quota = unit * random.one_of({5, 100, 2000});
+    const Tokens total = unit * random.one_of({20, 300, 1500, 4000});
     const Tokens slots = random.one_of({1, 4, 50});
     const LimitKind window =
         random.one_of({LimitKind::quota, LimitKind::daily_quota, LimitKind::monthly_quota});
-    return {.nodes =
-                random.one_of<std::size_t>({1, 2, 3, 3, 3, 5, 10, random.chance(0.3) ? 100U : 20U}),
-            .workers = 1 + random.below(4),
-            .zone_entries = harsh && random.chance(0.4) ? 16U : 4096U,
-            .clock_drift = random.one_of({0.0, 0.002}),
-            .limits = {{LimitKind::rate, rate, burst, second_ms},
-                       {window, quota, quota, random.between(1000, 3000)},
-                       {LimitKind::quota, total, total, day_ms},
-                       {LimitKind::concurrency, slots, slots, 0}},
-            .outage = {}};
+    const Millis period = window == LimitKind::quota         ? random.between(1000, 3000)
+                          : window == LimitKind::daily_quota ? day_ms
+                                                             : 0;
+    Fleet fleet{.nodes = random.one_of<std::size_t>(
+                    {1, 2, 3, 3, 3, 5, 10, random.chance(0.3) ? 100U : 20U}),
+                .zone_entries = weather.harsh && random.chance(0.3) ? 16U : 1024U,
+                .clock_drift = random.one_of({0.0, 0.002}),
+                .limits = {{LimitKind::rate, unit * rate, unit * burst, second_ms},
+                           {window, quota, quota, period},
+                           {LimitKind::quota, total, total, day_ms},
+                           {LimitKind::concurrency, slots, slots, 0}}};
+    fleet.workers = 1 + random.below(fleet.nodes > 10 ? 2 : 4);
+    fleet.lowered_limits = lowered(fleet.limits, random);
+    if (weather.harsh && random.chance(0.25)) {
+        fleet.outage = {static_cast<Tokens>(fleet.nodes), minute_ms};
+    }
+    return fleet;
 }
 
 class Storm {
 public:
-    // A calm storm has reloads and drift, and nothing that may cost tokens.
-    Storm(const Fleet& fleet, bool harsh, std::uint64_t seed, std::ostream* trace)
-        : harsh_(harsh), checker_(fleet, trace), world_(fleet, seed, checker_) {}
+    Storm(const Fleet& fleet, const Weather& weather, std::uint64_t seed)
+        : weather_(weather),
+          harsh_(weather.harsh),
+          checker_(fleet),
+          world_(fleet, seed, checker_),
+          changes_limits_(random().chance(0.3)),
+          loses_data_(harsh_ && random().chance(0.3)) {}
 
     std::size_t run() {
         world_.network.one_way = random().one_of({50, 250, 1000, harsh_ ? 20'000 : 250});
@@ -42,10 +69,13 @@ public:
             change_traffic();
         }
         cause_trouble();
-        world_.run_for(storm_length);
+        world_.run_for(weather_.length);
 
         world_.network = {};
-        world_.run_for(6 * second_us + clock_steps_ * millisecond_us + 10 * second_us);
+        for (std::size_t node = 0; changes_limits_ && node < world_.fleet.nodes; ++node) {
+            world_.reload(node);
+        }
+        world_.run_for((30 * second_us) + (clock_steps_ * millisecond_us));
         if (!world_.all_workers_idle()) {
             throw Violation("a worker still has something to do long after the last request");
         }
@@ -55,7 +85,7 @@ public:
 
 private:
     Random& random() { return world_.random; }
-    [[nodiscard]] bool over() const { return world_.now() >= storm_length; }
+    [[nodiscard]] bool over() const { return world_.now() >= weather_.length; }
     std::size_t any_node() { return random().below(world_.fleet.nodes); }
 
     struct Stream {
@@ -68,16 +98,18 @@ private:
     };
 
     void change_traffic() {
-        const auto limit = static_cast<double>(world_.fleet.limits[rate_limit].amount);
-        Stream stream{{},
-                      random().chance(0.4) ? std::optional(any_node()) : std::nullopt,
-                      std::min(limit * random().one_of({0.1, 0.5, 0.9, 3.0, 50.0}), 3000.0),
-                      random().one_of({1, 1, 5}),
-                      harsh_ && random().chance(0.15),
-                      world_.now() + random().between(10'000, 2 * second_us)};
+        const auto limit = static_cast<double>(world_.fleet.limits[rate_limit].amount) /
+                           static_cast<double>(weather_.unit);
+        Stream stream{
+            {},
+            random().chance(0.4) ? std::optional(any_node()) : std::nullopt,
+            std::min(limit * random().one_of({0.03, 0.1, 0.3, 0.5, 0.9, 3.0, 50.0}), 3000.0),
+            weather_.unit * random().one_of({1, 1, 5}),
+            harsh_ && random().chance(0.15),
+            world_.now() + random().between(10'000, 2 * second_us)};
         for (const std::size_t index : {rate_limit, short_quota, long_quota, slot_limit}) {
             if (random().chance(index == rate_limit ? 0.7 : 0.3)) {
-                stream.items.push_back({index, random().one_of({"a", "a", "b"})});
+                stream.items.push_back({index, random().one_of({"a", "a", "B"})});
             }
         }
         flow(stream);
@@ -88,7 +120,7 @@ private:
             return;
         }
         if (world_.now() >= stream.ends) {
-            world_.after(random().one_of<Micros>({0, 0, 300'000, 1'100'000}),
+            world_.after(random().one_of<Micros>({0, 0, 300'000, 1'100'000, 4'000'000}),
                          [this] { change_traffic(); });
             return;
         }
@@ -96,7 +128,7 @@ private:
         const Micros longest = harsh_ || random().chance(0.9) ? 200'000 : 3 * second_us;
         Request request{stream.node.value_or(any_node()), stream.items,
                         random().between(0, longest)};
-        const Tokens cost = random().between(1, stream.highest_cost);
+        const Tokens cost = random().between(harsh_ ? 1 : weather_.unit, stream.highest_cost);
         for (Item& item : request.items) {
             item.cost = cost;
             item.key = stream.one_off_keys ? std::to_string(world_.now()) : item.key;
@@ -111,8 +143,8 @@ private:
             return;
         }
         Network& network = world_.network;
-        switch (harsh_ ? random().below(9) : 0) {
-            case 0: world_.reload(any_node()); break;
+        switch (harsh_ ? random().below(12) : 0) {
+            case 0: replace_workers(); break;
             case 1: world_.kill_a_worker(any_node()); break;
             case 2: network.lost = random().one_of({0.0, 0.02, 0.3}); break;
             case 3: network.late = random().one_of({0.0, 0.02, 0.3}); break;
@@ -126,28 +158,73 @@ private:
                 }
                 break;
             case 7: strand_a_lease(); break;
+            case 8: burst_after_quiet(); break;
+            case 9: lose_data(); break;
             default: network = {.one_way = network.one_way};
         }
         world_.after(random().poisson_gap(5), [this] { cause_trouble(); });
     }
 
-    // A node keeps a lease that it cannot hand back. About when that ends, all nodes get a burst.
+    void replace_workers() {
+        if (random().chance(0.1)) {
+            world_.stop_node(any_node());
+            was_stopped_ = true;
+        } else {
+            world_.reload(any_node(), changes_limits_ && random().chance(0.5));
+        }
+    }
+
+    void send(const Item& item, std::size_t node, Tokens count) {
+        for (; count > 0; --count) {
+            world_.submit({node, {item}});
+        }
+    }
+
+    // A new caller, who comes to the node often enough to be given a lease.
+    Item introduce_caller(std::size_t node) {
+        const Item item{rate_limit, "new" + std::to_string(world_.now()), weather_.unit};
+        send(item, node, 1);
+        world_.after(10'000, [=, this] { send(item, node, 1); });
+        return item;
+    }
+
+    // More than the bucket holds, in two halves of which the first makes Redis give all it can.
+    void burst_on_two_nodes(const Item& item, std::size_t node, Micros delay) {
+        const Tokens burst =
+            std::min<Tokens>(world_.fleet.limits[rate_limit].capacity / weather_.unit, 500);
+        world_.after(delay, [=, this] { send(item, any_node(), burst); });
+        world_.after(delay + random().one_of({0, 60'000}), [=, this] { send(item, node, burst); });
+    }
+
+    // A node keeps a lease that it cannot hand back. About when that or its term ends, a burst
+    // comes.
     void strand_a_lease() {
-        const Item item{rate_limit, "stranded" + std::to_string(world_.now())};
         const std::size_t node = any_node();
-        const Tokens burst = std::min<Tokens>(world_.fleet.limits[rate_limit].capacity, 50);
-        const auto send = [this, item](std::size_t to, Tokens count) {
-            for (; count > 0; --count) {
-                world_.submit({to, {item}});
-            }
-        };
-        send(node, 1);
-        world_.after(10'000, [=] { send(node, 1); });
-        world_.after(20'000, [this, node] { world_.cut_off(node, 2 * second_us); });
-        world_.after(random().between(800'000, 1'600'000), [=, this] {
-            send(node, burst);
-            send(any_node(), burst);
-        });
+        const Item item = introduce_caller(node);
+        const bool for_a_term = weather_.length > 10 * second_us && random().chance(0.3);
+        world_.after(20'000,
+                     [=, this] { world_.cut_off(node, (for_a_term ? 12 : 2) * second_us); });
+        burst_on_two_nodes(item, node,
+                           for_a_term ? random().between(7 * second_us, 11 * second_us)
+                                      : random().between(800'000, 1'600'000));
+    }
+
+    void burst_after_quiet() {
+        const std::size_t node = any_node();
+        burst_on_two_nodes(introduce_caller(node), node, random().between(20'000, 2 * second_us));
+    }
+
+    void lose_data() {
+        if (!loses_data_ || random().chance(0.5)) {
+            return;
+        }
+        if (random().chance(0.3)) {
+            world_.kill_node(any_node());
+            return;
+        }
+        const std::size_t node = any_node();
+        world_.fail_over(random().between(20'000, 500'000), random().one_of({0, 500'000}));
+        burst_on_two_nodes(introduce_caller(node), node, random().between(0, 5 * second_us));
     }
 
     Verdict ask(const Item& item) {
@@ -166,36 +243,52 @@ private:
         // A small zone may be full of slots that dead workers held.
         if (world_.fleet.zone_entries > 16) {
             for (const std::size_t index : {rate_limit, slot_limit}) {
-                if (ask({index, "a"}) != Verdict::allowed) {
+                if (ask({index, "a", weather_.unit}) != Verdict::allowed) {
                     throw Violation("no service after the faults have ended");
                 }
             }
         }
+        const Item item{long_quota, "a", weather_.unit};
+        const Tokens quota = world_.fleet.limits[long_quota].capacity;
         if (harsh_) {
+            check_overdraft_is_charged(item, quota);
             return;
         }
-        const Item item{long_quota, "a"};
         while (ask(item) == Verdict::allowed) {
         }
-        const Tokens quota = world_.fleet.limits[long_quota].capacity;
-        if (checker_.admitted(item) != quota) {
+        if (checker_.admitted(item) <= quota - item.cost) {
             throw Violation(fmt::format("only {} of a quota of {} could be used",
                                         checker_.admitted(item), quota));
         }
     }
 
+    void check_overdraft_is_charged(const Item& item, Tokens quota) {
+        if (loses_data_ || was_stopped_) {
+            return;
+        }
+        const Tokens admitted = checker_.admitted(item) + checker_.admitted_from_shares(item);
+        if (world_.look_at(item) > std::max<Tokens>(quota - admitted, 0)) {
+            throw Violation("Redis has not heard of all that was admitted");
+        }
+    }
+
+    Weather weather_;
     bool harsh_;
     Checker checker_;
     World world_;
+    bool changes_limits_;
+    bool loses_data_;
+    bool was_stopped_ = false;  // a node that stops during an outage forgets what it owes
     Millis clock_steps_ = 0;
 };
 
 }  // namespace
 
-std::size_t run_storm(std::uint64_t seed, std::ostream* trace) {
+std::size_t run_storm(std::uint64_t seed) {
     Random random(~seed);
-    const bool harsh = random.chance(0.75);
-    return Storm(made_up_fleet(random, harsh), harsh, seed, trace).run();
+    const Weather weather{random.chance(0.75), random.one_of({8, 8, 8, 14}) * second_us,
+                          random.one_of({1, 1, 1, 700, 60'000})};
+    return Storm(made_up_fleet(random, weather), weather, seed).run();
 }
 
 }  // namespace headgate::simulator

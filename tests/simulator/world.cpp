@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "ngx_module/limiter/alone.hpp"
-#include "shared/limits/notice.hpp"
 #include "tests/simulator/private_zone.hpp"
 
 namespace headgate::simulator {
@@ -37,8 +35,83 @@ struct World::Node {
     Micros clock_start;
     double drift;
     Micros cut_off_until = 0;
+    bool has_lowered_limits = false;
+    std::uint64_t failovers_noticed = 0;
+    Micros noticed_at = 0;
     std::vector<std::shared_ptr<Worker>> workers;
     std::vector<std::shared_ptr<Worker>> retiring;
+};
+
+// One worker's Redis client. It has no order and no memory, which is worse than any real one.
+class World::Connection final : public redis::Client {
+public:
+    Connection(World& world, Node& node) : world_(world), node_(node) {}
+
+    void call(std::string_view /*key*/, redis::Words command, redis::OnReply on_reply) override {
+        exchange(std::move(on_reply), [&world = world_, command = std::move(command)] {
+            using Kind = redis::Reply::Kind;
+            const auto info = "master_replid:" + std::to_string(world.failovers_) + "\r\n";
+            return redis::Reply{command.front() == "INFO" ? Kind::string : Kind::nil, 0, info, {}};
+        });
+    }
+
+    void run(std::string_view script, redis::Words keys, redis::Words arguments,
+             redis::OnReply on_reply) override {
+        exchange(std::move(on_reply), [&world = world_, script, keys = std::move(keys),
+                                       arguments = std::move(arguments)] {
+            return redis::Reply{
+                redis::Reply::Kind::string, 0, world.run_script(script, keys, arguments), {}};
+        });
+    }
+
+    void subscribe(std::string /*channel*/, std::function<void(std::string_view)> on_message,
+                   std::function<void()> /*on_subscribed*/) override {
+        on_notice = std::move(on_message);
+    }
+
+    [[nodiscard]] bool available(std::string_view /*key*/) const override {
+        return !world_.network.partitioned &&
+               world_.now_ >= std::max(node_.cut_off_until, world_.redis_away_until_);
+    }
+
+    [[nodiscard]] redis::Words key_for_each_shard() const override { return {""}; }
+
+    [[nodiscard]] redis::Status status() const override {
+        return {{{"redis", available(""), world_.failovers_}}, {}};
+    }
+
+    std::function<void(std::string_view)> on_notice;
+
+private:
+    void exchange(redis::OnReply on_reply, const std::function<redis::Reply()>& execute) {
+        const auto answer = [alive = std::weak_ptr(alive_),
+                             pending = std::make_shared<redis::OnReply>(std::move(on_reply))](
+                                const redis::Reply& reply) {
+            if (!alive.expired() && *pending) {
+                std::exchange(*pending, nullptr)(reply);
+            }
+        };
+        world_.after(available("") ? longest_flight : 0,
+                     [answer] { answer({redis::Reply::Kind::failure, 0, "no answer", {}}); });
+        // Nothing passes between a worker and a primary that has been replaced.
+        const auto if_same_primary = [&world = world_,
+                                      failovers = world_.failovers_](const auto& action) {
+            world.transmit([=, &world] {
+                if (world.failovers_ == failovers) {
+                    action();
+                }
+            });
+        };
+        for (int copies = world_.random.chance(world_.network.repeated) ? 2 : 1;
+             copies > 0 && available(""); --copies) {
+            if_same_primary(
+                [=] { if_same_primary([answer, reply = execute()] { answer(reply); }); });
+        }
+    }
+
+    World& world_;
+    Node& node_;
+    std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 
 class World::Worker final : public Host, public std::enable_shared_from_this<Worker> {
@@ -47,18 +120,23 @@ public:
         : world_(world),
           node_(node),
           id_(++world.last_worker_),
+          has_lowered_limits_(node.has_lowered_limits),
+          connection_(world, node),
           limiter_(node.zone, {.redis = RedisNames(), .store = "", .outage = world.fleet.outage},
-                   *this, id_, now()) {
-        for (const Limit& limit : world.fleet.limits) {
+                   &connection_, *this, id_) {
+        for (const Limit& limit :
+             has_lowered_limits_ ? world.fleet.lowered_limits : world.fleet.limits) {
             counters_.push_back(limiter_.counter_for(plan_name(counters_.size()), limit));
         }
     }
+
+    void start() { limiter_.start(now()); }
 
     void submit(Request request) {
         const auto place = open_.emplace(open_.end(), *this, std::move(request), world_.now_);
         place->place = place;
         for (const Item& item : place->request.items) {
-            const Caller caller{CallerKind::key, item.key};
+            const Caller caller = item.caller();
             place->charges.push_back(Limiter::charge(
                 counters_[item.limit], caller, limiter_.fingerprint(caller), item.cost, false));
         }
@@ -71,15 +149,24 @@ public:
         }
     }
 
-    void on_notice(const std::string& message) { limiter_.on_notice(message, now()); }
-    void retire() { limiter_.retire(now()); }
+    void on_notice(const std::string& message) const {
+        if (connection_.available("")) {
+            connection_.on_notice(message);
+        }
+    }
+
+    void retire() {
+        is_retiring_ = true;
+        limiter_.retire(now());
+    }
+
     [[nodiscard]] bool idle() const { return limiter_.idle() && open_.empty(); }
 
     void die() {
         Zone::Access(node_.zone, now()).remove_worker(id_, true);
         for (const Open& open : open_) {
             if (open.admitted) {
-                world_.observer_.on_ended(open.request);
+                world_.observer_.on_ended(open.request, open.outcome);
             }
         }
     }
@@ -100,11 +187,15 @@ private:
 
         void on_decided(const Decision& decision) override {
             World& world = worker.world_;
-            const Outcome outcome{decision.verdict, waited, arrived};
+            outcome = {decision.verdict,           waited, arrived, worker.has_lowered_limits_,
+                       worker.predates_failover(), {}};
+            for (const Charge& charge : charges) {
+                outcome.from_share.push_back(charge.from_share);
+            }
             admitted = decision.verdict == Verdict::allowed;
             world.observer_.on_decided(request, outcome, world.now_);
             if (request.on_decided) {
-                world.after(0, [tell = request.on_decided, outcome] { tell(outcome); });
+                world.after(0, [tell = request.on_decided, told = outcome] { tell(told); });
             }
             world.after(admitted ? request.lasts : 0,
                         worker.if_alive([this](Worker& alive) { alive.end(*this); }));
@@ -115,39 +206,46 @@ private:
         Micros arrived;
         std::vector<Charge> charges;
         std::list<Open>::iterator place;
+        Outcome outcome{};
         bool waited = false;
         bool admitted = false;
     };
 
-    [[nodiscard]] Now now() const { return {node_.clock_at(world_.now_) / millisecond_us, 0}; }
+    Now now() override { return {node_.clock_at(world_.now_) / millisecond_us, 0}; }
+    void count_syncs(std::size_t sent, std::size_t /*failed*/) override { world_.syncs_ += sent; }
+    void complain(std::string_view text) override { throw std::logic_error(std::string(text)); }
+
+    void on_new_primary() override {
+        if (std::exchange(node_.failovers_noticed, world_.failovers_) != world_.failovers_) {
+            node_.noticed_at = world_.now_;
+        }
+    }
+
+    // As docs/redis.md bounds it: for 2 s after the node has met the new primary, and a term at
+    // most.
+    [[nodiscard]] bool predates_failover() const {
+        constexpr Micros grace = 2020 * millisecond_us;
+        return world_.failovers_ > 0 &&
+               world_.now_ < world_.failed_over_at_ + (term_length * millisecond_us) &&
+               (node_.failovers_noticed != world_.failovers_ ||
+                world_.now_ < node_.noticed_at + grace);
+    }
+
+    void wake() {
+        wake_at_.reset();
+        limiter_.run(now());
+        if (is_retiring_ && open_.empty() && limiter_.may_exit(now())) {
+            die();
+            std::erase(node_.retiring, shared_from_this());
+        }
+    }
 
     void end(Open& open) {
         if (open.admitted) {
             limiter_.release(open.charges, now());
-            world_.observer_.on_ended(open.request);
+            world_.observer_.on_ended(open.request, open.outcome);
         }
         open_.erase(open.place);
-    }
-
-    bool can_reach(std::string_view /*counter*/) override {
-        return !world_.network.partitioned && world_.now_ >= node_.cut_off_until;
-    }
-
-    void send(const std::string& counter, const Flight& flight) override {
-        const auto answer = [weak = weak_from_this(), flight, answered = std::make_shared<bool>()](
-                                const std::optional<SyncReply>& reply) {
-            const auto worker = weak.lock();
-            if (worker && !std::exchange(*answered, true)) {
-                worker->limiter_.on_reply(flight, reply, worker->now());
-            }
-        };
-        world_.after(longest_flight, [answer] { answer(std::nullopt); });
-        for (int copies = world_.random.chance(world_.network.repeated) ? 2 : 1; copies > 0;
-             --copies) {
-            world_.transmit([&world = world_, counter, flight, answer] {
-                world.run_script(counter, flight, answer);
-            });
-        }
     }
 
     void wake_by(Millis time) override {
@@ -160,8 +258,7 @@ private:
         const Micros delay = std::max<Micros>(on_its_clock, 0) + world_.random.between(10, 100);
         world_.after(delay, if_alive([time](Worker& worker) {
                          if (worker.wake_at_ == time) {
-                             worker.wake_at_.reset();
-                             worker.limiter_.run(worker.now());
+                             worker.wake();
                          }
                      }));
     }
@@ -169,6 +266,9 @@ private:
     World& world_;
     Node& node_;
     WorkerId id_;
+    bool has_lowered_limits_;
+    bool is_retiring_ = false;
+    Connection connection_;
     Limiter limiter_;
     std::vector<Counter> counters_;
     std::list<Open> open_;
@@ -184,10 +284,7 @@ World::World(Fleet its_fleet, std::uint64_t seed, Observer& observer)
                             day) -
         random.between(1000, 8000);
     while (nodes_.size() < fleet.nodes) {
-        Node& node = *nodes_.emplace_back(std::make_unique<Node>(fleet, random));
-        while (node.workers.size() < fleet.workers) {
-            spawn_worker(node);
-        }
+        nodes_.push_back(start_node());
     }
 }
 
@@ -223,15 +320,62 @@ void World::kill_a_worker(std::size_t node) {
     spawn_worker(*nodes_[node]);
 }
 
-void World::reload(std::size_t index) {
+void World::reload(std::size_t index, bool with_lowered_limits) {
     Node& node = *nodes_.at(index);
-    std::erase_if(node.retiring,
-                  [](const auto& worker) { return worker->idle() && (worker->die(), true); });
+    node.has_lowered_limits = with_lowered_limits;
+    for (const auto& worker : std::exchange(node.workers, {})) {
+        spawn_worker(node);
+        worker->retire();
+        node.retiring.push_back(worker);
+    }
+}
+
+void World::kill_node(std::size_t index) {
+    for (auto* workers : {&nodes_.at(index)->workers, &nodes_[index]->retiring}) {
+        for (const auto& worker : std::exchange(*workers, {})) {
+            worker->die();
+        }
+    }
+    nodes_[index] = start_node();
+}
+
+void World::stop_node(std::size_t index) {
+    Node& node = *stopped_nodes_.emplace_back(std::exchange(nodes_.at(index), start_node()));
     for (const auto& worker : std::exchange(node.workers, {})) {
         worker->retire();
         node.retiring.push_back(worker);
-        spawn_worker(node);
     }
+}
+
+void World::fail_over(Micros lag, Micros outage) {
+    if (std::exchange(is_losing_writes_, true)) {
+        return;
+    }
+    redis_.begin_losing_writes();
+    after(lag, [this, outage] {
+        redis_.lose_writes();
+        is_losing_writes_ = false;
+        ++failovers_;
+        failed_over_at_ = now_;
+        redis_away_until_ = std::max(redis_away_until_, now_ + outage);
+        observer_.on_failover();
+    });
+}
+
+Tokens World::look_at(const Item& item) {
+    SyncRequest request;
+    request.action = SyncAction::look;
+    request.limit = fleet.limits.at(item.limit);
+    const auto look = [&] {
+        const auto reply =
+            run_script(script_for(family_of(request.limit)), {counter_name(fleet, item)},
+                       {encode(request), "", encode({}, 0)});
+        return decode_sync_replies(reply).at(0).free;
+    };
+    look();
+    run_for(50 * millisecond_us);
+    request.patience = 52;
+    return look();
 }
 
 void World::cut_off(std::size_t node, Micros span) {
@@ -239,19 +383,29 @@ void World::cut_off(std::size_t node, Micros span) {
 }
 
 bool World::all_workers_idle() const {
-    return std::ranges::all_of(nodes_, [](const auto& node) {
-        return std::ranges::all_of(node->workers, &Worker::idle) &&
-               std::ranges::all_of(node->retiring, &Worker::idle);
-    });
+    const auto is_idle = [](const auto& node) {
+        return std::ranges::all_of(node->workers, &Worker::idle) && node->retiring.empty();
+    };
+    return std::ranges::all_of(nodes_, is_idle) && std::ranges::all_of(stopped_nodes_, is_idle);
 }
 
 std::string World::counter_name(const Fleet& fleet, const Item& item) {
-    return counters_of(RedisNames(), {CallerKind::key, item.key}) +
-           counter_suffix(plan_name(item.limit), fleet.limits.at(item.limit));
+    const Limit& limit = fleet.limits.at(item.limit);
+    return counter_key(RedisNames(), family_of(limit),
+                       counter_id(item.caller(), counter_suffix(plan_name(item.limit), limit)));
+}
+
+std::unique_ptr<World::Node> World::start_node() {
+    auto node = std::make_unique<Node>(fleet, random);
+    node->failovers_noticed = failovers_;
+    while (node->workers.size() < fleet.workers) {
+        spawn_worker(*node);
+    }
+    return node;
 }
 
 void World::spawn_worker(Node& node) {
-    node.workers.push_back(std::make_shared<Worker>(*this, node));
+    node.workers.emplace_back(std::make_shared<Worker>(*this, node))->start();
 }
 
 void World::transmit(std::function<void()> deliver) {
@@ -263,27 +417,27 @@ void World::transmit(std::function<void()> deliver) {
           std::move(deliver));
 }
 
-void World::run_script(const std::string& name, const Flight& flight,
-                       const std::function<void(const std::optional<SyncReply>&)>& answer) {
-    ++script_calls_;
+std::string World::run_script(std::string_view script, const redis::Words& keys,
+                              const redis::Words& arguments) {
     const Millis clock = redis_clock_offset_ + (now_ / millisecond_us);
-    const ScriptResult result = redis_.sync(name, flight.request, clock);
-    observer_.on_script(name, flight.request, clock, result, now_);
-    transmit([answer, reply = result.reply] { answer(reply); });
-    if (result.recalled.empty()) {
-        return;
+    const LuaRedis::Result result = redis_.run(script, keys, arguments, clock);
+    if (script.data() != term_script().data()) {
+        auto key = keys.begin();
+        for (const SyncReply& reply : decode_sync_replies(result.reply)) {
+            observer_.on_sync(*key++, reply, clock, is_losing_writes_);
+        }
     }
-    std::string notice(1, static_cast<char>(Notice::recall));
-    for (const HolderId& holder : result.recalled) {
-        notice += encode(holder);
-    }
-    for (const auto& node : nodes_) {
-        for (const auto* workers : {&node->workers, &node->retiring}) {
-            for (const auto& worker : *workers) {
-                transmit(worker->if_alive([notice](Worker& alive) { alive.on_notice(notice); }));
+    for (const std::string& notice : result.notices) {
+        for (const auto& node : nodes_) {
+            for (const auto* workers : {&node->workers, &node->retiring}) {
+                for (const auto& worker : *workers) {
+                    transmit(
+                        worker->if_alive([notice](Worker& alive) { alive.on_notice(notice); }));
+                }
             }
         }
     }
+    return result.reply;
 }
 
 }  // namespace headgate::simulator

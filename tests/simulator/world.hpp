@@ -1,8 +1,9 @@
 #pragma once
 
-// A fleet in one process: the production limiter in every worker, and made-up time, network and
-// Redis around them. Everything follows from the seed.
+// A fleet in one process: the production limiter in every worker, the production scripts in
+// Redis, and made-up time and network around them. Everything follows from the seed.
 
+#include <cctype>
 #include <cmath>
 #include <cstdint>
 #include <functional>
@@ -15,7 +16,7 @@
 #include <vector>
 
 #include "ngx_module/limiter/limiter.hpp"
-#include "tests/simulator/redis_model.hpp"
+#include "tests/simulator/lua_redis.hpp"
 
 namespace headgate::simulator {
 
@@ -62,20 +63,28 @@ struct Fleet {
     std::size_t zone_entries = 256;
     double clock_drift = 0;  // the most that a node's clock runs fast or slow, as a fraction
     std::vector<Limit> limits;
-    std::optional<OutagePolicy> outage;
+    std::optional<OutagePolicy> outage{};
+    std::vector<Limit> lowered_limits{};  // what a reload may put in their place
 };
 
 // One bucket's part in a request.
 struct Item {
     std::size_t limit;  // in Fleet::limits
-    std::string key;
+    std::string key;    // a consumer's name if it starts with a capital
     Tokens cost = 1;
+
+    [[nodiscard]] Caller caller() const {
+        return {std::isupper(key.front()) != 0 ? CallerKind::consumer : CallerKind::key, key};
+    }
 };
 
 struct Outcome {
     Verdict verdict;
     bool waited;
     Micros arrived;
+    bool under_lowered_limits;
+    bool predates_failover;        // its node may still be using leases that Redis has lost
+    std::vector<bool> from_share;  // by item
 };
 
 struct Request {
@@ -90,9 +99,12 @@ class Observer {
 public:
     virtual ~Observer() = default;
     virtual void on_decided(const Request& request, const Outcome& outcome, Micros now) = 0;
-    virtual void on_ended(const Request& request) = 0;  // an admitted one; or its worker died
-    virtual void on_script(const std::string& name, const SyncRequest& request, Millis clock,
-                           const ScriptResult& result, Micros now) = 0;
+    // An admitted one; or its worker died.
+    virtual void on_ended(const Request& request, const Outcome& outcome) = 0;
+    // `is_lost`: the failover that is coming will undo it.
+    virtual void on_sync(const std::string& name, const SyncReply& reply, Millis clock,
+                         bool is_lost) = 0;
+    virtual void on_failover() = 0;
 };
 
 class World {
@@ -108,12 +120,20 @@ public:
     void submit(Request request);
 
     void kill_a_worker(std::size_t node);
-    void reload(std::size_t node);
+    void reload(std::size_t node, bool with_lowered_limits = false);
+    void kill_node(std::size_t node);  // a new one takes its place, as after `stop_node`
+    void stop_node(std::size_t node);
     void cut_off(std::size_t node, Micros span);  // from Redis
     void step_redis_clock_back(Millis step) { redis_clock_offset_ -= step; }
 
+    // Redis loses the writes of the next `lag`, and is then away for `outage`.
+    void fail_over(Micros lag, Micros outage);
+
+    // What is left, as the control plane finds it. That takes a moment.
+    Tokens look_at(const Item& item);
+
     [[nodiscard]] bool all_workers_idle() const;
-    [[nodiscard]] std::size_t script_calls() const { return script_calls_; }
+    [[nodiscard]] std::size_t syncs() const { return syncs_; }
 
     [[nodiscard]] static std::string counter_name(const Fleet& fleet, const Item& item);
 
@@ -124,6 +144,7 @@ public:
 private:
     struct Node;
     class Worker;
+    class Connection;
 
     struct Event {
         Micros time;
@@ -134,20 +155,26 @@ private:
         }
     };
 
+    std::unique_ptr<Node> start_node();
     void spawn_worker(Node& node);
     void transmit(std::function<void()> deliver);
-    void run_script(const std::string& name, const Flight& flight,
-                    const std::function<void(const std::optional<SyncReply>&)>& answer);
+    std::string run_script(std::string_view script, const redis::Words& keys,
+                           const redis::Words& arguments);
 
     Observer& observer_;
     Micros now_ = 0;
     std::uint64_t events_made_ = 0;
     std::vector<Event> events_;  // a heap
-    RedisModel redis_;
+    LuaRedis redis_;
     Millis redis_clock_offset_;
-    std::size_t script_calls_ = 0;
+    bool is_losing_writes_ = false;
+    std::uint64_t failovers_ = 0;
+    Micros failed_over_at_ = 0;
+    Micros redis_away_until_ = 0;
+    std::size_t syncs_ = 0;
     WorkerId last_worker_ = 0;
     std::vector<std::unique_ptr<Node>> nodes_;
+    std::vector<std::unique_ptr<Node>> stopped_nodes_;
 };
 
 }  // namespace headgate::simulator

@@ -1,6 +1,6 @@
 """Usage across a fleet, and what support can see and reset."""
 
-from harness.callers import status, statuses
+from harness.callers import key_header, status, statuses
 from harness.system import wait_until
 
 ROUTES = ["/**", {"path": "/heavy", "cost": 4}, {"path": "/health", "exempt": True}]
@@ -83,3 +83,37 @@ def test_a_reset_reaches_every_node_and_clears_counters_alone(start_shop, servic
     assert statuses(second, 3) == [200] * 2 + [429]
     wait_for_usage(first, "acme", requests=21, units=21)
     assert "mail" in first.services()
+
+
+def test_what_a_consumer_has_used_stays_used_on_another_plan(start_shop):
+    quota = {"quota": 5, "window": "month"}
+    plans = {"free": quota, "equal": quota, "large": {**quota, "quota": 8}}
+    first, second = (start_shop(plans=plans) for _ in range(2))
+    key = first.issue_key("acme", "free")
+    assert statuses(second, 6, key) == [200] * 5 + [429]
+
+    def move(plan):
+        body = {"consumer": "acme", "plan": plan}
+        assert first.operate("PUT", "/internal/consumer", body).status == 200
+
+    move("equal")
+    wait_until(lambda: second.get("/", key_header(key)).json()["plan"] == "equal", "the move")
+    assert statuses(first, 1, key) == [429]
+    move("large")
+    wait_until(lambda: status(second, key) == 200, "the move")
+    assert statuses(second, 3, key) == [200, 200, 429]
+
+
+def test_status_and_reset_reach_what_nodes_hold_in_standing_leases(start_shop):
+    plans = {"free": [{"quota": 100_000, "window": "month"}, {"rate": "1/h", "burst": 100}]}
+    first, second = (start_shop(plans=plans) for _ in range(2))
+    key = first.issue_key("acme", "free")
+
+    def left():
+        return [limit["remaining"] for limit in standing(first, consumer="acme")["limits"]]
+
+    assert statuses(first, 2, key) + statuses(second, 5, key) == [200] * 7
+    wait_until(lambda: left() == [99_993, 93], "the nodes' reports", timeout=5)
+    assert first.operate("POST", "/internal/caller/reset", {"consumer": "acme"}).status == 204
+    wait_until(lambda: left() == [100_000, 100], "the reset", timeout=5)
+    assert statuses(second, 101, key) == [200] * 100 + [429]

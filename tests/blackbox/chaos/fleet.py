@@ -8,6 +8,7 @@ from pathlib import Path
 
 from chaos.network import PASSWORD, Network, RelayedRedis, user_of
 from chaos.stores import STORES
+from harness.counters import consumer_counter
 from harness.gateway import Gateway
 from harness.nginx import Node
 from harness.steady_load import BackgroundLoop, SteadyLoad
@@ -81,7 +82,7 @@ class Fleet(contextlib.ExitStack):
         """The shard with its bucket, so that a fault there is sure to be felt."""
         def holders():
             return [shard for shard in range(len(self.store.shards))
-                    if self.store.roles(shard)[0].client.keys("*steady:r1s")]
+                    if self.store.roles(shard)[0].client.keys(consumer_counter("steady", "r1s"))]
 
         return wait_until(holders, "the caller's bucket")[0]
 

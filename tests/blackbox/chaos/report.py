@@ -6,8 +6,8 @@ from chaos.fleet import FLOOD_BURST, FLOOD_RATE, GATEWAYS, OFFERED
 from harness.steady_load import BROKEN
 
 HEALS_WITHIN_SECONDS = 2
-HARMLESS = ("kill_control_plane", "reload", "flush_scripts")
 OUTAGES = ("partition", "kill_primary", "freeze_redis")
+HARMLESS = ("kill_control_plane", "reload", "flush_scripts", *OUTAGES)
 
 # The most that a replica has not yet received.
 UNSAVED_SECONDS = 1.5

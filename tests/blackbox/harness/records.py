@@ -7,8 +7,8 @@ def digest(text):
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def store_key(client, consumer, plan, secret="secret", **fields):
-    """As release 0.1.0 does, without a copy of the plan. Returns the key."""
+def store_key(client, consumer, plan, /, secret="secret", **fields):
+    """As release 0.1.0 does, without a copy of the plan unless `fields` has one. Returns it."""
     body = f"{plan}_{digest(consumer + secret)}"
     key = body + digest(body)[:6]
     client.hset(f"hg:consumer:{consumer}", mapping={"format": 1, "plan": plan})

@@ -39,13 +39,18 @@ class BackgroundLoop:
 
 
 class SteadyLoad:
-    """`rate` GETs a second, at random moments, ports and paths, until `stop` or `seconds`."""
+    """`rate` GETs a second, at random moments, ports and paths, until `stop` or `seconds`.
 
-    def __init__(self, background, ports, rate, seconds, paths=("/",), headers=None, seed=0):
+    With `keys`, each request has one of them as its API key.
+    """
+
+    def __init__(self, background, ports, rate, seconds, paths=("/",), headers=None, seed=0,
+                 keys=()):
         self.exchanges = []
         lines = "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
-        self._requests = [f"GET {path} HTTP/1.1\r\nHost: test\r\n{lines}\r\n".encode()
-                          for path in paths]
+        key_lines = [f"X-API-Key: {key}\r\n" for key in keys] or [""]
+        self._requests = [f"GET {path} HTTP/1.1\r\nHost: test\r\n{lines}{key}\r\n".encode()
+                          for path in paths for key in key_lines]
         self._idle = {port: [] for port in ports}
         self._ends = time.monotonic() + seconds
         self._running = background.start(self._run(ports, rate, random.Random(seed)))

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from harness.counters import counter_keys
 from harness.nginx import PRELOAD, wrong_clock
 from harness.system import wait_until
 from harness.traffic import Load, concurrently, limited
@@ -74,9 +75,9 @@ def test_a_killed_node_leaves_counters_that_expire(start_fleet, redis_server):
     with Load([victim.port]) as load:
         wait_until(lambda: len(load.statuses) > 100)
         os.killpg(victim.process.pid, signal.SIGKILL)
-    ttls = {key.rsplit(":", 1)[1]: redis_server.client.ttl(key)
-            for key in redis_server.client.keys()}
-    assert 0 < ttls["r1m"] <= 65 and 3500 < ttls["q1h"] <= 3600
+    ttls = {key.split(":")[2]: redis_server.client.ttl(key)
+            for key in counter_keys(redis_server.client)}
+    assert 0 < ttls["r"] <= 21 * 60 + 5 and 3500 < ttls["q"] <= 3600
     assert not any("secret-key" in key for key in redis_server.client.keys())
     assert other.get().status == 200
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from harness.counters import counter_keys
 from harness.nginx import PATIENT
 from harness.system import wait_until
 from harness.traffic import limited
@@ -32,7 +33,7 @@ def test_a_share_is_enforced_and_charged_later(start_sharing, durable_redis, pla
     assert node.metrics()["gateway_decision_outage_total"] == 30
 
     durable_redis.start()
-    wait_until(durable_redis.client.keys, "the node to report by itself")
+    wait_until(lambda: counter_keys(durable_redis.client), "the node to report by itself")
     wait_until(lambda: other.metrics()["gateway_limiter_redis_up"])
     assert other.statuses(76) == [200] * 75 + [429]
 
@@ -59,7 +60,7 @@ def test_a_node_admits_no_more_of_a_quota_than_it_can_report(start_node, durable
     assert node.statuses(6, "/?cost=1000000000") == [200] * 2 + [503] * 4
 
     durable_redis.start()
-    wait_until(durable_redis.client.keys, "the node to report by itself")
+    wait_until(lambda: counter_keys(durable_redis.client), "the node to report by itself")
     wait_until(lambda: other.metrics()["gateway_limiter_redis_up"])
     assert other.get().headers["X-RateLimit-Remaining"] == "97999999999"
 

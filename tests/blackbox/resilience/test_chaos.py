@@ -18,7 +18,8 @@ def test_one_round_of_every_fault_keeps_limits_and_usage():
     assert report.broken == []
     assert len(outcome.incidents) == len(FAULTS)
     [failover] = (each for each in outcome.incidents if each.fault == "kill_primary")
-    assert 503 in {each.status for each in report.failures(failover)}
+    assert report.failures(failover) == []
+    assert 503 in {each.status for each in outcome.exchanges["flood"]}, "a busy caller fails closed"
 
 
 @pytest.mark.parametrize("store", ["sentinel", "cluster"])

@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 #include <random>
 
+#include "shared/callers/former_quota.hpp"
 #include "shared/callers/key_pattern.hpp"
 #include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
@@ -43,9 +44,16 @@ TEST_CASE("an issued key starts with its plan and carries a check") {
 TEST_CASE("names in Redis stay as they are") {
     const RedisNames names;
     CHECK(key_record(names, short_digest("abc")) == "hg:key:ba7816bf8f01cfea414140de5dae2223");
-    CHECK(counters_of(names, {CallerKind::address, "bc"}) +
-              counter_suffix("pro", {LimitKind::monthly_quota, 5, 5, 0}) ==
+    CHECK(former_quota_key(names, {CallerKind::address, "bc"}, "pro:qmonth") ==
           "hg:c:ba7816bf8f01cfea414140de5dae2223:pro:qmonth");
+    const auto quota_key = [&](CounterScope scope, const Caller& caller) {
+        const auto label = counter_label(scope, "pro", {LimitKind::monthly_quota, 5, 5, 0});
+        return counter_key(names, LimitFamily::quota, counter_id(caller, label));
+    };
+    CHECK(quota_key(CounterScope::plan, {CallerKind::key, "abc"}) ==
+          "hg:c2:q:4ecacbd6780bc0b61d9baaf7");
+    CHECK(quota_key(CounterScope::consumer, {CallerKind::consumer, "acme"}) ==
+          "hg:c2:q:0ccf7977910b987702f3332f");
     CHECK(consumer_record(names, "acme") == "hg:consumer:acme");
     CHECK(utc_date(20'000 * day_ms) == "2024-10-04");
 }

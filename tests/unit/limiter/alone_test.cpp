@@ -1,5 +1,3 @@
-#include "ngx_module/limiter/alone.hpp"
-
 #include <catch2/catch.hpp>
 #include <chrono>
 
@@ -15,7 +13,7 @@ namespace {
 // One bucket on a node without Redis.
 class Alone {
 public:
-    explicit Alone(const Limit& limit) : counter_{"plan", limit, limit, "", {}} {}
+    explicit Alone(const Limit& limit) : counter_{"plan", limit, limit, {}, "", {}, {}} {}
 
     Decision ask(Millis time, Tokens cost, Millis wall = 0) {
         const Caller caller{CallerKind::key, "key"};

@@ -1,6 +1,11 @@
 #include "ngx_module/limiter/lease.hpp"
 
 #include <catch2/catch.hpp>
+#include <random>
+
+#include "ngx_module/limiter/packed_limit.hpp"
+#include "tests/simulator/checker.hpp"
+#include "tests/simulator/private_zone.hpp"
 
 using namespace headgate;
 
@@ -8,14 +13,25 @@ namespace {
 
 constexpr Millis start = 10 * second_ms;
 
+struct OneLease {
+    SyncRequest sync(const SyncTask& task, Millis now) {
+        return begin_sync(entry, task, {}, {}, Zone::Access(memory.zone, {now, 0}));
+    }
+
+    simulator::PrivateZone memory{64};
+    Entry& entry = *Zone::Access(memory.zone, {start, 0}).create({1, 2}, EntryKind::leased);
+};
+
 // What a node asks for ahead of demand, when a key's second request comes `gap` after its first.
 Tokens spare_for_second_request(const Limit& limit, Millis gap) {
-    Entry entry{};
-    const Errand errand{.purpose = Purpose::serve, .need = 1, .unit = 1};
-    const SyncRequest first = begin_sync(entry, limit, errand, {}, start);
-    finish_sync(entry, first, {.held = 1, .free = limit.capacity - 1, .lease = first.lease}, start);
-    spend_from_lease(entry, limit, 1, second_ms, start);
-    return begin_sync(entry, limit, errand, {}, start + gap).spare;
+    OneLease lease;
+    const SyncTask task{limit, Purpose::serve, 1, 1};
+    const SyncRequest first = lease.sync(task, start);
+    finish_sync(lease.entry, first, {.held = 1, .free = limit.capacity - 1, .lease = first.lease},
+                start);
+    spend_from_lease<Rate>(lease.entry, limit, 1, second_ms,
+                           Zone::Access(lease.memory.zone, {start, 0}));
+    return lease.sync(task, start + gap).spare;
 }
 
 }  // namespace
@@ -29,13 +45,46 @@ TEST_CASE("a new key's lease follows its pace, not the size of its limit") {
 
 TEST_CASE("a rate that is overdrawn past 32 bits still owes a whole bucket") {
     const Limit limit{LimitKind::rate, max_rate, max_rate, second_ms};
-    Entry entry{};
-    constexpr Tokens cost = Tokens{1} << 29U;
+    OneLease lease;
     for (Millis second = 1; second <= 8; ++second) {
-        REQUIRE(can_overdraw(entry, limit, cost));
-        overdraw(entry, limit, cost, second * second_ms);
+        overdraw(lease.entry, limit, Tokens{1} << 29U, second * second_ms);
     }
-    const SyncRequest report = begin_sync(entry, limit, {.purpose = Purpose::hand_back}, {}, start);
+    const SyncRequest report = lease.sync({limit, Purpose::hand_back}, start);
     CHECK(report.overdraft >= limit.capacity);
     CHECK(report.spent_total == report.overdraft);
+}
+
+TEST_CASE("a lease remembers any limit that can be written") {
+    const Limit limit = parse_limit(
+        GENERATE(LimitText{"1r/h", "1000000000", {}, {}}, LimitText{"1000000000r/m", "1", {}, {}},
+                 LimitText{"7r/s", {}, {}, {}}, LimitText{{}, {}, "1000000000000", "400d"},
+                 LimitText{{}, {}, "1", "1500ms"}, LimitText{{}, {}, "5", "day"},
+                 LimitText{{}, {}, "5", "month"}, LimitText{{}, {}, {}, {}, "1000000000"}));
+    Lease lease{};
+    cut_to(lease, limit);
+    CHECK(limit_of(lease) == limit);
+}
+
+TEST_CASE("a slice admits no more than its burst and rate, wherever in a millisecond it is used") {
+    std::mt19937_64 random(GENERATE(1U, 2U, 3U, 4U, 5U, 6U));
+    const auto amount = static_cast<Tokens>(2 * (1 + (random() % 20'000)));
+    SyncRequest grant;
+    grant.limit = {LimitKind::rate, amount, 100, second_ms};
+    grant.slice = {.burst = 1 + static_cast<Tokens>(random() % 50), .share = rate_shares / 2};
+    const Limit bound{LimitKind::rate, amount / 2, grant.slice.burst, second_ms};
+    Entry entry{};
+    start_slice(entry, grant, 0, 0);
+
+    simulator::PerfectBucket perfect;
+    Tokens admitted = 0;
+    for (simulator::Micros now = 0; now < simulator::second_us;
+         now += static_cast<simulator::Micros>(random() % 1500)) {
+        refill_slice(entry.lease, grant.limit, now / simulator::millisecond_us);
+        for (auto count = random() % 40; count > 0 && entry.lease.tokens > 0; --count) {
+            --entry.lease.tokens;
+            Rate::note_spend(entry, grant.limit, 1, now / simulator::millisecond_us);
+            admitted += perfect.take(bound, 1, now) ? 1 : -1'000'000;
+        }
+    }
+    CHECK(admitted > grant.slice.burst);
 }

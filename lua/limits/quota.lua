@@ -1,0 +1,138 @@
+-- A quota: so many tokens in a window. Nothing refills, so a long lease loses nothing.
+
+-- FORMER has, for each counter of format 1 that was taken in, its number and what it had used.
+local USED, WINDOW_END, ANNOUNCED, FORMER, INHERITED = 9, 10, 11, 12, 13
+
+local INHERIT = 3              -- SyncAction
+local DURATION, DAY = 1, 2     -- LimitKind; any other is a month
+local DAY_MS = 86400000
+local FORMAT_1_HELD = 4        -- a holder's field
+
+-- Tokens that are written off never come back, so a late hand-back is worth waiting for.
+local quota = {grace_ms = 60000, waits_for_the_dead = true}
+
+local function month_end()
+    local today = floor(now / DAY_MS)
+    local year = 1970 + floor(today / 366)  -- this one or an earlier one
+    local first = 365 * (year - 1970)
+        + floor((year - 1969) / 4) - floor((year - 1901) / 100) + floor((year - 1601) / 400)
+    while true do
+        local leap = year % 4 == 0 and (year % 100 ~= 0 or year % 400 == 0)
+        local days = leap and 366 or 365
+        if first + days > today then
+            for _, length in ipairs({31, days - 337, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}) do
+                first = first + length
+                if first > today then
+                    return first * DAY_MS
+                end
+            end
+        end
+        first, year = first + days, year + 1
+    end
+end
+
+local function window_end()
+    return request.window == DURATION and now + request.period
+        or request.window == DAY and now - now % DAY_MS + DAY_MS
+        or month_end()
+end
+
+function quota.new_totals(...)
+    local new = {...}
+    new[USED], new[WINDOW_END], new[ANNOUNCED], new[FORMER], new[INHERITED] =
+        0, window_end(), 0, {}, 0
+    return new
+end
+
+function quota.open()
+    now = clock
+    return now < totals[WINDOW_END]
+end
+
+function quota.write_off(holder)
+    totals[USED] = totals[USED] + (holder[PARDONED] == 1 and 0 or holder[HELD])
+end
+
+local function describe(held_by_others)
+    reply.owed = totals[USED] + held_by_others
+    reply.free = max(request.capacity - reply.owed, 0)
+    reply.window_left, reply.inherited = totals[WINDOW_END] - now, totals[INHERITED]
+end
+
+-- Takes in what a counter of format 1 has used, in place of what it had the last time.
+local function inherit()
+    local number, stamp, at = struct.unpack('<dd', request.bytes, request.rest)
+    local _, _, _, used, ends, _, holders = unpack_fields(request.bytes:sub(at))
+    for _, holder in ipairs(holders) do
+        used = used + holder[FORMAT_1_HELD]
+    end
+    local former, place = totals[FORMER], 1
+    while former[place] and former[place] ~= number do
+        place = place + 2
+    end
+    if now < ends and used ~= former[place + 1] then
+        if #former == 0 and totals[USED] == 0 then
+            totals[WINDOW_END] = ends
+        end
+        totals[USED] = totals[USED] + used - (former[place + 1] or 0)
+        former[place], former[place + 1] = number, used
+        local is_over = totals[USED] + totals[ALL_HELD] > request.capacity
+        notify(is_over and RECALL_NOTICE or REPORT_NOTICE, may_hand_back)
+    end
+    totals[INHERITED] = stamp
+    describe(totals[ALL_HELD])
+end
+
+-- A node that seldom calls would go on showing callers what was left long ago.
+local function refresh_quiet_holders()
+    local step = request.capacity * max(0.01, 0.003 * totals[HOLDERS])
+    if totals[USED] - totals[ANNOUNCED] >= step then
+        totals[ANNOUNCED] = totals[USED]
+        notify(REPORT_NOTICE, function(holder)
+            return holder[TERM] ~= 0 and now >= holder[SYNCED_AT] + request.life
+                and may_hand_back(holder)
+        end)
+    end
+end
+
+function quota.sync(mine)
+    if request.action == INHERIT then
+        inherit()
+        return nil
+    end
+    local spent, kept = read_report(mine)
+    totals[USED] = totals[USED] + spent
+    -- A window starts with its first request, and not with a node that only keeps its lease up.
+    if request.window == DURATION and totals[USED] + totals[ALL_HELD] + kept == 0 then
+        totals[WINDOW_END] = window_end()
+        request.spare = request.need > 0 and request.spare or 0
+    end
+    describe(totals[ALL_HELD])
+
+    local recalled_at = kept > 0 and mine[RECALLED_AT] or 0
+    local free = max(reply.free - kept, 0)
+    local for_waiting, ahead = share_out(free, kept, recalled_at > 0)
+    reply.held, reply.free = kept + for_waiting + ahead, free - for_waiting - ahead
+    reply.standing = request.term ~= 0 and kept + ahead > 0
+    recall_if_short(for_waiting)
+    refresh_quiet_holders()
+    return new_holder(request.spent_total, recalled_at)
+end
+
+local function nothing()
+    return 0
+end
+
+function quota.look()
+    describe(ask_for_reports(nothing))
+end
+
+function quota.reset()
+    totals[USED], totals[ANNOUNCED], totals[FORMER], totals[INHERITED] = 0, 0, {}, 0
+end
+
+function quota.time_to_live()
+    return totals[WINDOW_END] - now
+end
+
+return serve(quota)

@@ -1,0 +1,88 @@
+#include "ngx_module/limiter/concurrency.hpp"
+
+namespace headgate {
+namespace {
+
+// All nodes together leave half of the slots to whichever turns busy.
+Tokens standing_slots(const Limit& limit, std::int64_t nodes) {
+    return limit.capacity / (2 * std::max<std::int64_t>(nodes, 2));
+}
+
+}  // namespace
+
+Limit Concurrency::share_of(const Limit& limit, Tokens nodes) {
+    const Tokens slots = std::max<Tokens>(limit.capacity / nodes, 1);
+    return {limit.kind, slots, slots, 0};
+}
+
+Tokens Concurrency::slots_in_use(const Fingerprint& bucket, const Zone::Access& zone) {
+    Tokens slots = 0;
+    for (const WorkerId worker : zone.header.live_workers()) {
+        if (const Entry* entry = zone.find(ledger_key(bucket, worker))) {
+            slots += entry->meter.debt;
+        }
+    }
+    return slots;
+}
+
+void Concurrency::release(const Fingerprint& bucket, WorkerId worker, const Zone::Access& zone) {
+    if (Entry* ledger = zone.find(ledger_key(bucket, worker));
+        ledger != nullptr && --ledger->meter.debt == 0) {
+        zone.table.erase(*ledger);
+    }
+    if (Entry* leased = zone.find(bucket); leased != nullptr && leased->lease.slots_in_use > 0) {
+        --leased->lease.slots_in_use;
+        ++leased->lease.tokens;
+        --leased->meter.debt;
+    }
+}
+
+void Concurrency::overdraw(Entry& entry, const Limit& /*limit*/, Tokens /*cost*/, Millis /*now*/) {
+    ++entry.lease.slots_in_use;
+    --entry.lease.tokens;
+    ++entry.meter.debt;
+}
+
+void Concurrency::prepare(Entry& entry, const SyncTask& task, const SyncOffer& offer,
+                          SyncRequest& request, const Zone::Access& zone) {
+    Lease& lease = entry.lease;
+    request.in_use = slots_in_use(zone.table.key_of(entry), zone);
+    // Slots that the lease has not heard of, as after it was evicted, are not its to give back.
+    lease.tokens -= as_lease_tokens(std::max<Tokens>(request.in_use - lease.slots_in_use, 0));
+    lease.slots_in_use = as_lease_tokens(request.in_use);
+    request.keep = std::max<Tokens>(lease.tokens + request.in_use, 0);
+    request.flooded &= task.purpose == Purpose::serve;
+    request.lease = request.life;
+    if (demand_for(lease, task, offer) > 0) {
+        request.spare = std::max<Tokens>(request.in_use, 1);
+    }
+    if (const Tokens standing = standing_slots(task.limit, offer.nodes);
+        offer.term != 0 && standing > 0 && !entry.refusing) {
+        request.term = offer.term;
+        request.spare = std::max(request.spare, standing);
+    }
+    // The slots in use are worth remembering through an outage.
+    entry.keep_until = std::max(entry.keep_until, zone.now + day_ms);
+}
+
+void Concurrency::absorb(Entry& entry, const SyncRequest& /*request*/, const SyncReply& reply,
+                         Millis now) {
+    entry.lease.tokens = as_lease_tokens(reply.held - entry.lease.slots_in_use);
+    entry.meter = {reply.owed + entry.lease.slots_in_use, now};
+    entry.state.tenure = reply.standing ? Tenure::standing : Tenure::brief;
+}
+
+// A slot can come free on another node at any moment.
+Millis Concurrency::quiet_time(const Entry& entry, const SyncRequest& request,
+                               const SyncReply& /*reply*/, Millis /*now*/) {
+    if (entry.lease.tokens >= request.need) {
+        return 0;
+    }
+    return request.flooded ? longest_pause : 1;
+}
+
+bool Concurrency::can_stand(const Limit& limit, Tokens /*unit*/, std::int64_t nodes) {
+    return standing_slots(limit, nodes) > 0;
+}
+
+}  // namespace headgate

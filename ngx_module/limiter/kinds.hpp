@@ -1,0 +1,38 @@
+#pragma once
+
+// The kinds of limit. Each is a type with these functions, and a script in lua/limits/. They run
+// under the zone's lock.
+//
+//   On a node that counts alone, and within a node's share:
+//     share_of(limit, nodes)             one node's part, of at least one token
+//     affords(ledger, cost, zone)
+//     take(ledger, cost, zone)           after `affords`; gives the caller's status
+//     refusal(ledger, cost, zone)
+//     start_share(ledger, leased, ...)   from what the fleet had left when Redis last answered
+//
+//   Under a lease:
+//     note_spend(entry, limit, ...)      whether that calls for a sync
+//     can_overdraw, overdraw             for what the share admits
+//     prepare(entry, task, offer, ...)   what to report, and what to ask for
+//     absorb(entry, request, reply)      takes the grant in
+//     quiet_time(entry, request, ...)    how long Redis is sure not to have more to give
+//     has_news(entry, ...)               whether a lease that has ended is worth a call
+//     can_stand(limit, unit, nodes)      whether every node could have a standing lease
+
+#include "ngx_module/limiter/concurrency.hpp"
+#include "ngx_module/limiter/quota.hpp"
+#include "ngx_module/limiter/rate.hpp"
+
+namespace headgate {
+
+template <typename Use>
+[[gnu::always_inline]] inline decltype(auto) with_kind(const Limit& limit, Use use) {
+    switch (family_of(limit)) {
+        case LimitFamily::rate: return use(Rate{});
+        case LimitFamily::quota: return use(Quota{});
+        case LimitFamily::concurrency: break;
+    }
+    return use(Concurrency{});
+}
+
+}  // namespace headgate

@@ -1,0 +1,106 @@
+#pragma once
+
+// A node's part of a counter that Redis owns, as the shared table holds it. It says all that a sync
+// needs, so that any worker can renew it or hand it back. All zeroes is a valid start.
+
+#include <bit>
+#include <cstdint>
+
+#include "ngx_module/limiter/spend_log.hpp"
+#include "ngx_module/limiter/time.hpp"
+#include "shared/callers/names.hpp"
+
+namespace headgate {
+
+//          begin_sync               finish_sync
+//   idle -------------> in_flight ---------------> idle, or recalling
+//                           |       fail_sync
+//                           +--------------------> failed
+enum class SyncPhase : std::uint8_t {
+    idle,
+    in_flight,  // a worker has claimed the entry, since `asked_at`, for request `sequence`
+    recalling,  // ask again at `quiet_until`, to see what the recall brought
+    failed,     // ask again at `quiet_until`
+};
+
+enum class Tenure : std::uint8_t {
+    brief,     // tokens for about a second, or none
+    standing,  // tokens or slots, while the node's term lasts
+    slice,     // a standing part of a rate, whose tokens the node refills by itself
+};
+
+struct LeaseState {
+    Tenure tenure : 2;
+    bool pinned : 1;       // Redis may count it as standing, and would wait for it if it were lost
+    bool used_slice : 1;   // Redis may not have heard yet that its last slice is over
+    bool recalled : 1;     // and has not handed back since
+    bool of_consumer : 1;  // its caller has an issued key
+};
+
+// A limit's kind and amounts. A quota's period does not fit, and stands in `Lease::window`.
+struct PackedLimit {
+    std::uint32_t low;
+    std::uint32_t high;  // zero: none
+
+    bool operator==(const PackedLimit&) const = default;
+};
+
+// A count in 16 bits, rounded down to its first eleven.
+class RoughCount {
+public:
+    RoughCount() = default;
+    explicit RoughCount(std::uint32_t count) {
+        const auto excess = std::max(static_cast<int>(std::bit_width(count)) - digit_bits, 0);
+        bits_ = static_cast<std::uint16_t>((static_cast<unsigned>(excess) << digit_bits) |
+                                           (count >> excess));
+    }
+
+    [[nodiscard]] Tokens value() const {
+        return Tokens{bits_ & ((1 << digit_bits) - 1)} << (bits_ >> digit_bits);
+    }
+    [[nodiscard]] bool is_zero() const { return bits_ == 0; }
+
+private:
+    static constexpr int digit_bits = 11;
+
+    std::uint16_t bits_;
+};
+
+// A bucket of its own, whose whole tokens are `Lease::tokens`.
+struct Slice {
+    Tick refilled_at;
+    std::uint32_t fraction;  // of a token, in the period times `rate_shares`
+    std::int32_t burst;
+    std::int32_t just_spent;  // in the millisecond of `refilled_at`
+    std::uint16_t share;      // of the rate, in `rate_shares`
+    RoughCount horizon;       // `Lease::demand` fades in the time that this many tokens take
+
+    // The first millisecond in which it was used since it was last full: what went then, and how
+    // long before `refilled_at` that was. Zero tokens if it is not known.
+    RoughCount first_spent;
+    std::uint16_t first_age;
+};
+
+struct Lease {
+    std::int32_t tokens;  // to spend before `expires`
+    Tick expires;
+    Tick asked_at;
+    float demand;  // tokens asked for lately. It sizes leases and admits nothing.
+    PackedLimit limit;
+    RoughCount renew_below;  // zero: no renewal is wanted
+    std::uint16_t sequence;
+    union {
+        SpendLog spends;                      // of a rate, without a slice
+        Slice slice;                          // of a rate
+        std::array<std::uint32_t, 2> window;  // of a quota: the halves of its period
+        std::int32_t slots_in_use;            // of concurrency, in all workers
+    };
+    std::uint32_t spent_total;
+    std::uint32_t overdraft;  // see SyncRequest
+    std::int32_t unleased;    // the most that Redis could add before `quiet_until`
+    Tick quiet_until;
+    std::uint32_t incarnation;
+    CounterId counter;
+};
+
+}  // namespace headgate

@@ -1,0 +1,76 @@
+#include "ngx_module/limiter/packed_limit.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace headgate {
+namespace {
+
+struct Form {
+    LimitKind kind;
+    Millis period;  // unless it is a quota's own
+};
+
+// By the four bits, from 1 on.
+constexpr std::array<Form, 7> forms{{{LimitKind::rate, second_ms},
+                                     {LimitKind::rate, minute_ms},
+                                     {LimitKind::rate, hour_ms},
+                                     {LimitKind::quota, 0},
+                                     {LimitKind::daily_quota, day_ms},
+                                     {LimitKind::monthly_quota, 0},
+                                     {LimitKind::concurrency, 0}}};
+
+constexpr unsigned rate_bits = 30;
+constexpr unsigned amount_bits = 60;
+static_assert(max_rate < Tokens{1} << rate_bits);
+
+std::array<std::uint32_t, 2> halves_of(std::int64_t number) {
+    return {static_cast<std::uint32_t>(number), static_cast<std::uint32_t>(number >> 32U)};
+}
+
+std::int64_t joined(std::uint32_t low, std::uint32_t high) {
+    return (std::int64_t{high} << 32U) | low;
+}
+
+const Form* form_of(const PackedLimit& packed) {
+    return packed.high == 0 ? nullptr : &forms.at((packed.high >> (amount_bits - 32)) - 1);
+}
+
+}  // namespace
+
+PackedLimit pack(const Limit& limit) {
+    const bool is_rate = limit.kind == LimitKind::rate;
+    const auto* form = std::ranges::find_if(forms, [&](const Form& candidate) {
+        return candidate.kind == limit.kind && (!is_rate || candidate.period == limit.period);
+    });
+    const auto [low, high] = halves_of(((form - forms.begin() + 1) << amount_bits) |
+                                       (is_rate ? limit.capacity << rate_bits : 0) | limit.amount);
+    return {low, high};
+}
+
+Limit limit_of(const Lease& lease) {
+    const auto [kind, period] = *form_of(lease.limit);
+    const Tokens amounts =
+        joined(lease.limit.low, lease.limit.high) & ((Tokens{1} << amount_bits) - 1);
+    if (kind == LimitKind::rate) {
+        return {kind, amounts & ((Tokens{1} << rate_bits) - 1), amounts >> rate_bits, period};
+    }
+    return {kind, amounts, amounts,
+            kind == LimitKind::quota ? joined(lease.window[0], lease.window[1]) : period};
+}
+
+void cut_to(Lease& lease, const Limit& limit) {
+    lease.limit = pack(limit);
+    if (limit.kind == LimitKind::rate) {
+        lease.spends = {};
+    } else if (limit.kind == LimitKind::quota) {
+        lease.window = halves_of(limit.period);
+    }
+}
+
+Tokens slots_in_use_under(const Lease& lease) {
+    const Form* form = form_of(lease.limit);
+    return form != nullptr && form->kind == LimitKind::concurrency ? lease.slots_in_use : 0;
+}
+
+}  // namespace headgate

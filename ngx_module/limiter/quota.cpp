@@ -1,0 +1,83 @@
+#include "ngx_module/limiter/quota.hpp"
+
+#include <chrono>
+
+namespace headgate {
+namespace {
+
+Tokens standing_tokens(const Limit& limit, Tokens unit) {
+    const Tokens tokens = std::min(limit.capacity / 1000, max_cost);
+    return tokens - (tokens % unit);
+}
+
+}  // namespace
+
+Millis calendar_window_end(LimitKind kind, Millis wall) {
+    using namespace std::chrono;
+    const sys_days today{days(wall / day_ms)};
+    const year_month_day date(today);
+    const sys_days end = kind == LimitKind::daily_quota
+                             ? today + days(1)
+                             : sys_days((date.year() / date.month() + months(1)) / 1);
+    return end.time_since_epoch().count() * day_ms;
+}
+
+Limit Quota::share_of(const Limit& limit, Tokens nodes) {
+    const Tokens tokens = std::max<Tokens>(limit.capacity / nodes, 1);
+    return {limit.kind, tokens, tokens, limit.period};
+}
+
+Standing Quota::refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+    // The meter of a lease is on the node's own clock, and only Redis starts its windows.
+    const Millis now = ledger.entry.kind == EntryKind::leased ? zone.now : advance(ledger, zone);
+    return refusal_by_meter(ledger, cost, now, zone);
+}
+
+void Quota::start_share(const Ledger& share, const Entry& leased, const Zone::Access& zone) {
+    if (leased.meter.mark <= zone.now) {
+        return;
+    }
+    advance(share, zone);
+    charge_share(share, leased.meter);
+    if (share.limit.kind == LimitKind::quota) {
+        share.entry.meter.mark = leased.meter.mark;
+    }
+}
+
+void Quota::overdraw(Entry& entry, const Limit& /*limit*/, Tokens cost, Millis /*now*/) {
+    entry.lease.overdraft += static_cast<std::uint32_t>(cost);
+    entry.lease.spent_total += static_cast<std::uint32_t>(cost);
+}
+
+void Quota::prepare(Entry& entry, const SyncTask& task, const SyncOffer& offer,
+                    SyncRequest& request, const Zone::Access& zone) {
+    report_tokens(entry.lease, request);
+    request.flooded = false;
+    const Tokens standing = standing_tokens(task.limit, task.unit);
+    const Tokens demand = demand_for(entry.lease, task, offer);
+    const bool is_busy = entry.lease.demand > static_cast<float>(standing);
+    if (offer.term != 0 && standing > 0 && (!is_busy || task.purpose == Purpose::stand)) {
+        request.term = offer.term;
+        request.spare = standing;
+    } else if (demand > 0) {
+        request.spare = std::max(demand, standing);
+    }
+    // What is left of a quota is worth remembering through an outage.
+    entry.keep_until = std::max(entry.keep_until, zone.now + day_ms);
+}
+
+void Quota::absorb(Entry& entry, const SyncRequest& request, const SyncReply& reply, Millis now) {
+    absorb_tokens(entry, request, reply, now);
+    entry.state.tenure = reply.standing ? Tenure::standing : Tenure::brief;
+}
+
+Millis Quota::quiet_time(const Entry& /*entry*/, const SyncRequest& request, const SyncReply& reply,
+                         Millis /*now*/) {
+    return std::min(reply.window_left, reply.others_may_return ? longest_pause : request.life);
+}
+
+bool Quota::can_stand(const Limit& limit, Tokens unit, std::int64_t /*nodes*/) {
+    return standing_tokens(limit, unit) > 0;
+}
+
+}  // namespace headgate

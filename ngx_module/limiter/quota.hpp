@@ -1,0 +1,63 @@
+#pragma once
+
+#include "ngx_module/limiter/ledger.hpp"
+
+namespace headgate {
+
+// The end of the UTC day or month that `wall` lies in.
+Millis calendar_window_end(LimitKind kind, Millis wall);
+
+// So many tokens in a window. A node that dies takes its lease with it, so a lease stands only
+// while it is a thousandth of the quota. kinds.hpp explains the functions.
+struct Quota {
+    static Limit share_of(const Limit& limit, Tokens nodes);
+
+    static bool affords(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+        advance(ledger, zone);
+        return ledger.entry.meter.affords(ledger.limit, cost);
+    }
+
+    static Standing take(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+        return take_from_meter(ledger, cost, advance(ledger, zone), zone);
+    }
+
+    static Standing refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone);
+    static void start_share(const Ledger& share, const Entry& leased, const Zone::Access& zone);
+
+    static bool note_spend(Entry& entry, const Limit& /*limit*/, Tokens cost, Millis /*now*/) {
+        entry.lease.spent_total += static_cast<std::uint32_t>(cost);
+        return entry.lease.tokens < entry.lease.renew_below.value();
+    }
+
+    static bool can_overdraw(const Entry& entry, Tokens cost) {
+        return entry.lease.overdraft + cost <= most_overdraft;
+    }
+
+    static void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);
+
+    static void prepare(Entry& entry, const SyncTask& task, const SyncOffer& offer,
+                        SyncRequest& request, const Zone::Access& zone);
+    static void absorb(Entry& entry, const SyncRequest& request, const SyncReply& reply,
+                       Millis now);
+    static Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
+                             Millis now);
+    static bool has_news(const Entry& /*entry*/, bool /*was_slight*/) { return false; }
+    static bool can_stand(const Limit& limit, Tokens unit, std::int64_t nodes);
+
+private:
+    // Returns the present on the meter's clock: calendar windows follow the wall clock, since a
+    // deadline on any other would drift off midnight.
+    static Millis advance(const Ledger& ledger, const Zone::Access& zone) {
+        Meter& meter = ledger.entry.meter;
+        const Limit& limit = ledger.limit;
+        const bool calendar = limit.kind != LimitKind::quota;
+        const Millis now = calendar ? zone.wall : zone.now;
+        if (now >= meter.mark || meter.debt == 0) {
+            meter.debt = 0;
+            meter.mark = calendar ? calendar_window_end(limit.kind, now) : now + limit.period;
+        }
+        return now;
+    }
+};
+
+}  // namespace headgate

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "ngx_module/limiter/ledger.hpp"
+#include "ngx_module/limiter/slice.hpp"
+
+namespace headgate {
+
+// A token bucket. A caller that is far from its rate is served from a slice. A busy one gets brief
+// leases of tokens, whose spends are reported with their times. kinds.hpp explains the functions.
+struct Rate {
+    static Limit share_of(const Limit& limit, Tokens nodes);
+
+    static bool affords(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+        ledger.entry.meter.refill(ledger.limit, zone.now);
+        return ledger.entry.meter.affords(ledger.limit, cost);
+    }
+
+    static Standing take(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+        return take_from_meter(ledger, cost, zone.now, zone);
+    }
+
+    static Standing refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone);
+    static void start_share(const Ledger& share, const Entry& leased, const Zone::Access& zone);
+
+    static bool note_spend(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
+        Lease& lease = entry.lease;
+        entry.meter.refill(limit, now);
+        if (entry.state.tenure == Tenure::slice) {
+            lease.slice.just_spent += static_cast<std::int32_t>(cost);
+            return is_slice_strained(lease);
+        }
+        lease.spent_total += static_cast<std::uint32_t>(cost);
+        lease.spends.add(limit, cost, now);
+        return lease.tokens < lease.renew_below.value();
+    }
+
+    static bool can_overdraw(const Entry& /*entry*/, Tokens /*cost*/) { return true; }
+    static void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);
+
+    static void prepare(Entry& entry, const SyncTask& task, const SyncOffer& offer,
+                        SyncRequest& request, const Zone::Access& zone);
+    static void absorb(Entry& entry, const SyncRequest& request, const SyncReply& reply,
+                       Millis now);
+    static Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
+                             Millis now);
+
+    // When tokens were spent matters only where they are no slight part of the bucket.
+    static bool has_news(const Entry& entry, bool was_slight) {
+        return (!was_slight || entry.refusing) && !entry.lease.spends.empty();
+    }
+
+    static bool can_stand(const Limit& limit, Tokens unit, std::int64_t nodes);
+};
+
+}  // namespace headgate

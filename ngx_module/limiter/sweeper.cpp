@@ -1,0 +1,104 @@
+#include "ngx_module/limiter/sweeper.hpp"
+
+#include <utility>
+
+namespace headgate {
+namespace {
+
+constexpr std::size_t places_under_one_lock = 512;
+constexpr std::size_t places_in_a_quick_step = 32768;
+
+// A slow round takes 10 s, and in the largest zones still less than the 2 minutes between
+// `standing_idle_age` and `standing_life`.
+constexpr Millis slow_step_interval = 100;
+
+std::size_t places_in_a_slow_step(std::size_t capacity) {
+    return std::max(
+        {std::min<std::size_t>(capacity / 100, 16384), capacity / 1000, std::size_t{1}});
+}
+
+// After a failover every lease is in doubt, and Redis has the requests' syncs to see to first.
+constexpr std::size_t largest_backlog = 256;
+
+}  // namespace
+
+void Sweeper::step(bool is_retiring, Now now) {
+    bool is_due = false;
+    if (!is_retiring) {
+        const Zone::Access zone(zone_, now);
+        SweepState& sweep = zone.header.sweep;
+        if (std::exchange(sweep.has_orphans, false)) {
+            begin_quick_round();
+        }
+        is_due = zone.now >= sweep.next_step;
+        sweep.next_step = is_due ? zone.now + slow_step_interval - 1 : sweep.next_step;
+    }
+    if (quick_place_) {
+        step_quickly(now);
+    }
+    if (is_due) {
+        step_slowly(now);
+    }
+}
+
+void Sweeper::step_quickly(Now now) {
+    std::size_t found = syncer_.backlog();
+    for (std::size_t done = 0; done < places_in_a_quick_step && found < 4 * largest_backlog;
+         done += places_under_one_lock) {
+        const Zone::Access zone(zone_, now);
+        zone.table.for_each_live(*quick_place_, places_under_one_lock, zone.now, [&](Entry& entry) {
+            if (entry.kind == EntryKind::leased && syncer_.adopt_if_unsettled(entry, zone)) {
+                ++found;
+            }
+        });
+        *quick_place_ += places_under_one_lock;
+        if (*quick_place_ >= zone.table.capacity()) {
+            quick_place_.reset();
+            return;
+        }
+    }
+}
+
+void Sweeper::step_slowly(Now now) {
+    for (std::size_t done = 0; syncer_.backlog() < largest_backlog;) {
+        const Zone::Access zone(zone_, now);
+        SweepState& sweep = zone.header.sweep;
+        const std::size_t wanted = places_in_a_slow_step(zone.table.capacity());
+        const std::size_t count = std::min(wanted - done, places_under_one_lock);
+        zone.table.for_each_live(sweep.place, count, zone.now, [&](Entry& entry) {
+            if (entry.kind == EntryKind::leased && entry.state.pinned) {
+                ++sweep.pinned_so_far;
+                inspect(entry, zone);
+            }
+        });
+        sweep.place += count;
+        if (sweep.place >= zone.table.capacity()) {
+            sweep.place = 0;
+            sweep.pinned = std::exchange(sweep.pinned_so_far, 0);
+        }
+        done += count;
+        if (done == wanted) {
+            return;
+        }
+    }
+}
+
+void Sweeper::inspect(Entry& entry, const Zone::Access& zone) {
+    if (entry.phase != SyncPhase::idle || entry.state.tenure == Tenure::brief) {
+        return;  // it has a timer
+    }
+    const Term& term = zone.header.term;
+    const Millis asked = asked_at(entry, zone.now);
+    if (entry.state.tenure == Tenure::standing && entry.lease.expires.ahead_of(zone.now) <= 0) {
+        // Its window has ended, and Redis has forgotten it.
+        entry.state.tenure = Tenure::brief;
+        entry.state.pinned = false;
+        entry.lease.tokens = std::min(entry.lease.tokens, 0);
+    } else if (zone.now - asked >= standing_idle_age) {
+        syncer_.ask(entry, Purpose::hand_back, zone);
+    } else if (asked < term.trusted_from && term.current(zone.now) != 0) {
+        syncer_.ask(entry, Purpose::renew, zone);
+    }
+}
+
+}  // namespace headgate

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ngx_module/limiter/charge.hpp"
+#include "ngx_module/limiter/host.hpp"
+#include "shared/limits/sync.hpp"
+#include "shared/redis/client.hpp"
+
+namespace headgate {
+
+// A request to Redis about one entry. It comes back with its reply.
+struct Flight {
+    Fingerprint entry_key;
+    CounterId counter;
+    SyncRequest request;
+    std::string former_quota;  // the key; empty if there is none to read
+    int stand_tries = 0;       // see Syncer
+    bool is_first = false;     // of a caller that nothing is known of
+};
+
+// Takes syncs to Redis, as many in one call of a script as their kinds and shards allow.
+class SyncSender {
+public:
+    // Runs once for each flight. A null reply means that it may or may not have been carried out.
+    using OnReply = std::function<void(const Flight&, const SyncReply*)>;
+
+    SyncSender(redis::Client& redis, const LimiterSettings& settings, Host& host, OnReply on_reply,
+               std::function<void()> after_replies);
+
+    // False while there is no point in asking about that counter.
+    [[nodiscard]] bool can_reach(const Limit& limit, const CounterId& counter) const;
+
+    // `ended_terms` is encoded.
+    void send(std::vector<Flight> flights, const std::string& ended_terms);
+
+private:
+    struct Call;
+
+    void start(std::vector<Flight> flights, const std::string& ended_terms);
+    void read_former_quotas(const std::shared_ptr<Call>& call);
+    void count_down(const std::shared_ptr<Call>& call);
+    bool inherit(const Call& call, std::size_t index);
+
+    redis::Client& redis_;
+    const LimiterSettings& settings_;
+    Host& host_;
+    OnReply on_reply_;
+    std::function<void()> after_replies_;
+};
+
+}  // namespace headgate

@@ -1,0 +1,206 @@
+#include "ngx_module/limiter/term_keeper.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include <fmt/core.h>
+
+namespace headgate {
+namespace {
+
+constexpr Millis heartbeat_interval = 2 * second_ms;
+constexpr Millis pause_after_lost_heartbeat = 200;
+
+// Every worker hears of a change in the fleet, and one heartbeat is enough for them all.
+constexpr Millis pause_after_fleet_change = 20;
+
+// In this time every worker of the node has found a new primary, so none fails a request for lack
+// of one.
+constexpr Millis grace_after_failover = 2 * second_ms;
+
+// Redis draws a new replication id when it starts or is promoted, and so whenever it may have lost
+// writes.
+std::string_view replication_id_in(std::string_view info) {
+    constexpr std::string_view label = "master_replid:";
+    const auto start = info.find(label);
+    return start == std::string_view::npos ? ""
+                                           : info.substr(start, info.find('\r', start) - start);
+}
+
+}  // namespace
+
+struct TermKeeper::Inquiry {
+    std::uint64_t number;
+    std::size_t replies_due;
+    std::uint64_t primaries = 0;
+};
+
+TermKeeper::TermKeeper(Zone& zone, const LimiterSettings& settings, redis::Client& redis,
+                       Host& host, std::function<void()> on_reconnection)
+    : zone_(zone),
+      settings_(settings),
+      redis_(redis),
+      host_(host),
+      on_reconnection_(std::move(on_reconnection)) {}
+
+void TermKeeper::tick(Now now) {
+    watch_connections();
+    send_heartbeat_if_due(now);
+}
+
+void TermKeeper::on_fleet_change(Now now) {
+    const Zone::Access zone(zone_, now);
+    Millis& due = zone.header.fleet.next_heartbeat;
+    due = std::min(due, zone.now + pause_after_fleet_change);
+}
+
+void TermKeeper::leave(Now now) {
+    TermId term = 0;
+    {
+        const Zone::Access zone(zone_, now);
+        if (zone.header.is_stopping()) {
+            term = zone.header.term.id;
+            zone.header.term.end(zone.now);
+        }
+    }
+    if (term != 0) {
+        leaving_ = true;
+        send({HeartbeatAction::leave, term}, [this](const redis::Reply&) { leaving_ = false; });
+    }
+}
+
+void TermKeeper::watch_connections() {
+    std::vector<redis::ShardStatus> shards = redis_.status().shards;
+    if (shards != shards_) {
+        shards_ = std::move(shards);
+        state_ = Primaries::unknown;
+        ++inquiries_;
+        on_reconnection_();
+    }
+    if (state_ != Primaries::unknown ||
+        !std::ranges::all_of(shards_, &redis::ShardStatus::available)) {
+        return;
+    }
+    state_ = Primaries::asked;
+    const redis::Words keys = redis_.key_for_each_shard();
+    const auto inquiry = std::make_shared<Inquiry>(Inquiry{++inquiries_, keys.size()});
+    for (const std::string& key : keys) {
+        redis_.call(key, {"INFO", "replication"},
+                    [this, inquiry](const redis::Reply& reply) { on_identity(*inquiry, reply); });
+    }
+}
+
+void TermKeeper::on_identity(Inquiry& inquiry, const redis::Reply& reply) {
+    if (inquiry.number != inquiries_ || state_ != Primaries::asked) {
+        return;
+    }
+    if (reply.kind == redis::Reply::Kind::failure) {
+        state_ = Primaries::unknown;
+        return;
+    }
+    const std::string_view id = reply.ok() ? replication_id_in(reply.text) : "";
+    if (id.empty()) {
+        state_ = Primaries::undisclosed;
+        host_.complain(fmt::format(
+            "every caller waits for Redis about once a second, since a failover could go "
+            "unnoticed: INFO replication gives no master_replid ({:.80})",
+            reply.ok() ? "is this a proxy?" : reply.text));
+        return;
+    }
+    inquiry.primaries += zone_.fingerprint(id).tag;
+    if (--inquiry.replies_due == 0) {
+        state_ = Primaries::known;
+        on_primaries(inquiry.primaries | 1U);
+        send_heartbeat_if_due(host_.now());
+    }
+}
+
+// Each worker that meets a new primary casts doubt, since it may have gone on taking leases from
+// the old one after the others had left it.
+void TermKeeper::on_primaries(std::uint64_t primaries) {
+    bool are_new = false;
+    {
+        const Zone::Access zone(zone_, host_.now());
+        FleetView& fleet = zone.header.fleet;
+        const std::uint64_t before = primaries_ != 0 ? primaries_ : fleet.primaries;
+        are_new = before != 0 && before != primaries;
+        fleet.primaries = primaries_ = primaries;
+        if (are_new) {
+            zone.header.term.doubt(zone.now, grace_after_failover);
+        }
+        if (are_new || zone.header.term.ends == 0) {
+            fleet.next_heartbeat = 0;
+        }
+    }
+    if (are_new) {
+        host_.on_new_primary();
+    }
+}
+
+void TermKeeper::send_heartbeat_if_due(Now now) {
+    const bool may_renew = state_ == Primaries::known;
+    if (!redis_.available(settings_.redis->lasting_terms())) {
+        return;
+    }
+    Heartbeat heartbeat;
+    Millis sent_at = 0;
+    {
+        const Zone::Access zone(zone_, now);
+        Term& term = zone.header.term;
+        Millis& due = zone.header.fleet.next_heartbeat;
+        // A worker that can only watch leaves the turn to one that can renew.
+        const bool is_due = may_renew ? zone.now >= due : due > 0 && zone.now >= due + second_ms;
+        if (!is_due || zone.header.is_stopping()) {
+            return;
+        }
+        due = zone.now + heartbeat_interval;
+        sent_at = zone.now;
+        if (term.id == 0) {
+            constexpr TermId exact_in_a_double = (TermId{1} << 53U) - 1;
+            const auto unique = fmt::format("term {}", zone.header.next_incarnation++);
+            term.id = (zone_.fingerprint(unique).tag & exact_in_a_double) | 1U;
+        }
+        const auto renewal = term.ends == 0 ? HeartbeatAction::begin : HeartbeatAction::renew;
+        heartbeat = {may_renew ? renewal : HeartbeatAction::watch, term.id};
+    }
+    send(heartbeat, [this, heartbeat, sent_at](const redis::Reply& reply) {
+        on_heartbeat(heartbeat, sent_at, reply);
+    });
+}
+
+void TermKeeper::send(const Heartbeat& heartbeat, redis::OnReply on_reply) {
+    const RedisNames& names = *settings_.redis;
+    redis_.run(term_script(), {names.lasting_terms(), names.ended_terms()},
+               {encode(heartbeat), names.notices()}, std::move(on_reply));
+}
+
+void TermKeeper::on_heartbeat(const Heartbeat& heartbeat, Millis sent_at,
+                              const redis::Reply& reply) {
+    const auto news = reply.ok() ? decode_heartbeat_reply(reply.text) : std::nullopt;
+    const Zone::Access zone(zone_, host_.now());
+    FleetView& fleet = zone.header.fleet;
+    if (!news) {
+        fleet.next_heartbeat =
+            std::min(fleet.next_heartbeat, zone.now + pause_after_lost_heartbeat);
+        return;
+    }
+    fleet.nodes = news->nodes;
+    // By the time that the next heartbeat is due at the latest, the clocks may have drifted apart.
+    fleet.clock_offset = news->clock - zone.now - clock_error(term_length);
+    fleet.ended_count = std::min(news->ended.size(), most_ended_terms);
+    std::copy_n(news->ended.begin(), fleet.ended_count, fleet.ended.begin());
+
+    Term& term = zone.header.term;
+    if (heartbeat.term != term.id || heartbeat.action == HeartbeatAction::watch) {
+        return;
+    }
+    if (news->lasts) {
+        term.ends = std::max(term.ends, sent_at + term_length - clock_error(term_length));
+    } else {
+        term.end(zone.now);
+        fleet.next_heartbeat = 0;
+    }
+}
+
+}  // namespace headgate

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ngx_module/limiter/charge.hpp"
+#include "ngx_module/limiter/host.hpp"
+#include "ngx_module/limiter/zone.hpp"
+#include "shared/redis/client.hpp"
+
+namespace headgate {
+
+// One worker's part in keeping the node's term. Whichever worker comes first sends the heartbeat.
+// It renews the term only while it reaches every shard, and knows that their primaries are those
+// which granted the leases.
+class TermKeeper {
+public:
+    TermKeeper(Zone& zone, const LimiterSettings& settings, redis::Client& redis, Host& host,
+               std::function<void()> on_reconnection);
+
+    // About ten times a second.
+    void tick(Now now);
+
+    // Another node has come or gone.
+    void on_fleet_change(Now now);
+
+    // After the node has handed its leases back.
+    void leave(Now now);
+
+    [[nodiscard]] bool is_leaving() const { return leaving_; }
+
+private:
+    // What this worker knows of the servers behind its connections.
+    enum class Primaries : std::uint8_t { unknown, asked, known, undisclosed };
+
+    struct Inquiry;
+
+    void watch_connections();
+    void on_identity(Inquiry& inquiry, const redis::Reply& reply);
+    void on_primaries(std::uint64_t primaries);
+    void send_heartbeat_if_due(Now now);
+    void send(const Heartbeat& heartbeat, redis::OnReply on_reply);
+    void on_heartbeat(const Heartbeat& heartbeat, Millis sent_at, const redis::Reply& reply);
+
+    Zone& zone_;
+    const LimiterSettings& settings_;
+    redis::Client& redis_;
+    Host& host_;
+    std::function<void()> on_reconnection_;
+    std::vector<redis::ShardStatus> shards_;  // as they were at the last inquiry
+    Primaries state_ = Primaries::unknown;
+    std::uint64_t inquiries_ = 0;
+    std::uint64_t primaries_ = 0;  // as in FleetView
+    bool leaving_ = false;
+};
+
+}  // namespace headgate

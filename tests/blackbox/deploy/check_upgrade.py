@@ -1,0 +1,111 @@
+"""A fleet of the last release, upgraded node by node under load. `make check-upgrade` runs this."""
+
+import collections
+import contextlib
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness.callers import status, statuses
+from harness.gateway import HEADGATE
+from harness.system import wait_until
+
+RELEASED = Path(os.environ["HEADGATE_RELEASED"]) / "headgate"
+QUOTA = 1_000_000
+PLANS = {"free": {"rate": "1000/s"}, "small": {"quota": 10, "window": "month"},
+         "equal": {"quota": 10, "window": "month"},
+         "pro": [{"rate": "5000/s"}, {"quota": QUOTA, "window": "month"}, {"concurrency": 50}]}
+
+
+class Balancer:
+    """Keeps some consumers busy on the nodes that are in rotation."""
+
+    def __init__(self, nodes, keys):
+        self.statuses = collections.Counter()  # by consumer and status
+        self._in_rotation, self._keys = list(nodes), keys
+        self._lock, self._done = threading.Lock(), threading.Event()
+
+    def run(self):
+        for turn in range(100_000):
+            if self._done.wait(0.002):
+                return
+            with self._lock:
+                node = self._in_rotation[turn % len(self._in_rotation)]
+                for consumer, key in self._keys.items():
+                    self.statuses[consumer, status(node, key)] += 1
+
+    def stop(self):
+        self._done.set()
+
+    def wait_for_traffic(self):
+        before = self.statuses.total()
+        wait_until(lambda: self.statuses.total() > before + 600, "traffic", timeout=60)
+
+    @contextlib.contextmanager
+    def without(self, node):
+        with self._lock:
+            self._in_rotation = [other for other in self._in_rotation if other is not node]
+        yield
+        with self._lock:
+            self._in_rotation.append(node)
+
+
+def usage_by_consumer(node):
+    rows = node.operate("GET", "/internal/usage?from=2020-01-01&by=consumer").json()
+    return {row["consumer"]: row["requests"] for row in rows}
+
+
+def left_of_quota(node, consumer):
+    standing = node.operate("POST", "/internal/caller/status", {"consumer": consumer}).json()
+    return next(each["remaining"] for each in standing["limits"] if each["limit"].startswith("quota"))
+
+
+def test_no_request_fails_and_nothing_stored_is_lost(start_gateway, start_redis, service):
+    redis_server = start_redis("--appendonly", "yes")
+    nodes = [start_gateway(command=(RELEASED,), redis=redis_server.url, plans=PLANS)
+             for _ in range(3)]
+    first = nodes[0]
+    first.register("shop", service.uri, ["/**", {"path": "/free", "exempt": True}])
+    for node in nodes:
+        node.wait_for_status("/", 200)
+    busy = {name: first.issue_key(name, "pro") for name in ("acme", "globex", "initech")}
+    spent, moved, revoked = (first.issue_key(name, "small") for name in ("spent", "moved", "gone"))
+    assert statuses(first, 11, spent)[-2:] == [200, 429]
+    assert statuses(first, 7, moved) == [200] * 7
+    assert first.operate("DELETE", f"/internal/key/{revoked['id']}").status == 204
+
+    # A node that stops while Redis is away leaves its usage in the spool.
+    assert status(first, moved, "/free") == 200
+    wait_until(lambda: left_of_quota(first, "moved") == 3, "the lease is handed back")
+    redis_server.stop()
+    assert statuses(first, 4, moved, "/free") == [200] * 4
+    assert first.stop() == 0
+    assert list(first.state.glob("spool/usage/*"))
+    redis_server.start()
+    for node in nodes[1:]:
+        wait_until(lambda: {status(node, None) for _ in range(20)} == {200}, "Redis is back")
+
+    balancer = Balancer(nodes[1:], busy)
+    with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
+        traffic = pool.submit(balancer.run)
+        stack.callback(balancer.stop)
+        for node in nodes:
+            balancer.wait_for_traffic()
+            with balancer.without(node):
+                assert node is first or node.stop() == 0
+                node.command = (HEADGATE,)
+                node.start()
+        balancer.wait_for_traffic()
+    traffic.result()
+
+    assert {code for _, code in balancer.statuses} == {200}
+    served = {consumer: count for (consumer, _), count in balancer.statuses.items()}
+    wait_until(lambda: usage_by_consumer(first) == {**served, "spent": 10, "moved": 12}, "usage")
+    for consumer, count in served.items():
+        assert left_of_quota(first, consumer) == QUOTA - count
+    assert [status(node, key) for node in nodes for key in (spent, revoked)] == [429, 401] * 3
+    change = {"consumer": "moved", "plan": "equal"}
+    assert first.operate("PUT", "/internal/consumer", change).status == 200
+    assert statuses(nodes[1], 4, moved) == [200] * 3 + [429]
+    assert list(first.services()) == ["shop"]
