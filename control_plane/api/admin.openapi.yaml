@@ -294,24 +294,27 @@ paths:
         - {name: to, in: query, description: The last day. By default today., schema: {type: string, format: date}}
         - *one_consumer
         - {name: service, in: query, description: Only this service's., schema: {type: string}}
-        - {name: by, in: query, description: What to split the rows by., schema: {type: string, default: "day,consumer,service"}}
+        - {name: by, in: query, description: "What to split the rows by: some of day, consumer, service, plan and key.", schema: {type: string, default: "day,consumer,service"}}
         - {name: format, in: query, schema: {enum: [json, csv], default: json}}
       responses:
         "200":
-          description: The rows, by day, consumer and service. They are streamed, and a failure midway breaks the connection.
+          description: The rows, by day, consumer, service, plan and key. They are streamed, and a failure midway breaks the connection.
           content:
             application/json:
               schema:
                 type: array
                 items:
                   type: object
-                  required: [requests, units]
+                  required: [requests, units, errors]
                   properties:
                     date: {type: string, format: date}
                     consumer: {type: string}
                     service: {type: string}
+                    plan: {type: [string, "null"], description: At the time of the requests. Null for what release 0.1.0 counted.}
+                    key: {type: [string, "null"], description: "The key's id, or null if there was none or release 0.1.0 counted it."}
                     requests: {type: integer}
                     units: {type: integer}
+                    errors: {type: integer, description: Requests that ended in a 5xx. They are in neither requests nor units.}
             text/csv:
               schema: {type: string}
         "400": *wrong

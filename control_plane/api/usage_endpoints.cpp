@@ -13,12 +13,11 @@ void read_splits(const Field& field, usage::Query& query) {
     query.by_day = query.by_consumer = query.by_service = false;
     const std::string names = field.text();
     routing::for_each_piece(names, ",", [&](std::string_view name) {
-        if (name != "day" && name != "consumer" && name != "service") {
-            field.fail("takes day, consumer and service, with commas between them");
+        const auto* split = std::ranges::find(usage::splits, name, &usage::Split::name);
+        if (split == usage::splits.end()) {
+            field.fail("takes day, consumer, service, plan and key, with commas between them");
         }
-        query.by_day |= name == "day";
-        query.by_consumer |= name == "consumer";
-        query.by_service |= name == "service";
+        query.*split->wanted = true;
     });
 }
 

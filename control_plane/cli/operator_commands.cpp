@@ -223,7 +223,8 @@ void add_usage_command(CLI::App& app) {
     add_text(usage, "--to", "DATE", "The last day; by default today");
     add_text(usage, "--consumer", "NAME", "Only this consumer's");
     add_text(usage, "--service", "NAME", "Only this service's");
-    add_text(usage, "--by", "LIST", "What to split the rows by; by default day,consumer,service");
+    add_text(usage, "--by", "LIST",
+             "Some of day,consumer,service,plan,key; by default the first three");
     usage.add_flag("--csv")->description("Print CSV, for a spreadsheet")->excludes("--json");
 }
 

@@ -27,16 +27,12 @@ void print_busiest(Json busiest) {
                           {"OF", "limit"}});
 }
 
-// Those that the row has; all of them for null.
+// Those that the row has.
 std::vector<Column> usage_columns(const Json& row) {
-    std::vector<Column> columns{{"DATE", "date"},
-                                {"CONSUMER", "consumer"},
-                                {"SERVICE", "service"},
-                                {"REQUESTS", "requests"},
-                                {"UNITS", "units"}};
-    std::erase_if(columns, [&](const Column& column) {
-        return !row.is_null() && !row.contains(column.member);
-    });
+    std::vector<Column> columns{
+        {"DATE", "date"}, {"CONSUMER", "consumer"}, {"SERVICE", "service"}, {"PLAN", "plan"},
+        {"KEY", "key"},   {"REQUESTS", "requests"}, {"UNITS", "units"},     {"ERRORS", "errors"}};
+    std::erase_if(columns, [&](const Column& column) { return !row.contains(column.member); });
     return columns;
 }
 
@@ -71,7 +67,9 @@ void show_usage(const Session& session, AdminClient::Query query, bool as_csv) {
         }
         unread.erase(0, unread.size() - rest.size());
     });
-    (table ? *table : table.emplace(usage_columns(Json()))).print();
+    const Json no_row = {{"date", 0},     {"consumer", 0}, {"service", 0},
+                         {"requests", 0}, {"units", 0},    {"errors", 0}};
+    (table ? *table : table.emplace(usage_columns(no_row))).print();
 }
 
 void show_gateway(const Session& session) {

@@ -4,19 +4,33 @@
 #include <map>
 
 #include "control_plane/usage/format1.hpp"
+#include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
 
 namespace headgate::usage {
 namespace {
 
-using Group = std::pair<std::string_view, std::string_view>;  // a consumer and a service
+using Visit = std::function<void(const ReportRow&)>;
+using Group = std::array<std::string_view, 4>;  // a consumer, a service, a plan and a key's id
 
 Group group_of(const Labels& labels, const Query& query) {
-    return {query.by_consumer ? labels.consumer : "", query.by_service ? labels.service : ""};
+    const bool has_key =
+        !labels.is_copy() && labels.key_id.find_first_not_of('\0') != std::string_view::npos;
+    return {query.by_consumer ? labels.consumer : "", query.by_service ? labels.service : "",
+            query.by_plan ? labels.plan : "", query.by_key && has_key ? labels.key_id : ""};
 }
 
-void visit_days(const Table& table, DayRange days, const Query& query,
-                const std::function<void(const ReportRow&)>& visit) {
+template <typename Text>
+void visit_sum(std::string_view date, const std::array<Text, 4>& group, const Counts& sum,
+               const Visit& visit) {
+    if (sum != Counts{}) {
+        const auto& [consumer, service, plan, key_id] = group;
+        const std::span id(reinterpret_cast<const unsigned char*>(key_id.data()), key_id.size());
+        visit({date, consumer, service, plan, id.empty() ? "" : to_hex(id), sum});
+    }
+}
+
+void visit_days(const Table& table, DayRange days, const Query& query, const Visit& visit) {
     std::vector<std::pair<Group, DayCursor>> cursors;
     table.for_each([&](const Series& series) {
         cursors.emplace_back(group_of(series.labels, query), DayCursor(series.days));
@@ -33,9 +47,7 @@ void visit_days(const Table& table, DayRange days, const Query& query,
                     cursor.advance();
                 }
             }
-            if (sum != Counts{}) {
-                visit({date, group.first, group.second, sum});
-            }
+            visit_sum(date, group, sum, visit);
         }
     }
 }
@@ -74,7 +86,7 @@ Table Report::read_month(DayRange days, const Checkpoint& checkpoint) {
 void Report::for_each_row(const std::function<void(const ReportRow&)>& visit,
                           const Checkpoint& checkpoint) {
     const DayRange wanted = query_.selection.days;
-    std::map<std::pair<std::string, std::string>, Counts> sums;
+    std::map<std::array<std::string, 4>, Counts> sums;
     for (const Day month : months_) {
         const DayRange days{std::max(month, wanted.first),
                             std::min(month_around(month).last, wanted.last)};
@@ -84,13 +96,13 @@ void Report::for_each_row(const std::function<void(const ReportRow&)>& visit,
             continue;
         }
         table.for_each([&](const Series& series) {
-            sums[decltype(sums)::key_type(group_of(series.labels, query_))] += total_of(series);
+            decltype(sums)::key_type group;
+            std::ranges::copy(group_of(series.labels, query_), group.begin());
+            sums[std::move(group)] += total_of(series);
         });
     }
     for (const auto& [group, sum] : sums) {
-        if (sum != Counts{}) {
-            visit({"", group.first, group.second, sum});
-        }
+        visit_sum("", group, sum, visit);
     }
 }
 

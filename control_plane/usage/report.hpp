@@ -11,15 +11,34 @@ struct Query {
     bool by_day = true;
     bool by_consumer = true;
     bool by_service = true;
+    bool by_plan = false;
+    bool by_key = false;
 };
 
-// A part that the report is not split by is empty.
+// A part that the report is not split by is empty, and so is one that is not known.
 struct ReportRow {
     std::string_view date;
     std::string_view consumer;
     std::string_view service;
+    std::string_view plan;
+    std::string_view key;  // its id
     Counts counts;
 };
+
+// What a report can be split by.
+struct Split {
+    std::string_view name;    // in a query
+    std::string_view column;  // in a row
+    bool Query::* wanted;
+    std::string_view ReportRow::* text;
+};
+
+inline constexpr std::array splits{
+    Split{"day", "date", &Query::by_day, &ReportRow::date},
+    Split{"consumer", "consumer", &Query::by_consumer, &ReportRow::consumer},
+    Split{"service", "service", &Query::by_service, &ReportRow::service},
+    Split{"plan", "plan", &Query::by_plan, &ReportRow::plan},
+    Split{"key", "key", &Query::by_key, &ReportRow::key}};
 
 // Reads a month at a time, and holds that month packed. Throws Declined.
 class Report {
@@ -29,7 +48,7 @@ public:
 
     [[nodiscard]] const Query& query() const { return query_; }
 
-    // In the order of date, consumer and service.
+    // In the order of `splits`.
     void for_each_row(const std::function<void(const ReportRow&)>& visit,
                       const Checkpoint& checkpoint);
 

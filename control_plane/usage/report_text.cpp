@@ -11,20 +11,17 @@ namespace {
 
 constexpr std::size_t piece_size = 64 << 10;
 
-struct Column {
-    std::string_view name;
-    bool Query::* shown;
-    std::string_view ReportRow::* text;
-};
+// A sum is below zero where usage was taken back that a crash had lost.
+std::int64_t with_sign(std::uint64_t sum) {
+    return static_cast<std::int64_t>(sum);
+}
 
-constexpr std::array columns{Column{"date", &Query::by_day, &ReportRow::date},
-                             Column{"consumer", &Query::by_consumer, &ReportRow::consumer},
-                             Column{"service", &Query::by_service, &ReportRow::service}};
-
-void append_json_string(std::string& out, std::string_view text) {
+void append_json_label(std::string& out, std::string_view text) {
     // The library takes several times as long as all the rest of a row.
     const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-    if (std::ranges::all_of(text, is_plain)) {
+    if (text.empty()) {
+        out += "null";
+    } else if (std::ranges::all_of(text, is_plain)) {
         out.append(1, '"').append(text) += '"';
     } else {
         out += json_text(text);
@@ -33,34 +30,36 @@ void append_json_string(std::string& out, std::string_view text) {
 
 void append_json_row(std::string& out, const Query& query, const ReportRow& row) {
     out += '{';
-    for (const Column& column : columns) {
-        if (query.*column.shown) {
-            out.append(1, '"').append(column.name) += "\":";
-            append_json_string(out, row.*column.text);
+    for (const Split& split : splits) {
+        if (query.*split.wanted) {
+            out.append(1, '"').append(split.column) += "\":";
+            append_json_label(out, row.*split.text);
             out += ',';
         }
     }
-    out += fmt::format(FMT_COMPILE(R"("requests":{},"units":{}}})"), row.counts.requests,
-                       row.counts.units);
+    out += fmt::format(FMT_COMPILE(R"("requests":{},"units":{},"errors":{}}})"),
+                       with_sign(row.counts.requests), with_sign(row.counts.units),
+                       with_sign(row.counts.errors));
 }
 
 void append_csv_row(std::string& out, const Query& query, const ReportRow& row) {
-    for (const Column& column : columns) {
-        if (query.*column.shown) {
-            out.append(csv_cell(row.*column.text)) += ',';
+    for (const Split& split : splits) {
+        if (query.*split.wanted) {
+            out.append(csv_cell(row.*split.text)) += ',';
         }
     }
-    out += fmt::format(FMT_COMPILE("{},{}\r\n"), row.counts.requests, row.counts.units);
+    out += fmt::format(FMT_COMPILE("{},{},{}\r\n"), with_sign(row.counts.requests),
+                       with_sign(row.counts.units), with_sign(row.counts.errors));
 }
 
 std::string csv_heading(const Query& query) {
     std::string text;
-    for (const Column& column : columns) {
-        if (query.*column.shown) {
-            text.append(column.name) += ',';
+    for (const Split& split : splits) {
+        if (query.*split.wanted) {
+            text.append(split.column) += ',';
         }
     }
-    return text + "requests,units\r\n";
+    return text + "requests,units,errors\r\n";
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ def usage(gateway, query="from=2026-01-01&by=consumer"):
 
 
 def wait_for_usage(gateway, consumer, requests, units):
-    expected = [{"consumer": consumer, "requests": requests, "units": units}]
+    expected = [{"consumer": consumer, "requests": requests, "units": units, "errors": 0}]
     wait_until(lambda: usage(gateway) == expected, f"usage of {expected}")
 
 

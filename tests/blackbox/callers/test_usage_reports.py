@@ -10,9 +10,11 @@ import json
 import random
 import signal
 import subprocess
+import time
 
 import pytest
 
+from harness.callers import key_header, statuses
 from harness.gateway import HEADGATE
 from harness.redis_sets import ClusterSet
 from harness.system import wait_until
@@ -33,7 +35,7 @@ def today():
 
 def expected_rows(requests_by_row):
     return [{"date": date, "consumer": consumer, "service": service, "requests": requests,
-             "units": 2 * requests}
+             "units": 2 * requests, "errors": 0}
             for (date, consumer, service), requests in sorted(requests_by_row.items())]
 
 
@@ -87,7 +89,8 @@ def test_a_report_covers_any_range_and_sums_as_asked(shop_with):
                       ("2024-03-01", "a*", "shop", 1000)])
     february = "from=2024-02-01&to=2024-02-29"
     assert report(shop, f"{february}&service=mail") == [
-        {"date": "2024-02-29", "consumer": "a*", "service": "mail", "requests": 100, "units": 200}]
+        {"date": "2024-02-29", "consumer": "a*", "service": "mail", "requests": 100, "units": 200,
+         "errors": 0}]
     assert [(row["consumer"], row["requests"]) for row in report(shop, f"{february}&by=consumer")
             ] == [("a*", 110), ("ab", 2 ** 53 + 1)]
     assert [row["requests"] for row in report(shop, "from=2020-01-01&consumer=a*&by=service")
@@ -99,7 +102,7 @@ def test_a_report_covers_any_range_and_sums_as_asked(shop_with):
 
 
 def test_a_wrong_query_is_refused_by_its_field(shop):
-    for query in ("from=2023-02-29", "from=01/02/2024", "from=2024-02-02&to=2024-02-01", "by=plan"):
+    for query in ("from=2023-02-29", "from=01/02/2024", "from=2024-02-02&to=2024-02-01", "by=hue"):
         reply = shop.operate("GET", f"/internal/usage?{query}")
         assert (reply.status, reply.json()["field"]) == (400, query.partition("=")[0])
 
@@ -112,7 +115,37 @@ def test_names_stay_text(shop, redis_server, cli):
     assert [row["consumer"] for row in csv.DictReader(io.StringIO(reply.text))] == [
         "'=1+1", "'@SUM(A1)", 'a,"b"}', "x;'-2", "é\\"]
     assert [row["consumer"] for row in report(shop, "from=2024-02-01")] == names
-    assert cli(shop, "usage", "--from", "2024-02-01", "--by", "consumer").split()[3::3] == names
+    assert cli(shop, "usage", "--from", "2024-02-01", "--by", "consumer").split()[4::4] == names
+
+
+def test_the_day_of_an_upgrade_is_split_by_plan_and_by_key(shop):
+    first, second = shop.issue_key("acme", "pro"), shop.issue_key("acme", "pro")
+    assert statuses(shop, 2, first) + statuses(shop, 1, second) == [200] * 3
+    shop.operate("PUT", "/internal/consumer", {"consumer": "acme", "plan": "large"})
+    on_old_plan = []
+    while shop.get("/", key_header(first)).headers["X-RateLimit-Limit"] != "100000":
+        on_old_plan.append(time.sleep(0.5))
+    expected = {("pro", first["id"]): 2 + len(on_old_plan), ("pro", second["id"]): 1,
+                ("large", first["id"]): 1}
+    wait_until(lambda: {(row["plan"], row["key"]): row["units"]
+                        for row in report(shop, "by=key,plan")} == expected, "the usage")
+
+
+def test_errors_stand_apart_and_old_usage_has_no_plan(start_shop, redis_server, cli):
+    store(redis_server.client, [("2024-02-01", "acme", "shop", 5)], "format 1")
+    row = Row("2024-02-01", "acme", "shop", "pro", bytes(range(16)))
+    add_batch(redis_server.client, pack_row(row, 3, 30) + pack_row(row, -1, -10, 1))
+    shop = start_shop()
+    assert report(shop, "from=2024-02-01&by=day,plan,key") == [
+        {"date": row.date, "plan": None, "key": None, "requests": 5, "units": 10, "errors": 0},
+        {"date": row.date, "plan": "pro", "key": row.key_id.hex(), "requests": 2, "units": 20,
+         "errors": 1}]
+    words = ("usage", "--from", row.date, "--by", "plan,key")
+    assert cli(shop, *words, "--csv").splitlines() == [
+        "plan,key,requests,units,errors", ",,5,10,0", f"pro,{row.key_id.hex()},2,20,1"]
+    heading, _, last = map(str.split, cli(shop, *words).splitlines())
+    assert dict(zip(heading, last)) == {
+        "PLAN": "pro", "KEY": row.key_id.hex(), "REQUESTS": "2", "UNITS": "20", "ERRORS": "1"}
 
 
 def random_rows(chance, count):
@@ -224,7 +257,7 @@ def large_shop(start_shop, redis_server):
 
 
 def test_a_large_report_is_whole_in_every_form(large_shop, redis_server, cli):
-    expected = [[f"2024-01-{day:02}", f"{number:060}", "shop", str(day), str(2 * day)]
+    expected = [[f"2024-01-{day:02}", f"{number:060}", "shop", str(day), str(2 * day), "0"]
                 for day in range(1, DAYS + 1) for number in range(CONSUMERS)]
     command = (large_shop, "usage", "--to", "2024-01-31")
     assert [list(map(str, row.values())) for row in json.loads(cli(*command, "--json"))] == expected

@@ -32,11 +32,12 @@ def pack_text(text):
     return pack_number(len(text)) + text
 
 
-def pack_row(row, requests, units):
+def pack_row(row, requests, units, errors=0):
+    """A count below zero takes usage back."""
     day = (datetime.date.fromisoformat(row.date) - EPOCH).days
     return b"".join(map(pack_text, [
         row.consumer.encode(), row.service.encode(), row.plan.encode(), row.key_id,
-        b"".join(map(pack_number, (day, requests, units, 0)))]))
+        b"".join(pack_number(number % 2 ** 64) for number in (day, requests, units, errors))]))
 
 
 def read_number(stream):
