@@ -69,6 +69,24 @@ std::optional<InvalidYaml> wrong_space_near(std::string_view text, std::size_t f
     return std::nullopt;
 }
 
+// libfyaml 0.7 takes quadratic time to complain of a directive, and never returns from an unknown
+// one that ends with the input.
+void check_directives(std::string_view text) {
+    constexpr std::size_t longest_directive = 1000;
+    for (auto at = text.find('%'); at != std::string_view::npos; at = text.find('%', at + 1)) {
+        const std::string_view before = text.substr(0, at);
+        if (at != 0 && !before.ends_with('\n') && !before.ends_with('\r') &&
+            !before.ends_with("\uFEFF")) {
+            continue;
+        }
+        const auto line = text.substr(at, text.find_first_of("\r\n", at) - at);
+        if (line.size() > longest_directive ||
+            !(line.starts_with("%YAML ") || line.starts_with("%TAG "))) {
+            throw InvalidYaml(line_at(text, at), "only %YAML and %TAG may start a line with %");
+        }
+    }
+}
+
 fy_diag* quiet_diagnostics() {
     fy_diag_cfg config{};
     fy_diag_cfg_default(&config);
@@ -94,11 +112,7 @@ YamlParser::YamlParser(std::string_view bytes)
     if (const std::size_t zero = text_.find('\0'); zero != std::string::npos) {
         throw InvalidYaml(line_at(text_, zero), "it holds a zero byte: save it as UTF-8 text");
     }
-    // libfyaml 0.7 never returns from an unknown directive that ends with the input.
-    const auto last_line = std::string_view(text_).substr(text_.find_last_of("\r\n") + 1);
-    if (last_line.starts_with('%') || last_line.starts_with("\uFEFF%")) {
-        text_ += '\n';
-    }
+    check_directives(text_);
     fy_parse_cfg config{};
     // People put a closing bracket where they like, and other parsers let them.
     config.flags = static_cast<fy_parse_cfg_flags>(FYPCF_QUIET | FYPCF_DEFAULT_VERSION_1_2 |

@@ -88,7 +88,7 @@ TEST_CASE("what is no OpenAPI document is refused with the cause") {
         {"{a: 1,\nb: ]}", "not valid YAML: line 2"},
         {"a:\n\u00A0b: 1", "line 2: a no-break space"},
         {"%UNKNOWN", "not valid YAML"},
-        {"%UNKNOWN " + std::string(1'000'000, ','), "more than 500000"},
+        {"# a\n%TAG " + std::string(1'000'000, ','), "line 2: only %YAML and %TAG"},
         {"a: \xF7\xA4\xA4\xA4", "not UTF-8"},
         {"a: {{b}: c}", "a key is a list or a mapping"},
         {"{\"status\": \"UP\"}", "no \"openapi\" or \"swagger\" field"},
