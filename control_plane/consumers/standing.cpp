@@ -137,7 +137,7 @@ Json standing_of(Store& store, const Subject& subject, const Terms& terms) {
             standing["limits"].push_back(allowance_json(left));
         }
         const bool weighted = is_own && left.limit.kind != LimitKind::concurrency;
-        if (left.remaining < (weighted ? terms.highest_cost : 1) && !left.plan->shadow) {
+        if (left.remaining < (weighted ? terms.highest_cost : 1) && !left.limit.shadow) {
             standing["refusals"].push_back(shortfall(left, terms));
         }
     }
@@ -150,7 +150,7 @@ Json allowance_json(const Allowance& allowance) {
             {"capacity", allowance.limit.capacity},
             {"remaining", allowance.remaining},
             {"resetSeconds", (allowance.whole_in + second_ms - 1) / second_ms},
-            {"shadow", allowance.plan->shadow}};
+            {"shadow", allowance.limit.shadow}};
 }
 
 }  // namespace headgate

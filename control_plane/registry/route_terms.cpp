@@ -21,8 +21,8 @@ bool is_set(const Field& flag) {
 }
 
 // The words of format_limit are the members of a limit.
-Json limit_json(const Limit& limit, bool shadow) {
-    Json json = shadow ? Json{{"shadow", true}} : Json::object();
+Json limit_json(const Limit& limit) {
+    Json json = limit.shadow ? Json{{"shadow", true}} : Json::object();
     const std::string words = format_limit(limit);
     routing::for_each_piece(words, " ", [&](std::string_view word) {
         const std::string_view value = word.substr(word.find('=') + 1);
@@ -38,10 +38,9 @@ Plan read_limits(const Field& field) {
     Plan plan;
     for (const Field& limit : field.items(max_limits_per_plan)) {
         limit.allow_only({"rate", "burst", "quota", "window", "concurrency", "shadow"});
-        const LimitText text{amount_text(limit["rate"]), amount_text(limit["burst"]),
-                             amount_text(limit["quota"]), amount_text(limit["window"]),
-                             amount_text(limit["concurrency"])};
-        plan.shadow |= is_set(limit["shadow"]);
+        const LimitText text{amount_text(limit["rate"]),        amount_text(limit["burst"]),
+                             amount_text(limit["quota"]),       amount_text(limit["window"]),
+                             amount_text(limit["concurrency"]), is_set(limit["shadow"])};
         try {
             plan.add(parse_limit(text));
         } catch (const InvalidInput& error) {
@@ -76,7 +75,7 @@ void write_route_terms(const routing::Route& route, Json& object) {
         object["auth"] = name_of(route.auth);
     }
     for (const Limit& limit : route.own_limits.limits) {
-        object["limit"].push_back(limit_json(limit, route.own_limits.shadow));
+        object["limit"].push_back(limit_json(limit));
     }
     if (route.shadow) {
         object["shadow"] = true;

@@ -20,6 +20,9 @@ Worth worth_of(const Plan& plan, std::span<const std::string_view> order) {
     double quota = unlimited;
     double slots = unlimited;
     for (const Limit& limit : plan.limits) {
+        if (limit.shadow && plan.is_enforced()) {
+            continue;
+        }
         const auto amount = static_cast<double>(limit.amount);
         const Millis period = limit.kind == LimitKind::monthly_quota ? 30 * day_ms : limit.period;
         if (limit.kind == LimitKind::concurrency) {

@@ -127,10 +127,9 @@ void read_plan(ngx_conf_t* cf, MainConfig& config) {
     }
     Plan& plan = known.plan;
     plan.name = name;
-    plan.shadow |= parameters.find("shadow").has_value();
-    plan.add(
-        parse_limit({parameters.copy("rate="), parameters.copy("burst="), parameters.copy("quota="),
-                     parameters.copy("window="), parameters.copy("concurrency=")}));
+    plan.add(parse_limit({parameters.copy("rate="), parameters.copy("burst="),
+                          parameters.copy("quota="), parameters.copy("window="),
+                          parameters.copy("concurrency="), parameters.find("shadow").has_value()}));
 }
 
 void read_keys(ngx_conf_t* cf, MainConfig& config) {

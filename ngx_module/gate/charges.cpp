@@ -129,8 +129,8 @@ void ChargeList::add_plan(const Limiter& limiter, const PlanConfig& plan, const 
     const Fingerprint caller_key = limiter.fingerprint(caller);
     const std::span earlier(charges_.data(), size_);
     for (const Counter& counter : plan.counters) {
-        const Charge& charge = *new (&charges_[size_]) Charge(
-            Limiter::charge(counter, caller, caller_key, cost, shadow || plan.plan.shadow, scope));
+        const Charge& charge = *new (&charges_[size_]) Charge(Limiter::charge(
+            counter, caller, caller_key, cost, shadow || counter.limit.shadow, scope));
         // Two rules that lead to one bucket charge it once: at the higher cost, and for real.
         const auto twin = std::ranges::find(earlier, charge.key, &Charge::key);
         if (twin == earlier.end()) {

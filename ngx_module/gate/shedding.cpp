@@ -112,7 +112,7 @@ Rank rank_of(const Passage& passage, const LocationConfig& location) {
     for (const Rule* rule : *location.rules) {
         const PlanConfig* plan =
             main_config(passage.request).find_plan(rule->plan_name.of(passage.request));
-        if (plan != nullptr && !rule->shadow && !plan->plan.shadow) {
+        if (plan != nullptr && !rule->shadow && plan->plan.is_enforced()) {
             return plan->rank;
         }
     }

@@ -54,9 +54,7 @@ std::string window_text(const Limit& limit) {
     }
 }
 
-}  // namespace
-
-Limit parse_limit(const LimitText& text) {
+Limit parse_terms(const LimitText& text) {
     if ((text.rate && text.quota) || (text.concurrency && (text.rate || text.quota))) {
         throw InvalidInput("a limit is one of rate, quota and concurrency: give the plan several");
     }
@@ -80,6 +78,14 @@ Limit parse_limit(const LimitText& text) {
         throw InvalidInput("a quota needs a window: day, month or a duration such as 1h");
     }
     return parse_quota(*text.quota, *text.window);
+}
+
+}  // namespace
+
+Limit parse_limit(const LimitText& text) {
+    Limit limit = parse_terms(text);
+    limit.shadow = text.shadow;
+    return limit;
 }
 
 std::string format_limit(const Limit& limit) {
@@ -120,11 +126,15 @@ Tokens Plan::highest_cost() const {
     Tokens highest = max_cost;
     for (const Limit& limit : limits) {
         // A request takes one slot, whatever it costs.
-        if (limit.kind != LimitKind::concurrency) {
+        if (limit.kind != LimitKind::concurrency && !limit.shadow) {
             highest = std::min(highest, limit.capacity);
         }
     }
     return highest;
+}
+
+bool Plan::is_enforced() const {
+    return !std::ranges::all_of(limits, &Limit::shadow);
 }
 
 void check_plan_name(std::string_view name) {

@@ -37,6 +37,7 @@ struct Limit {
     Tokens amount = 0;    // added each period, or allowed in each window
     Tokens capacity = 0;  // the burst of a rate; otherwise the amount
     Millis period = 0;    // zero for a month, whose length varies, and for concurrency
+    bool shadow = false;  // it counts, and refuses nothing
 
     auto operator<=>(const Limit&) const = default;
 };
@@ -60,6 +61,7 @@ struct LimitText {
     std::optional<std::string> quota;
     std::optional<std::string> window;
     std::optional<std::string> concurrency = std::nullopt;
+    bool shadow = false;
 };
 
 // Takes "10r/s" and "10/s" alike. Throws InvalidInput.
@@ -75,13 +77,15 @@ std::string counter_name(const Limit& limit);
 struct Plan {
     std::string name;
     std::vector<Limit> limits;
-    bool shadow = false;
 
     // Throws InvalidInput if the plan is full, or has a limit with the same counter.
     void add(const Limit& limit);
 
     // The highest cost that can ever pass.
     [[nodiscard]] Tokens highest_cost() const;
+
+    // Whether any of its limits is no shadow.
+    [[nodiscard]] bool is_enforced() const;
 
     auto operator<=>(const Plan&) const = default;
 };

@@ -53,12 +53,12 @@ bool is_stricter(const Plan& a, const Plan& b) {
         for (const Limit& limit : plan.limits) {
             const Millis period =
                 limit.kind == LimitKind::monthly_quota ? 30 * day_ms : limit.period;
-            if (period != 0) {
+            if (period != 0 && !limit.shadow) {
                 per_ms = std::min(per_ms,
                                   static_cast<double>(limit.amount) / static_cast<double>(period));
             }
         }
-        return std::tuple(plan.shadow, per_ms, plan.highest_cost());
+        return std::tuple(!plan.is_enforced(), per_ms, plan.highest_cost());
     };
     return laxity(a) < laxity(b);
 }

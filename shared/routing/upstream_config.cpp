@@ -35,9 +35,9 @@ void route_fields(auto& line, auto& route) {
 }
 
 void write_plan(LineWriter& out, std::size_t depth, const Plan& plan) {
-    out.start(depth, "plan", plan.name).flag("shadow", plan.shadow);
+    out.start(depth, "plan", plan.name);
     for (const Limit& limit : plan.limits) {
-        out.start(depth + 1, "limit " + format_limit(limit));
+        out.start(depth + 1, "limit " + format_limit(limit)).flag("shadow", limit.shadow);
     }
 }
 
@@ -55,12 +55,13 @@ bool read_plan_line(std::string_view keyword, LineReader& line, Plan& plan) {
     if (keyword == "plan" && plan.name.empty()) {
         plan.name = line.next("the plan's name");
         check_plan_name(plan.name);
-        line.flag("shadow", plan.shadow);
         return true;
     }
     if (keyword == "limit" && !plan.name.empty()) {
-        plan.add(parse_limit({line.take("rate"), line.take("burst"), line.take("quota"),
-                              line.take("window"), line.take("concurrency")}));
+        LimitText text{line.take("rate"), line.take("burst"), line.take("quota"),
+                       line.take("window"), line.take("concurrency")};
+        line.flag("shadow", text.shadow);
+        plan.add(parse_limit(text));
         return true;
     }
     return false;

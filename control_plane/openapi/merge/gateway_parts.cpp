@@ -32,8 +32,10 @@ std::string limit_in_words(const Limit& limit) {
 
 std::string limits_in_words(const Plan& plan) {
     std::vector<std::string> limits;
-    std::ranges::transform(plan.limits, std::back_inserter(limits), limit_in_words);
-    return fmt::format("{}{}", fmt::join(limits, "; "), plan.shadow ? " (not enforced)" : "");
+    std::ranges::transform(plan.limits, std::back_inserter(limits), [](const Limit& limit) {
+        return limit_in_words(limit) + (limit.shadow ? " (not enforced)" : "");
+    });
+    return fmt::to_string(fmt::join(limits, "; "));
 }
 
 Json integer_header(const char* description) {

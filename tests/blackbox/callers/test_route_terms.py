@@ -33,6 +33,16 @@ def test_an_exempt_route_serves_a_caller_who_has_nothing_left(start_shop):
     assert status(shop, None, "/health") == 200
 
 
+def test_a_shadow_limit_leaves_the_others_in_force(start_shop, service):
+    limits = [{"quota": 3, "window": "day"}, {"rate": "1/h", "shadow": True}]
+    shop = start_shop(plans={"free": limits})
+    shop.register("search", service.uri, [{"path": "/search", "exempt": True, "limit": limits}])
+    for path in ("/", "/search"):
+        assert statuses(shop, 4, path=path) == [200, 200, 200, 429]
+    shown = shop.operate("POST", "/internal/caller/status", {"address": "127.0.0.1"}).json()
+    assert [limit["shadow"] for limit in shown["limits"]] == [False, True] * 2
+
+
 def test_a_shadow_counts_what_it_would_refuse(start_shop):
     shop = start_shop(["/**", {"path": "/trial", "shadow": True}],
                       plans={"free": TWICE, "trial": {**TWICE, "shadow": True}})

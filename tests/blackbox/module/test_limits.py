@@ -202,3 +202,12 @@ def test_metrics_and_variables_tell_verdict_and_source(start_node, store):
         1, 1, 1]
     assert metrics["gateway_request_latency_seconds_count"] == 2
     assert metrics['gateway_request_latency_seconds_bucket{le="+Inf"}'] == 2
+
+
+@pytest.mark.parametrize("lines", [["quota=3 window=day", "quota=1 window=1h shadow"],
+                                   ["rate=1r/h shadow", "quota=3 window=day"]])
+def test_a_shadow_leaves_the_other_limits_of_its_plan_in_force(start_node, any_store, lines):
+    node = start_node(any_store + "".join(f"headgate_plan p {line};" for line in lines),
+                      limited("p"))
+    assert node.statuses(4) == [200, 200, 200, 429]
+    assert node.metrics()["gateway_decision_shadow_denied_total"] == 2

@@ -18,8 +18,8 @@ constexpr std::string_view whole_service = R"(service shop timeout=5s max_body=1
     instance localhost:3000 tls=localhost weight=0 address=127.0.0.1:3000 backup=[::1]:3000
     route /a"$x
     route /b/{id} methods=GET,PUT cost=0 auth=required strip=1 cache=5 shadow
-        plan route.b shadow
-            limit rate=1r/s burst=2
+        plan route.b
+            limit rate=1r/s burst=2 shadow
             limit quota=5 window=day
     dissent
         route /** auth=ignored
