@@ -9,7 +9,7 @@ headgate_library(module_limiter limiter shared_callers)
 target_compile_options(module_limiter PRIVATE -O2)
 headgate_unit_tests(limiter module_limiter simulator_parts)
 
-headgate_library(module_identity identity module_limiter)
+headgate_library(module_identity identity module_limiter shared_usage)
 headgate_embed(module_identity record_lua lua/record.lua)
 headgate_unit_tests(identity module_identity simulator_parts)
 headgate_fuzzer(key_log module_identity simulator_parts)

@@ -16,7 +16,7 @@ headgate_library(shared_redis redis shared_text PkgConfig::hiredis OpenSSL::SSL)
 headgate_unit_tests(redis shared_redis)
 headgate_fuzzer(redis shared_redis)
 
-headgate_library(shared_callers callers shared_limits shared_redis OpenSSL::Crypto)
+headgate_library(shared_callers callers shared_routing shared_redis OpenSSL::Crypto)
 headgate_unit_tests(callers shared_callers)
 headgate_fuzzer(key_pattern shared_callers)
 headgate_fuzzer(shared shared_callers)

@@ -161,6 +161,8 @@ paths:
                 plan: {type: string, description: Required for a new consumer.}
                 expiresAt: &time {type: [string, "null"], description: "RFC 3339, or a date for its start in UTC."}
                 expiresIn: &delay {type: string, description: "A duration, such as 30d."}
+                label: &label {type: [string, "null"], description: What the key is for. Up to 200 bytes.}
+                scopes: &scopes {type: [array, string, "null"], maxItems: 32, items: {type: string, maxLength: 100}}
             example: {consumer: acme, plan: pro}
       responses:
         "201": {$ref: "#/components/responses/Key"}
@@ -173,8 +175,8 @@ paths:
       summary: List keys, by consumer
       parameters:
         - &one_consumer {name: consumer, in: query, description: Only this consumer's., schema: {type: string}}
-        - {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - &after {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+        - &page_size {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
       responses:
         "200":
           description: One page.
@@ -215,6 +217,8 @@ paths:
                       createdAt: *time
                       expiresAt: *time
                       revokedAt: *time
+                      label: *label
+                      scopes: *scopes
       responses:
         "200":
           description: What became of them.
@@ -246,12 +250,12 @@ paths:
     patch:
       tags: [Keys]
       operationId: expireKey
-      summary: Set when a key expires
+      summary: Change a key's end, label or scopes
       requestBody:
         required: true
         content:
           application/json:
-            schema: {type: object, properties: {expiresAt: *time, expiresIn: *delay}}
+            schema: {type: object, properties: {expiresAt: *time, expiresIn: *delay, label: *label, scopes: *scopes}}
             example: {expiresIn: 7d}
       responses:
         "200": {$ref: "#/components/responses/Key"}
@@ -269,19 +273,35 @@ paths:
   /internal/consumer:
     put:
       tags: [Keys]
-      operationId: moveConsumer
-      summary: Move a consumer to another plan
+      operationId: putConsumer
+      summary: Make a consumer, or change one
+      description: Absent members stay, and null clears one. A new consumer needs a plan.
       requestBody:
         required: true
-        content: &placed
+        content: &consumer_record
           application/json:
-            schema:
-              type: object
-              required: [consumer, plan]
-              properties: {consumer: *consumer, plan: {type: string}}
+            schema: {$ref: "#/components/schemas/Consumer"}
+            example: {consumer: acme, plan: pro, limits: [{quota: 5000000, window: month}], billingDay: 15}
       responses:
-        "200": {description: Moved., content: *placed}
-        "404": *unknown
+        "200": {description: The consumer as it now is., content: *consumer_record}
+        "400": *wrong
+        default: *problem
+    get:
+      tags: [Keys]
+      operationId: listConsumers
+      summary: List consumers, by name
+      parameters: [*one_consumer, *after, *page_size]
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [consumers, next]
+                properties:
+                  consumers: {type: array, items: {$ref: "#/components/schemas/Consumer"}}
+                  next: {type: [string, "null"], description: Null on the last page.}
         default: *problem
 
   /internal/usage:
@@ -569,6 +589,22 @@ components:
         createdAt: {type: string}
         expiresAt: {type: [string, "null"]}
         revokedAt: {type: [string, "null"]}
+        label: *label
+        scopes: {type: array, items: {type: string}}
+    Consumer:
+      type: object
+      required: [consumer]
+      properties:
+        consumer: *consumer
+        plan: {type: string}
+        limits:
+          description: Each takes the place of the plan's limit of the same kind and window, or is added.
+          oneOf:
+            - {type: "null"}
+            - {$ref: "#/components/schemas/Limit"}
+            - {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        billingDay: {type: [integer, "null"], minimum: 1, maximum: 31, description: The day that starts its month.}
+        billingId: {type: [string, "null"], description: What the billing system calls it.}
     Allowance:
       type: object
       required: [plan, limit, capacity, remaining, resetSeconds]
@@ -589,6 +625,8 @@ components:
             methods: {type: [array, string], items: {type: string}}
             cost: {type: integer, minimum: 1, default: 1}
             auth: {enum: [required, optional, ignored], default: optional}
+            plans: {type: [array, string], items: {type: string}, description: The caller needs one of these.}
+            scopes: {type: [array, string], items: {type: string}, description: The caller needs all of these.}
             limit:
               description: Requests that each caller may make here, beside its plan.
               oneOf:

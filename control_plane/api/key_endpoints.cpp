@@ -1,8 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
-#include "control_plane/consumers/counters.hpp"
+#include "control_plane/consumers/consumer.hpp"
 #include "control_plane/consumers/key_ring.hpp"
+#include "control_plane/registry/route_terms.hpp"
 #include "control_plane/settings/callers.hpp"
 #include "control_plane/system/log.hpp"
 #include "control_plane/text/calendar.hpp"
@@ -11,8 +12,6 @@
 namespace headgate {
 namespace {
 
-constexpr std::int64_t usual_key_page = 100;
-constexpr std::int64_t largest_key_page = 1000;
 constexpr std::size_t largest_import = 1000;
 
 Json shown_key(const ApiKey& key, Millis now) {
@@ -34,8 +33,8 @@ std::string id_in_path(const Job& job) {
 
 // A consumer that exists needs none named.
 std::string plan_for_new_key(Job& job, const Field& field, const std::string& consumer) {
-    std::string plan =
-        field ? read_plan_name(field, *job.settings) : plans_of(job.store, {&consumer, 1}).front();
+    std::string plan = field ? read_plan_name(field, *job.settings)
+                             : read_consumer(job.store, consumer).terms.plan;
     if (plan.empty()) {
         field.fail("is required for a new consumer");
     }
@@ -45,10 +44,12 @@ std::string plan_for_new_key(Job& job, const Field& field, const std::string& co
 Response post_key(Job& job) {
     const Json json = parse_json(job.request.body);
     const Field body(json);
-    body.allow_only({"consumer", "plan", "expiresAt", "expiresIn"});
+    body.allow_only({"consumer", "plan", "expiresAt", "expiresIn", "label", "scopes"});
     ApiKey key;
     key.consumer = body["consumer"].parsed(parse_consumer_name);
     key.created = job.now;
+    key.label = read_label(body["label"]);
+    key.scopes = read_scopes(body["scopes"]);
     key.expires = read_expiry(body, job.now);
     if (key.expires && *key.expires <= job.now) {
         body["expiresAt"].fail("is in the past");
@@ -69,10 +70,9 @@ Response post_key(Job& job) {
 Response get_keys(Job& job) {
     const Json json = job.query();
     const Field query(json, Field::Typing::text);
-    const auto most = query["limit"] ? query["limit"].number(1, largest_key_page) : usual_key_page;
     const KeyPage page =
         list_keys(job.store, query["consumer"] ? query["consumer"].parsed(parse_consumer_name) : "",
-                  query["after"].optional_text().value_or(""), static_cast<std::size_t>(most));
+                  query["after"].optional_text().value_or(""), read_page_size(query["limit"]));
     Json keys = Json::array();
     for (const ApiKey& key : page.keys) {
         keys.push_back(shown_key(key, job.now));
@@ -88,14 +88,24 @@ Response get_key(Job& job) {
 Response patch_key(Job& job) {
     const Json json = parse_json(job.request.body);
     const Field body(json);
-    body.allow_only({"expiresAt", "expiresIn"});
-    const auto when = read_expiry(body, job.now);
-    if (!when && !json.contains("expiresAt")) {
-        body["expiresAt"].fail("is required; null means never");
+    body.allow_only({"expiresAt", "expiresIn", "label", "scopes"});
+    KeyEdit edit;
+    if (const auto when = read_expiry(body, job.now); when || json.contains("expiresAt")) {
+        edit.expires.emplace(when);
     }
-    const ApiKey key = existing(set_expiry(job.store, id_in_path(job), when));
-    logging::info("consumer \"{}\": the key {} expires {}", key.consumer, key.id,
-                  when ? "at " + format_time(*when) : "never");
+    if (json.contains("label")) {
+        edit.label = read_label(body["label"]);
+    }
+    if (json.contains("scopes")) {
+        edit.scopes = read_scopes(body["scopes"]);
+    }
+    if (!edit.expires && !edit.label && !edit.scopes) {
+        body["expiresAt"].fail("is required, unless label or scopes is given; null means never");
+    }
+    const ApiKey key = existing(change_key(job.store, id_in_path(job), edit));
+    logging::info("consumer \"{}\": the key {} expires {}, and has the scopes {}", key.consumer,
+                  key.id, key.expires ? "at " + format_time(*key.expires) : "never",
+                  json_text(key.scopes));
     return json_response(200, shown_key(key, job.now));
 }
 
@@ -145,23 +155,6 @@ Response import_keys(Job& job) {
     return json_response(200, result);
 }
 
-// The name is in the body, since it may hold anything that a path cannot.
-Response put_consumer(Job& job) {
-    const Json json = parse_json(job.request.body);
-    const Field body(json);
-    body.allow_only({"consumer", "plan"});
-    const std::string consumer = body["consumer"].parsed(parse_consumer_name);
-    const std::string plan = read_plan_name(body["plan"], *job.settings);
-    if (const Plan* old = job.settings->find_plan(plans_of(job.store, {&consumer, 1}).front())) {
-        inherit_quotas(job.store, {{CallerKind::consumer, consumer}, old->name, {old, 1}});
-    }
-    if (!move_consumer(job.store, consumer, plan)) {
-        return problem(404, fmt::format("no consumer is named \"{}\"", consumer), "consumer");
-    }
-    logging::info(R"(consumer "{}": moved to the plan "{}")", consumer, plan);
-    return json_response(200, {{"consumer", consumer}, {"plan", plan}});
-}
-
 }  // namespace
 
 void add_key_endpoints(AdminApi& api, const Node& node) {
@@ -171,7 +164,6 @@ void add_key_endpoints(AdminApi& api, const Node& node) {
     add_job(api, node, "GET", "/internal/key/{id}", get_key);
     add_job(api, node, "PATCH", "/internal/key/{id}", patch_key);
     add_job(api, node, "DELETE", "/internal/key/{id}", delete_key);
-    add_job(api, node, "PUT", "/internal/consumer", put_consumer);
 }
 
 }  // namespace headgate

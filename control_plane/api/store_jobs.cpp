@@ -31,6 +31,12 @@ Json Job::query() const {
     return request.query;
 }
 
+std::size_t read_page_size(const Field& limit) {
+    constexpr std::int64_t usual = 100;
+    constexpr std::int64_t largest = 1000;
+    return static_cast<std::size_t>(limit ? limit.number(1, largest) : usual);
+}
+
 void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path, Work work,
              std::vector<std::string> parameters) {
     const auto start = [&node, work = std::move(work)](const Request& request,

@@ -26,7 +26,11 @@ using Work = std::function<Response(Job&)>;
 void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path, Work work,
              std::vector<std::string> parameters = {});
 
+// The `limit` of a listing. Throws InvalidField.
+std::size_t read_page_size(const Field& limit);
+
 void add_key_endpoints(AdminApi& api, const Node& node);
+void add_consumer_endpoints(AdminApi& api, const Node& node);
 void add_usage_endpoints(AdminApi& api, const Node& node);
 void add_support_endpoints(AdminApi& api, const Node& node);
 

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
-#include "control_plane/consumers/key_ring.hpp"
+#include "control_plane/consumers/consumer.hpp"
 #include "control_plane/consumers/standing.hpp"
 #include "control_plane/system/log.hpp"
 #include "control_plane/usage/busiest.hpp"
@@ -46,13 +46,14 @@ Response get_busiest(Job& job, usage::Busiest& today) {
     const auto busiest = today.find(job.store, job.now, static_cast<std::size_t>(most));
     std::vector<std::string> names;
     std::ranges::transform(busiest, std::back_inserter(names), &usage::BusyConsumer::name);
-    const std::vector<std::string> plans = plans_of(job.store, names);
+    const std::vector<Consumer> consumers = read_consumers(job.store, names);
 
     std::vector<Account> accounts;
     for (std::size_t i = 0; i < busiest.size(); ++i) {
-        const Plan* plan = job.settings->find_plan(plans[i]);
-        accounts.push_back(
-            {{CallerKind::consumer, names[i]}, plans[i], {plan, plan != nullptr ? 1U : 0U}});
+        const Plan* plan = job.settings->find_plan(consumers[i].terms.plan);
+        accounts.push_back({{CallerKind::consumer, names[i]},
+                            consumers[i].terms.plan,
+                            {plan, plan != nullptr ? 1U : 0U}});
     }
     const std::vector<Allowance> allowances = look_at_counters(job.store, accounts);
 
@@ -66,7 +67,7 @@ Response get_busiest(Job& job, usage::Busiest& today) {
             }
         }
         list.push_back({{"consumer", names[i]},
-                        {"plan", plans[i]},
+                        {"plan", consumers[i].terms.plan},
                         {"requests", busiest[i].counts.requests},
                         {"units", busiest[i].counts.units},
                         {"limits", std::move(limits)}});

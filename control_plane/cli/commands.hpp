@@ -9,7 +9,7 @@ void add_serve_command(CLI::App& app);
 void add_check_command(CLI::App& app);
 void add_upgrade_command(CLI::App& app);
 
-// `keys`, `services`, `usage`, `status` and `reset`.
+// Those that call a running gateway's admin API.
 void add_operator_commands(CLI::App& app);
 
 // `manual` and `complete`, which the help does not list.

@@ -94,17 +94,48 @@ CLI::App& add_action(CLI::App& parent, const std::string& name, const std::strin
     return command;
 }
 
+// The API's name for each option, and the option.
+using OptionNames = std::initializer_list<std::pair<const char*, const char*>>;
+
+actions::Options options_of(const CLI::App& given, OptionNames names) {
+    actions::Options options;
+    for (const auto& [member, option] : names) {
+        if (given.count(option) > 0) {
+            options[member] = value_of(given, option);
+        }
+    }
+    return options;
+}
+
+actions::Options key_options_of(const CLI::App& given) {
+    return options_of(given, {{"label", "--label"}, {"scopes", "--scopes"}});
+}
+
+void add_key_options(CLI::App& command) {
+    add_text(command, "--label", "TEXT", "What the key is for; or none");
+    add_text(command, "--scopes", "LIST", "What it may do, as in reports,orders:read; or none");
+}
+
 void add_key_lifetime_commands(CLI::App& keys) {
     const std::string when = "A duration such as 30d, a UTC date such as 2027-01-31, or a time";
-    CLI::App& issue =
-        add_action(keys, "issue", "Issue a key, and show it once",
-                   [](const Session& session, const CLI::App& given) {
-                       actions::issue_key(session, value_of(given, "consumer"),
-                                          value_of(given, "--plan"), value_of(given, "--expires"));
-                   });
+    CLI::App& issue = add_action(
+        keys, "issue", "Issue a key, and show it once",
+        [](const Session& session, const CLI::App& given) {
+            actions::issue_key(session, value_of(given, "consumer"), value_of(given, "--plan"),
+                               value_of(given, "--expires"), key_options_of(given));
+        });
     add_text(issue, "consumer", "NAME", "Whose key it is")->required();
     add_text(issue, "--plan", "PLAN", "Required for a new consumer");
     add_text(issue, "--expires", "WHEN", when);
+    add_key_options(issue);
+
+    CLI::App& edit =
+        add_action(keys, "set", "Change a key's label or scopes",
+                   [](const Session& session, const CLI::App& given) {
+                       actions::edit_key(session, value_of(given, "id"), key_options_of(given));
+                   });
+    add_text(edit, "id", "ID", "From `headgate keys list`; or an issued key itself")->required();
+    add_key_options(edit);
 
     CLI::App& expire =
         add_action(keys, "expire", "Set when a key expires",
@@ -154,6 +185,35 @@ void add_keys_command(CLI::App& app) {
     add_text(load, "file", "FILE",
              "An export, or CSV with the columns consumer, plan and key; - for standard input")
         ->required();
+}
+
+void add_consumers_command(CLI::App& app) {
+    using Given = const CLI::App&;
+    CLI::App& consumers = *app.add_subcommand("consumers", "Manage customers and their terms");
+    consumers.require_subcommand(1);
+    add_action(consumers, "list", "List consumers",
+               [](const Session& session, Given) { actions::list_consumers(session, ""); });
+
+    CLI::App& show =
+        add_action(consumers, "show", "Show one consumer", [](const Session& session, Given given) {
+            actions::list_consumers(session, value_of(given, "consumer"));
+        });
+    add_text(show, "consumer", "NAME", "The consumer")->required();
+
+    CLI::App& set =
+        add_action(consumers, "set", "Make a consumer, or change one",
+                   [](const Session& session, Given given) {
+                       actions::set_consumer(session, value_of(given, "consumer"),
+                                             options_of(given, {{"plan", "--plan"},
+                                                                {"limits", "--limits"},
+                                                                {"billingDay", "--billing-day"},
+                                                                {"billingId", "--billing-id"}}));
+                   });
+    add_text(set, "consumer", "NAME", "The consumer")->required();
+    add_text(set, "--plan", "PLAN", "Required for a new consumer");
+    add_text(set, "--limits", "LIMITS", "Its own, as in 'rate=5/s, quota=900 window=day'; or none");
+    add_text(set, "--billing-day", "DAY", "The day that starts its month, from 1 to 31; or none");
+    add_text(set, "--billing-id", "ID", "What the billing system calls it; or none");
 }
 
 CLI::App& add_service_action(CLI::App& services, const std::string& name,
@@ -274,6 +334,7 @@ void add_support_commands(CLI::App& app) {
 
 void add_operator_commands(CLI::App& app) {
     add_keys_command(app);
+    add_consumers_command(app);
     add_services_command(app);
     add_usage_command(app);
     add_support_commands(app);

@@ -12,13 +12,21 @@ struct Session {
     bool json = false;  // print the API's JSON, for scripts
 };
 
-// `when` is a duration, a date, a time, "now" or "never".
+// Those that were given, by the API's names for them. "none" clears one.
+using Options = std::map<std::string, std::string>;
+
+// `when` is a duration, a date, a time, "now" or "never". The options are `label` and `scopes`.
 void issue_key(const Session& session, const std::string& consumer, const std::string& plan,
-               const std::string& when);
+               const std::string& when, const Options& options);
+void edit_key(const Session& session, const std::string& id, const Options& options);
 void expire_key(const Session& session, const std::string& id, const std::string& when);
 void revoke_key(const Session& session, const std::string& id);
 void list_keys(const Session& session, const std::string& consumer);
+
+// The options are `plan`, `limits`, `billingDay` and `billingId`.
+void set_consumer(const Session& session, const std::string& consumer, const Options& options);
 void move_consumer(const Session& session, const std::string& consumer, const std::string& plan);
+void list_consumers(const Session& session, const std::string& consumer);
 
 // Without a file, or with "-", these use standard output and input.
 void export_keys(const Session& session, const std::string& file);

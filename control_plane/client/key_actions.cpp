@@ -1,11 +1,14 @@
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "control_plane/client/actions.hpp"
+#include "control_plane/client/listing.hpp"
 #include "control_plane/client/table.hpp"
 #include "control_plane/consumers/key_file.hpp"
 #include "control_plane/text/calendar.hpp"
 #include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
+#include "shared/routing/path.hpp"
 
 namespace headgate::actions {
 namespace {
@@ -28,27 +31,37 @@ Json expiry_members(const std::string& when) {
     return {{when.find('-') == std::string::npos ? "expiresIn" : "expiresAt", when}};
 }
 
-void print_keys(const Json& keys) {
+Json key_members_for(const Options& options) {
+    Json members = Json::object();
+    for (const auto& [name, text] : options) {
+        Json& value = members[name];
+        if (text != "none" && name == "scopes") {
+            value = Json::array();
+            routing::for_each_piece(text, ", ", [&](auto scope) { value.push_back(scope); });
+        } else if (text != "none") {
+            value = text;
+        }
+    }
+    return members;
+}
+
+void print_keys(Json keys) {
+    for (Json& key : keys) {
+        const auto scopes = key.value("scopes", std::vector<std::string>{});
+        key["scopes"] = scopes.empty() ? Json() : Json(fmt::to_string(fmt::join(scopes, ",")));
+    }
     print_table(keys, {{"ID", "id"},
                        {"CONSUMER", "consumer"},
                        {"PLAN", "plan"},
                        {"STATUS", "status"},
                        {"CREATED", "createdAt"},
-                       {"EXPIRES", "expiresAt"}});
+                       {"EXPIRES", "expiresAt"},
+                       {"SCOPES", "scopes"},
+                       {"LABEL", "label"}});
 }
 
 void print_key(const Session& session, const std::string& reply) {
     session.json ? fmt::print("{}", reply) : print_keys(Json::array({parse_json(reply)}));
-}
-
-template <typename Take>
-void for_each_key(const Session& session, const std::string& consumer, Take take) {
-    AdminClient::Query query{{"consumer", consumer}, {"limit", std::to_string(keys_per_request)}};
-    do {
-        Json page = parse_json(session.admin.get("/internal/key", query));
-        std::ranges::for_each(page.at("keys"), take);
-        query["after"] = Field(page)["next"].optional_text().value_or("");
-    } while (!query["after"].empty());
 }
 
 KeyFile read_key_file(const std::string& file) {
@@ -62,8 +75,9 @@ KeyFile read_key_file(const std::string& file) {
 }  // namespace
 
 void issue_key(const Session& session, const std::string& consumer, const std::string& plan,
-               const std::string& when) {
+               const std::string& when, const Options& options) {
     Json body = expiry_members(when);
+    body.update(key_members_for(options));
     body.update({{"consumer", consumer}, {"plan", plan.empty() ? Json() : Json(plan)}});
     const std::string reply = session.admin.send("POST", "/internal/key", body);
     print_key(session, reply);
@@ -71,6 +85,13 @@ void issue_key(const Session& session, const std::string& consumer, const std::s
         fmt::print("\nThe key, which cannot be shown again:\n{}\n",
                    parse_json(reply).value("key", ""));
     }
+}
+
+void edit_key(const Session& session, const std::string& id, const Options& options) {
+    if (options.empty()) {
+        throw InvalidInput("give --label or --scopes");
+    }
+    print_key(session, session.admin.send("PATCH", key_path(id), key_members_for(options)));
 }
 
 void expire_key(const Session& session, const std::string& id, const std::string& when) {
@@ -83,29 +104,14 @@ void revoke_key(const Session& session, const std::string& id) {
 }
 
 void list_keys(const Session& session, const std::string& consumer) {
-    if (session.json) {
-        std::string list;
-        for_each_key(session, consumer,
-                     [&](const Json& key) { list += (list.empty() ? "" : ",\n") + key.dump(); });
-        fmt::print("[{}]\n", list);
-        return;
-    }
-    Json keys = Json::array();
-    for_each_key(session, consumer, [&](Json& key) { keys.push_back(std::move(key)); });
-    print_keys(keys);
-}
-
-void move_consumer(const Session& session, const std::string& consumer, const std::string& plan) {
-    const std::string reply =
-        session.admin.send("PUT", "/internal/consumer", {{"consumer", consumer}, {"plan", plan}});
-    fmt::print("{}", session.json ? reply : fmt::format("{} is on the plan {}\n", consumer, plan));
+    print_listing(session, {"/internal/key", "keys", consumer}, print_keys);
 }
 
 // Nothing is written before all is read, so that a failure leaves no half of a backup.
 void export_keys(const Session& session, const std::string& file) {
     std::string text;
     std::size_t count = 0;
-    for_each_key(session, "", [&](Json& key) {
+    for_each_item(session, {"/internal/key", "keys", ""}, [&](Json& key) {
         key.erase("status");
         text += key.dump() + '\n';
         ++count;

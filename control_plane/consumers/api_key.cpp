@@ -5,10 +5,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/registry/route_terms.hpp"
 #include "control_plane/system/secrets.hpp"
 #include "control_plane/text/calendar.hpp"
 #include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
+#include "shared/routing/path.hpp"
 
 namespace headgate {
 namespace {
@@ -79,6 +81,20 @@ std::string parse_imported_id(std::string text) {
     return parse_key_id(std::move(text));
 }
 
+// Also one text with spaces or commas between them, as a table's cell has.
+std::vector<std::string> read_imported_scopes(const Field& field) {
+    Json row = {{"scopes", Json::array()}};
+    for (const Field& item : field.items(routing::max_scopes)) {
+        routing::for_each_piece(item.text(), " ,",
+                                [&](std::string_view scope) { row["scopes"].push_back(scope); });
+    }
+    try {
+        return read_scopes(Field(row)["scopes"]);
+    } catch (const InvalidField& error) {
+        field.fail(std::string_view(error.what()).substr(error.field().size() + 2));
+    }
+}
+
 Json time_or_null(const std::optional<Millis>& wall) {
     return wall ? Json(format_time(*wall)) : Json();
 }
@@ -128,6 +144,16 @@ std::string parse_key_text(std::string text) {
     return text;
 }
 
+std::string read_label(const Field& field) {
+    constexpr std::size_t longest = 200;
+    std::string text = field.optional_text().value_or("");
+    if (text.size() > longest || has_control_character(text) || !is_utf8(text)) {
+        field.fail(
+            fmt::format("must be up to {} bytes of UTF-8, without control characters", longest));
+    }
+    return text;
+}
+
 std::string new_key_text(std::string_view plan) {
     return issued_key(plan, random_hex(key_secret_bytes));
 }
@@ -141,7 +167,8 @@ std::optional<Millis> read_expiry(const Field& object, Millis now) {
 }
 
 ApiKey read_imported_key(const Field& object, Millis now) {
-    object.allow_only({"key", "id", "consumer", "plan", "createdAt", "expiresAt", "revokedAt"});
+    object.allow_only({"key", "id", "consumer", "plan", "createdAt", "expiresAt", "revokedAt",
+                       "label", "scopes"});
     if (object["key"] && object["id"]) {
         object["id"].fail("cannot be given with the key");
     }
@@ -151,7 +178,9 @@ ApiKey read_imported_key(const Field& object, Millis now) {
             object["plan"].parsed(parse_plan_name),
             read_imported_time(object["createdAt"]).value_or(now),
             read_imported_time(object["expiresAt"]),
-            read_imported_time(object["revokedAt"])};
+            read_imported_time(object["revokedAt"]),
+            read_label(object["label"]),
+            read_imported_scopes(object["scopes"])};
 }
 
 Json key_json(const ApiKey& key) {
@@ -160,7 +189,9 @@ Json key_json(const ApiKey& key) {
             {"plan", key.plan},
             {"createdAt", format_time(key.created)},
             {"expiresAt", time_or_null(key.expires)},
-            {"revokedAt", time_or_null(key.revoked)}};
+            {"revokedAt", time_or_null(key.revoked)},
+            {"label", key.label.empty() ? Json() : Json(key.label)},
+            {"scopes", key.scopes}};
 }
 
 }  // namespace headgate

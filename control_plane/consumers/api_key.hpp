@@ -13,6 +13,8 @@ struct ApiKey {
     Millis created = 0;
     std::optional<Millis> expires{};
     std::optional<Millis> revoked{};
+    std::string label{};
+    std::vector<std::string> scopes{};  // sorted
 
     // "active", "expired" or "revoked".
     [[nodiscard]] std::string_view status(Millis now) const;
@@ -24,6 +26,9 @@ struct ApiKey {
 std::string parse_consumer_name(std::string text);
 std::string parse_key_id(std::string text);
 std::string parse_key_text(std::string text);
+
+// A short text for people. Empty if the field is absent. Throws InvalidField.
+std::string read_label(const Field& field);
 
 // "PLAN_..." with 128 random bits.
 std::string new_key_text(std::string_view plan);

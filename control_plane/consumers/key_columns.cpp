@@ -11,8 +11,8 @@
 namespace headgate {
 namespace {
 
-constexpr std::array<std::string_view, 7> key_members{"key",       "id",        "consumer", "plan",
-                                                      "createdAt", "expiresAt", "revokedAt"};
+constexpr std::array<std::string_view, 9> key_members{
+    "key", "id", "consumer", "plan", "createdAt", "expiresAt", "revokedAt", "label", "scopes"};
 
 // What a spare column seems meant to be. To pass over "expiry" or "revoked" would revive dead keys.
 std::string_view likely_meant(std::string_view title) {

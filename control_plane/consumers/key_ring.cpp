@@ -3,12 +3,12 @@
 #include <map>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "control_plane/consumers/key_log.hpp"
-#include "embedded/record_lua.hpp"
+#include "control_plane/consumers/record_calls.hpp"
 #include "shared/callers/records.hpp"
-#include "shared/redis/resp.hpp"
+#include "shared/routing/path.hpp"
 
 namespace headgate {
 namespace {
@@ -17,48 +17,45 @@ using Calls = std::vector<Store::Call>;
 
 constexpr std::size_t keys_per_step = 1000;
 
-// A sorted set of "CONSUMER\tID". A tab sorts before every character of a name.
-std::string key_index(const RedisNames& names) {
-    return names.prefix() + ":keys1";
-}
-
-Store::Call read_record(const std::string& record) {
-    return {record, {"HGETALL", record}};
-}
-
-Store::Call change_record(const char* how, std::string record, redis::Words fields) {
-    fields.insert(fields.begin(), {how, std::string(caller_record_format)});
-    return {std::move(record), std::move(fields), embedded::record_lua};
-}
-
-// Empty if the field or the record is absent.
-const std::string& text_in(const redis::Reply& record, std::string_view name) {
-    if (!record.elements.empty() && redis::field(record, "format").text != caller_record_format) {
-        throw Declined(Declined::Why::conflict, "a newer Headgate stored this key or consumer");
+std::vector<redis::Reply> consumer_records(Store& store, std::span<const ApiKey> keys) {
+    Calls calls;
+    for (const ApiKey& key : keys) {
+        calls.push_back(read_record(consumer_record(store.names(), key.consumer)));
     }
-    return redis::field(record, name).text;
+    return store.run_all(std::move(calls));
+}
+
+std::string scopes_text(const std::vector<std::string>& scopes) {
+    return fmt::to_string(fmt::join(scopes, " "));
 }
 
 std::string number_or_empty(const std::optional<Millis>& number) {
     return number ? std::to_string(*number) : "";
 }
 
-// Leaves out the ids whose record is absent.
-std::vector<ApiKey> keys_in(Store& store, std::span<const std::string> ids,
-                            std::span<const redis::Reply> records) {
+// Leaves out the ids whose record is absent. The keys have no plan yet.
+std::vector<ApiKey> own_parts_in(std::span<const std::string> ids,
+                                 std::span<const redis::Reply> records) {
     std::vector<ApiKey> keys;
-    std::vector<std::string> consumers;
     for (std::size_t i = 0; i < ids.size(); ++i) {
         const auto time = [&](const char* name) { return whole_number(text_in(records[i], name)); };
         if (const std::string& consumer = text_in(records[i], "consumer"); !consumer.empty()) {
             keys.push_back({ids[i], consumer, "", time("created").value_or(0), time("expires"),
-                            time("revoked")});
-            consumers.push_back(consumer);
+                            time("revoked"), text_in(records[i], "label")});
+            routing::for_each_piece(
+                text_in(records[i], "scopes"), " ",
+                [&](std::string_view scope) { keys.back().scopes.emplace_back(scope); });
         }
     }
-    std::vector<std::string> plans = plans_of(store, consumers);
+    return keys;
+}
+
+std::vector<ApiKey> keys_in(Store& store, std::span<const std::string> ids,
+                            std::span<const redis::Reply> records) {
+    std::vector<ApiKey> keys = own_parts_in(ids, records);
+    const auto consumers = consumer_records(store, keys);
     for (std::size_t i = 0; i < keys.size(); ++i) {
-        keys[i].plan = std::move(plans[i]);
+        keys[i].plan = text_in(consumers[i], "plan");
     }
     return keys;
 }
@@ -103,7 +100,7 @@ std::optional<ApiKey> one_key(Store& store, const std::string& id, Store::Call c
     return keys.empty() ? std::nullopt : std::optional(std::move(keys.front()));
 }
 
-std::optional<ApiKey> change_key(Store& store, const std::string& id, redis::Words fields) {
+std::optional<ApiKey> update_key(Store& store, const std::string& id, redis::Words fields) {
     const std::string record = key_record(store.names(), id);
     if (!find_key(store, id)) {
         return std::nullopt;
@@ -190,7 +187,8 @@ private:
                 return change_record("create", consumer_record(store_.names(), key.consumer),
                                      {"plan", key.plan});
             },
-            [](const ApiKey& key, const redis::Reply& record, Addition& result) {
+            [&](const ApiKey& key, const redis::Reply& record, Addition& result) {
+                terms_[key.consumer] = terms_in(record);
                 const std::string& plan = text_in(record, "plan");
                 if (plan != key.plan && result.outcome == Outcome::added) {
                     result = {Outcome::refused,
@@ -222,9 +220,11 @@ private:
             [&](const ApiKey& key) {
                 return change_record(
                     "create", record_of(key),
-                    {"consumer", key.consumer, "plan", key.plan, "created",
-                     std::to_string(key.created), "expires", number_or_empty(key.expires),
-                     "revoked", number_or_empty(key.revoked)});
+                    with_terms({"consumer", key.consumer, "created", std::to_string(key.created),
+                                "expires", number_or_empty(key.expires), "revoked",
+                                number_or_empty(key.revoked), "label", key.label, "scopes",
+                                scopes_text(key.scopes)},
+                               terms_[key.consumer]));
             },
             [&](const ApiKey& key, const redis::Reply& record, Addition& result) {
                 if (!seen.insert(key.id).second) {
@@ -232,6 +232,9 @@ private:
                 }
                 if (!key.revoked && whole_number(text_in(record, "expires")) != key.expires) {
                     result = {Outcome::refused, "the key is known, with another expiry"};
+                }
+                if (!key.revoked && text_in(record, "scopes") != scopes_text(key.scopes)) {
+                    result = {Outcome::refused, "the key is known, with other scopes"};
                 }
                 check_owner(key, text_in(record, "consumer"), result);
                 if (key.revoked && result.outcome != Outcome::refused &&
@@ -258,6 +261,7 @@ private:
     Store& store_;
     std::span<const ApiKey> keys_;
     std::vector<Addition> results_;
+    std::map<std::string_view, TermTexts> terms_;  // by consumer
     std::vector<const ApiKey*> to_revoke_;
 };
 
@@ -272,11 +276,21 @@ std::optional<ApiKey> find_key(Store& store, const std::string& id) {
 }
 
 std::optional<ApiKey> revoke_key(Store& store, const std::string& id, Millis now) {
-    return change_key(store, id, {"revoked", std::to_string(now)});
+    return update_key(store, id, {"revoked", std::to_string(now)});
 }
 
-std::optional<ApiKey> set_expiry(Store& store, const std::string& id, std::optional<Millis> when) {
-    return change_key(store, id, {"expires", number_or_empty(when)});
+std::optional<ApiKey> change_key(Store& store, const std::string& id, const KeyEdit& edit) {
+    redis::Words fields;
+    if (edit.expires) {
+        fields.insert(fields.end(), {"expires", number_or_empty(*edit.expires)});
+    }
+    if (edit.label) {
+        fields.insert(fields.end(), {"label", *edit.label});
+    }
+    if (edit.scopes) {
+        fields.insert(fields.end(), {"scopes", scopes_text(*edit.scopes)});
+    }
+    return update_key(store, id, std::move(fields));
 }
 
 KeyPage list_keys(Store& store, std::string_view consumer, std::string_view after,
@@ -287,51 +301,27 @@ KeyPage list_keys(Store& store, std::string_view consumer, std::string_view afte
 
 std::string complete_keys(Store& store, std::string_view consumer, std::string_view after) {
     const RecordPage page = read_page(store, consumer, after, keys_per_step);
-    std::map<std::string_view, std::string_view> copies;
+    std::map<std::string_view, TermTexts> copies;
     for (std::size_t i = 0; i < page.ids.size(); ++i) {
-        copies[page.ids[i]] = text_in(page.records[i], "plan");
+        copies[page.ids[i]] = terms_in(page.records[i]);
     }
+    const std::vector<ApiKey> keys = own_parts_in(page.ids, page.records);
+    const auto consumers = consumer_records(store, keys);
     std::vector<std::string> unlisted;
     Calls calls;
-    for (const ApiKey& key : keys_in(store, page.ids, page.records)) {
-        if (copies[key.id].empty()) {
-            unlisted.push_back(key.id);
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+        const TermTexts& copy = copies[keys[i].id];
+        if (copy.front().empty()) {
+            unlisted.push_back(keys[i].id);
         }
-        if (copies[key.id] != key.plan) {
-            calls.push_back(
-                change_record("update", key_record(store.names(), key.id), {"plan", key.plan}));
+        if (const TermTexts terms = terms_in(consumers[i]); copy != terms) {
+            calls.push_back(change_record("update", key_record(store.names(), keys[i].id),
+                                          with_terms({}, terms)));
         }
     }
     list_ids(store, unlisted);
     store.run_all(std::move(calls));
     return page.next;
-}
-
-std::vector<std::string> plans_of(Store& store, std::span<const std::string> consumers) {
-    Calls calls;
-    for (const std::string& consumer : consumers) {
-        calls.push_back(read_record(consumer_record(store.names(), consumer)));
-    }
-    std::vector<std::string> plans;
-    for (const redis::Reply& record : store.run_all(std::move(calls))) {
-        plans.push_back(text_in(record, "plan"));
-    }
-    return plans;
-}
-
-bool move_consumer(Store& store, const std::string& consumer, const std::string& plan) {
-    if (plans_of(store, {&consumer, 1}).front().empty()) {
-        return false;
-    }
-    const std::string record = consumer_record(store.names(), consumer);
-    log_step(store, key_log_step::begin, {record});
-    store.run(change_record("update", record, {"plan", plan}));
-    // Nodes pass over the copies for as long as the log keeps saying that the move is under way.
-    for (std::string after; !(after = complete_keys(store, consumer, after)).empty();) {
-        log_step(store, key_log_step::begin, {record});
-    }
-    log_step(store, key_log_step::end, {record});
-    return true;
 }
 
 }  // namespace headgate

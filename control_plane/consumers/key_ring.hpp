@@ -1,6 +1,6 @@
 #pragma once
 
-// The keys and consumers in Redis; docs/storage.md describes the records. Everything here throws
+// The keys in Redis; docs/storage.md describes the records. Everything here throws
 // Declined when Redis fails, or holds a record of a newer format.
 
 #include <span>
@@ -18,15 +18,22 @@ struct Addition {
 };
 
 // Stores the keys that are new, and the consumers that are. A known key stays as it is, except that
-// it can become revoked. It is refused if it comes with another consumer or expiry, and so is a new
-// key whose consumer is on another plan.
+// it can become revoked. It is refused if it comes with another consumer, expiry or scopes, and so
+// is a new key whose consumer is on another plan.
 std::vector<Addition> add_keys(Store& store, std::span<const ApiKey> keys);
 
 std::optional<ApiKey> find_key(Store& store, const std::string& id);
 
+// What is absent stays.
+struct KeyEdit {
+    std::optional<std::optional<Millis>> expires;
+    std::optional<std::string> label;
+    std::optional<std::vector<std::string>> scopes;
+};
+
 // Each gives the key as it then is, or nothing if there is none.
 std::optional<ApiKey> revoke_key(Store& store, const std::string& id, Millis now);
-std::optional<ApiKey> set_expiry(Store& store, const std::string& id, std::optional<Millis> when);
+std::optional<ApiKey> change_key(Store& store, const std::string& id, const KeyEdit& edit);
 
 struct KeyPage {
     std::vector<ApiKey> keys;
@@ -37,14 +44,8 @@ struct KeyPage {
 KeyPage list_keys(Store& store, std::string_view consumer, std::string_view after,
                   std::size_t most);
 
-// For one page of keys, as `list_keys` would choose it: makes each record's copy of the plan right,
-// and lists the id of one that had no copy. Returns where the next page starts.
+// For one page of keys, as `list_keys` would choose it: makes each record's copy of the terms
+// right, and lists the id of one that had no copy. Returns where the next page starts.
 std::string complete_keys(Store& store, std::string_view consumer, std::string_view after);
-
-// The plan of each; empty for one that does not exist.
-std::vector<std::string> plans_of(Store& store, std::span<const std::string> consumers);
-
-// False if there is no such consumer.
-bool move_consumer(Store& store, const std::string& consumer, const std::string& plan);
 
 }  // namespace headgate

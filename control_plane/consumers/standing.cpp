@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/consumers/consumer.hpp"
 #include "control_plane/consumers/key_ring.hpp"
 #include "control_plane/registry/route_terms.hpp"
 #include "control_plane/text/calendar.hpp"
@@ -25,7 +26,7 @@ Subject consumer_subject(const Settings& settings, const std::string& name, std:
 
 Subject named_consumer(Store& store, const Settings& settings, const std::string& name,
                        Millis now) {
-    std::string plan = plans_of(store, {&name, 1}).front();
+    std::string plan = read_consumer(store, name).terms.plan;
     if (plan.empty()) {
         throw Declined(Declined::Why::not_found, fmt::format("no consumer is named \"{}\"", name));
     }

@@ -60,7 +60,7 @@ routing::Route read_route(const Field& field) {
         return {read_pattern(field)};
     }
     field.allow_only({"path", "methods", "cost", "auth", "stripPrefix", "limit", "exempt", "shadow",
-                      "cacheSeconds"});
+                      "cacheSeconds", "plans", "scopes"});
     routing::Route route{read_pattern(field["path"]), read_methods(field["methods"])};
     if (const Field cost = field["cost"]) {
         route.cost = cost.number(1, max_cost);

@@ -1,5 +1,7 @@
 #include "control_plane/registry/route_terms.hpp"
 
+#include <set>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -32,7 +34,43 @@ Json limit_json(const Limit& limit) {
     return json;
 }
 
+void read_requirement(const Field& object, routing::Route& route) {
+    routing::Requirement& requirement = route.requirement;
+    for (const Field& plan : object["plans"].items(routing::max_required_plans)) {
+        plan.parsed(check_plan_name);
+        requirement.plans.push_back(plan.text());
+    }
+    // To read it as "any" would open a route whose list has lost its last plan.
+    if (object["plans"] && requirement.plans.empty()) {
+        object["plans"].fail("needs at least one plan; leave it out for any");
+    }
+    requirement.scopes = read_scopes(object["scopes"]);
+    requirement.normalize();
+    if (!requirement.empty()) {
+        if (object["auth"] && route.auth != routing::Auth::required) {
+            object["auth"].fail("must be \"required\" on a route with plans or scopes");
+        }
+        route.auth = routing::Auth::required;
+    }
+}
+
 }  // namespace
+
+std::vector<std::string> read_scopes(const Field& field) {
+    std::set<std::string> scopes;
+    for (const Field& scope : field.items(routing::max_scopes)) {
+        scopes.insert(scope.parsed(routing::parse_scope));
+    }
+    return {scopes.begin(), scopes.end()};
+}
+
+Json limits_json(const Plan& plan) {
+    Json json = Json::array();
+    for (const Limit& limit : plan.limits) {
+        json.push_back(limit_json(limit));
+    }
+    return json;
+}
 
 Plan read_limits(const Field& field) {
     Plan plan;
@@ -57,6 +95,7 @@ void read_route_terms(const Field& object, routing::Route& route) {
     if (const Field auth = object["auth"]) {
         route.auth = auth.parsed(routing::parse_auth);
     }
+    read_requirement(object, route);
     route.own_limits = read_limits(object["limit"]);
     route.shadow = is_set(object["shadow"]);
     if (is_set(object["exempt"])) {
@@ -74,8 +113,14 @@ void write_route_terms(const routing::Route& route, Json& object) {
     if (route.auth != routing::Auth::optional) {
         object["auth"] = name_of(route.auth);
     }
-    for (const Limit& limit : route.own_limits.limits) {
-        object["limit"].push_back(limit_json(limit));
+    if (!route.requirement.plans.empty()) {
+        object["plans"] = route.requirement.plans;
+    }
+    if (!route.requirement.scopes.empty()) {
+        object["scopes"] = route.requirement.scopes;
+    }
+    if (!route.own_limits.limits.empty()) {
+        object["limit"] = limits_json(route.own_limits);
     }
     if (route.shadow) {
         object["shadow"] = true;

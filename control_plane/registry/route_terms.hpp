@@ -10,8 +10,13 @@ namespace headgate {
 
 // One limit or a list of them, as a plan without a name. Throws InvalidField.
 Plan read_limits(const Field& field);
+Json limits_json(const Plan& plan);
 
-// From and to the members `auth`, `limit`, `exempt`, `shadow` and `cacheSeconds` of a route.
+// Sorted, and without repeats. Throws InvalidField.
+std::vector<std::string> read_scopes(const Field& field);
+
+// From and to the members `auth`, `plans`, `scopes`, `limit`, `exempt`, `shadow` and `cacheSeconds`
+// of a route.
 void read_route_terms(const Field& object, routing::Route& route);
 void write_route_terms(const routing::Route& route, Json& object);
 

@@ -13,6 +13,7 @@
 #include "ngx_module/config/value.hpp"
 #include "ngx_module/limiter/charge.hpp"
 #include "shared/callers/key_pattern.hpp"
+#include "shared/routing/requirement.hpp"
 
 extern "C" ngx_module_t ngx_http_headgate_module;
 
@@ -68,6 +69,7 @@ struct Rule {
 struct AuthRule {
     Value mode;
     std::optional<Value> key;
+    routing::Requirement requirement{};
 };
 
 struct UsageRule {

@@ -5,6 +5,7 @@
 
 #include "ngx_module/config/parameters.hpp"
 #include "ngx_module/redis/config.hpp"
+#include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
 
 namespace headgate {
@@ -24,14 +25,17 @@ void check_later(ngx_conf_t* cf, std::function<void()> check) {
          std::move(check)});
 }
 
+const PlanConfig& plan_named(const MainConfig& config, std::string_view name) {
+    const PlanConfig* plan = config.find_plan(name);
+    if (plan == nullptr) {
+        throw InvalidInput("unknown plan \"{}\": define it with headgate_plan", name);
+    }
+    return *plan;
+}
+
 // Points `plan` at the plan of that name, once all plans are known.
 void link_plan(ngx_conf_t* cf, std::string_view name, const PlanConfig*& plan) {
-    check_later(cf, [&config = main_config(cf), name, &plan] {
-        plan = config.find_plan(name);
-        if (plan == nullptr) {
-            throw InvalidInput("unknown plan \"{}\": define it with headgate_plan", name);
-        }
-    });
+    check_later(cf, [&config = main_config(cf), name, &plan] { plan = &plan_named(config, name); });
 }
 
 Cost read_cost(ngx_conf_t* cf, const Parameters& parameters) {
@@ -40,6 +44,16 @@ Cost read_cost(ngx_conf_t* cf, const Parameters& parameters) {
         return {1, value};
     }
     return {parse_count("cost", value.text(), 0, max_cost), std::nullopt};
+}
+
+std::vector<std::string> read_list(const Parameters& parameters, std::string_view name) {
+    std::vector<std::string> names;
+    routing::for_each_piece(parameters.find(name).value_or(""), ",",
+                            [&](std::string_view each) { names.emplace_back(each); });
+    if (names.empty() && parameters.find(name)) {
+        throw InvalidInput("{} needs at least one name", name);
+    }
+    return names;
 }
 
 void check_cost(const Rule& rule) {
@@ -233,9 +247,20 @@ void read_auth(ngx_conf_t* cf, LocationConfig& location) {
         throw InvalidInput("headgate_auth takes required, optional, ignored or off, not \"{}\"",
                            mode.text());
     }
-    const auto key = Parameters(arguments(cf).subspan(1), {"key="}).find("key=");
+    const Parameters parameters(arguments(cf).subspan(1), {"key=", "plans=", "scopes="});
+    routing::Requirement requirement{read_list(parameters, "plans="),
+                                     read_list(parameters, "scopes=")};
+    requirement.normalize();
+    if (!requirement.empty() && mode.is_fixed() && mode.text() != "required") {
+        throw InvalidInput(R"(plans= and scopes= go with "required", not "{}")", mode.text());
+    }
+    for (const std::string& plan : requirement.plans) {
+        check_later(cf, [&config = main_config(cf), plan] { plan_named(config, plan); });
+    }
+    const auto key = parameters.find("key=");
     location.auth = make_in<AuthRule>(
-        cf->pool, AuthRule{mode, key ? std::optional(Value(cf, *key)) : std::nullopt});
+        cf->pool, AuthRule{mode, key ? std::optional(Value(cf, *key)) : std::nullopt,
+                           std::move(requirement)});
     main_config(cf).in_use = main_config(cf).keys.in_use = true;
 }
 

@@ -117,6 +117,9 @@ bool apply_terms(Passage& passage, const RoutePolicy& policy) {
     if (!identify(passage, route_auth_rules[static_cast<std::size_t>(policy.auth)])) {
         return false;
     }
+    for (const auto* each = policy.requirements; each != nullptr; each = each->next) {
+        authorize(passage, *each->requirement);
+    }
     if (passage.refusal == Refusal::none) {
         passage.refusal = policy.refusal;
     }

@@ -24,6 +24,11 @@ void accept_issued(Passage& passage) {
     }
     replace_key_headers(passage.request, main_config(passage.request).keys, identity.key,
                         identity.consumer());
+    identity.own_terms = PackedTerms(identity.answer.terms());
+    identity.scopes = identity.own_terms.scopes();
+    write_hex(identity.answer.key_id, identity.key_id_digits.data());
+    identity.key_id = {identity.key_id_digits.data(), identity.key_id_digits.size()};
+    add_caller_headers(passage.request, identity.plan->plan.name, identity.key_id);
 }
 
 void accept_unverified(Passage& passage, const PatternConfig& pattern) {
@@ -118,6 +123,7 @@ bool identify(Passage& passage, const AuthRule& rule) {
             passage.worker.watch_key_waiters();
             return false;
         }
+        identity.keep_long_terms();
     }
     if (!passage.identity->settled) {
         settle(passage, keys, address);
@@ -126,7 +132,24 @@ bool identify(Passage& passage, const AuthRule& rule) {
     if (passage.identity->key.empty() && mode != "optional" && mode != "ignored") {
         passage.refusal = Refusal::missing_key;
     }
+    if (!rule.requirement.empty()) [[unlikely]] {
+        authorize(passage, rule.requirement);
+    }
     return true;
+}
+
+void authorize(Passage& passage, const routing::Requirement& requirement) {
+    if (passage.refusal != Refusal::none) {
+        return;
+    }
+    const Identity& identity = *passage.identity;
+    if (identity.caller.kind == CallerKind::address) {
+        passage.refusal = Refusal::missing_key;
+    } else if (!requirement.admits_plan(identity.plan->plan.name)) {
+        passage.refusal = Refusal::wrong_plan;
+    } else if (!requirement.admits_scopes(identity.scopes)) {
+        passage.refusal = Refusal::missing_scope;
+    }
 }
 
 void note_refusal(Passage& passage) {

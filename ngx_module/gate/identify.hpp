@@ -5,9 +5,12 @@
 namespace headgate {
 
 // Finds who is calling, and sets the passage's identity or its refusal. Returns false if the
-// request has been parked. Afterwards the request's headers hold no issued key, and no X-User-Id
-// but ours.
+// request has been parked. Afterwards the request's headers hold no issued key, and say of the
+// caller only what the gateway has found.
 [[gnu::noinline]] bool identify(Passage& passage, const AuthRule& rule);
+
+// Refuses an identified caller that lacks what is required, unless it is refused already.
+[[gnu::noinline]] void authorize(Passage& passage, const routing::Requirement& requirement);
 
 // For an identified request that is refused. Keys that match a pattern use up their address's
 // lookups only then: while they are admitted, the ceiling bounds them.

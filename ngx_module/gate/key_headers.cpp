@@ -1,12 +1,38 @@
 #include "ngx_module/gate/key_headers.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace headgate {
 namespace {
 
-constexpr std::string_view user_header = "X-User-Id";
-constexpr std::string_view user_header_lower = "x-user-id";
+// A header that only the gateway may set.
+struct OwnHeader {
+    std::string_view name;
+    std::string_view lower;
+    ngx_uint_t hash = 0;
+
+    constexpr OwnHeader(std::string_view its_name, std::string_view in_lower_case)
+        : name(its_name), lower(in_lower_case) {
+        for (const char c : lower) {
+            hash = ngx_hash(hash, static_cast<ngx_uint_t>(c));
+        }
+    }
+
+    [[nodiscard]] ngx_table_elt_t with(std::string_view value) const {
+        ngx_table_elt_t header{};
+        header.key = to_ngx(name);
+        header.lowcase_key = to_ngx(lower).data;
+        header.hash = hash;
+        header.value = to_ngx(value);
+        return header;
+    }
+};
+
+constexpr OwnHeader user_header{"X-User-Id", "x-user-id"};
+constexpr OwnHeader plan_header{"X-User-Plan", "x-user-plan"};
+constexpr OwnHeader key_id_header{"X-Key-Id", "x-key-id"};
+constexpr std::array own_headers{user_header, plan_header, key_id_header};
 
 // Many servers read '_' in a header's name as '-'.
 bool is_named(const ngx_table_elt_t& header, std::string_view name) {
@@ -14,12 +40,16 @@ bool is_named(const ngx_table_elt_t& header, std::string_view name) {
                               [](char a, char b) { return a == b || (a == '_' && b == '-'); });
 }
 
-bool claims_a_user(const ngx_table_elt_t& header) {
-    return is_named(header, user_header_lower);
+// The key's own header may have one of the later names.
+bool claims_a_user(const ngx_table_elt_t& header, const KeysConfig& keys) {
+    return std::ranges::any_of(own_headers, [&](const OwnHeader& own) {
+        return is_named(header, own.lower) &&
+               (own.lower != keys.header || own.lower == user_header.lower);
+    });
 }
 
 // nginx points at the old elements from many places, so they stay where they are.
-void drop_claimed_users(ngx_http_request_t* r) {
+void drop_claimed_users(ngx_http_request_t* r, const KeysConfig& keys) {
     constexpr ngx_uint_t usual_header_count = 20;
     ngx_list_t& headers = r->headers_in.headers;
     ngx_list_t old = headers;
@@ -27,7 +57,7 @@ void drop_claimed_users(ngx_http_request_t* r) {
         throw std::bad_alloc();
     }
     for_each_header(old, [&](const ngx_table_elt_t& header) {
-        if (!claims_a_user(header)) {
+        if (!claims_a_user(header, keys)) {
             push_header(headers) = header;
         }
     });
@@ -50,7 +80,7 @@ SentKey read_key_headers(ngx_http_request_t* r, const KeysConfig& keys) {
     bool in_own_header = false;
     bool claims_user = false;
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
-        claims_user |= claims_a_user(header);
+        claims_user |= claims_a_user(header, keys);
         const auto token = keys.bearer ? bearer_token(header) : "";
         if (token.empty() && is_named(header, keys.header)) {
             sent.sent_twice |= std::exchange(in_own_header, true);
@@ -60,7 +90,7 @@ SentKey read_key_headers(ngx_http_request_t* r, const KeysConfig& keys) {
         }
     });
     if (claims_user) {
-        drop_claimed_users(r);
+        drop_claimed_users(r, keys);
     }
     return sent;
 }
@@ -77,11 +107,7 @@ void replace_key_headers(ngx_http_request_t* r, const KeysConfig& keys, std::str
         r->headers_in.authorization = nullptr;
     }
 
-    ngx_table_elt_t user{};
-    user.key = to_ngx(user_header);
-    user.lowcase_key = to_ngx(user_header_lower).data;
-    user.hash = ngx_hash_key(user.lowcase_key, user.key.len);
-    user.value = to_ngx(consumer);
+    const ngx_table_elt_t user = user_header.with(consumer);
 
     // Usually one header carries the key, and the name can simply take its place.
     std::size_t carriers = 0;
@@ -93,10 +119,17 @@ void replace_key_headers(ngx_http_request_t* r, const KeysConfig& keys, std::str
     });
     // A request in HTTP/0.9 has no list of headers until this makes one.
     if (carriers > (consumer.empty() ? 0U : 1U) || r->headers_in.headers.last == nullptr) {
-        drop_claimed_users(r);
+        drop_claimed_users(r, keys);
     }
     if (carriers != 1 && !consumer.empty()) {
         push_header(r->headers_in.headers) = user;
+    }
+}
+
+void add_caller_headers(ngx_http_request_t* r, std::string_view plan, std::string_view key_id) {
+    push_header(r->headers_in.headers) = plan_header.with(plan);
+    if (!key_id.empty()) {
+        push_header(r->headers_in.headers) = key_id_header.with(key_id);
     }
 }
 

@@ -13,12 +13,15 @@ struct SentKey {
     bool sent_twice = false;
 };
 
-// Also removes any X-User-Id that the caller sent. The configured header wins over a bearer token,
-// which may then be the service's own.
+// Also removes what the caller sent of the headers that only the gateway may set. The configured
+// header wins over a bearer token, which may then be the service's own.
 SentKey read_key_headers(ngx_http_request_t* r, const KeysConfig& keys);
 
 // Removes every header that carries the key, and adds X-User-Id unless `consumer` is empty.
 void replace_key_headers(ngx_http_request_t* r, const KeysConfig& keys, std::string_view key,
                          std::string_view consumer);
+
+// After that: adds X-User-Plan, and X-Key-Id unless it is empty. Both live as long as the request.
+void add_caller_headers(ngx_http_request_t* r, std::string_view plan, std::string_view key_id);
 
 }  // namespace headgate

@@ -7,8 +7,15 @@ namespace headgate {
 
 void Identity::on_key_known(const KeyAnswer& result) {
     answer = result;
+    keep_long_terms();
     passage.arrival = nginx_now().monotonic;
     passage.resume();
+}
+
+void Identity::keep_long_terms() {
+    if (!answer.long_terms.empty()) [[unlikely]] {
+        answer.long_terms = view(copy_to(passage.request->pool, answer.long_terms));
+    }
 }
 
 Passage::Passage(ngx_http_request_t* r, Worker& its_worker)

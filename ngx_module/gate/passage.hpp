@@ -5,6 +5,7 @@
 
 #include "ngx_module/config/config.hpp"
 #include "ngx_module/identity/key_directory.hpp"
+#include "ngx_module/identity/packed_terms.hpp"
 #include "ngx_module/limiter/limiter.hpp"
 #include "ngx_module/usage/ledger.hpp"
 
@@ -21,6 +22,8 @@ enum class Refusal : std::uint8_t {
     missing_key,
     invalid_key,
     two_keys,
+    wrong_plan,
+    missing_scope,
     too_many_invalid_keys,
     shed,
     service_full,
@@ -43,6 +46,9 @@ struct Identity final : KeyWaiter {
     explicit Identity(Passage& its_passage) : passage(its_passage) {}
     void on_key_known(const KeyAnswer& result) override;
 
+    // Moves what `answer` has in the cache's memory to the request's.
+    void keep_long_terms();
+
     Passage& passage;
     std::string_view key;           // empty for an anonymous caller
     std::optional<KeyShape> shape;  // worked out only off the hot path
@@ -53,6 +59,12 @@ struct Identity final : KeyWaiter {
     const PlanConfig* plan = nullptr;
     const PlanConfig* ceiling = nullptr;  // for each address, if the key is unverified
     bool was_looked_up = false;           // in vain, before a pattern took the key
+    std::string_view scopes;              // with spaces between them; lives as long as the request
+    PackedTerms own_terms;                // of the consumer
+    std::array<char, 2 * sizeof(Digest)> key_id_digits;
+
+    // In hex. Empty unless the key was issued.
+    std::string_view key_id;
 
     // What the request adds to the consumer's usage, unless it is refused.
     usage::RowName usage_row;  // without a service, it adds nothing

@@ -5,6 +5,12 @@
 
 namespace headgate {
 
+// Several while a service's instances disagree. The caller has to meet them all.
+struct RequirementList {
+    const routing::Requirement* requirement;
+    const RequirementList* next;
+};
+
 // What a route asks of a request. In a location with `headgate_router`, this takes the place of
 // `headgate_auth`, `headgate_limit`, `headgate_usage` and `headgate_adaptive`.
 struct RoutePolicy {
@@ -15,6 +21,7 @@ struct RoutePolicy {
     const PlanConfig* own_limits = nullptr;
     const AdaptiveSettings* adaptive = nullptr;
     Refusal refusal = Refusal::none;  // the service can take no request now
+    const RequirementList* requirements = nullptr;
 };
 
 // Before the gate. The policy lives as long as the request.

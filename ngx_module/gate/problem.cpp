@@ -15,7 +15,7 @@ struct Problem {
     std::string_view detail;  // needs no escaping in JSON
 };
 
-constexpr std::array<Problem, 13> problems{{
+constexpr auto problems = std::to_array<Problem>({
     {Refusal::none, NGX_HTTP_OK, "allowed", ""},
     {Refusal::over_limit, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
     {Refusal::impossible_cost, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
@@ -30,6 +30,10 @@ constexpr std::array<Problem, 13> problems{{
      "The API key is unknown, revoked or expired."},
     {Refusal::two_keys, NGX_HTTP_BAD_REQUEST, "unauthorized",
      "The request has more than one API key header."},
+    {Refusal::wrong_plan, NGX_HTTP_FORBIDDEN, "forbidden",
+     "Your plan does not include this request."},
+    {Refusal::missing_scope, NGX_HTTP_FORBIDDEN, "forbidden",
+     "Your credentials lack a scope that this request needs."},
     {Refusal::too_many_invalid_keys, NGX_HTTP_TOO_MANY_REQUESTS, "denied",
      "Too many invalid API keys came from this address."},
     {Refusal::shed, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
@@ -38,7 +42,7 @@ constexpr std::array<Problem, 13> problems{{
      "The service has too many open requests. This one was not forwarded, and cost nothing."},
     {Refusal::service_drained, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
      "No instance of the service takes requests. This one was not forwarded, and cost nothing."},
-}};
+});
 
 static_assert(std::ranges::all_of(problems, [](const Problem& problem) {
     return &problem == &problems.at(static_cast<std::size_t>(problem.refusal));
@@ -52,6 +56,7 @@ std::string_view title_of(ngx_uint_t status) {
     switch (status) {
         case NGX_HTTP_BAD_REQUEST: return "Bad Request";
         case NGX_HTTP_UNAUTHORIZED: return "Unauthorized";
+        case NGX_HTTP_FORBIDDEN: return "Forbidden";
         case NGX_HTTP_TOO_MANY_REQUESTS: return "Too Many Requests";
         case NGX_HTTP_SERVICE_UNAVAILABLE: return "Service Unavailable";
         default: return "Internal Server Error";

@@ -43,6 +43,10 @@ std::string_view consumer_variable(const Passage& passage) {
     return passage.identity != nullptr ? passage.identity->consumer() : "";
 }
 
+std::string_view key_id_variable(const Passage& passage) {
+    return passage.identity != nullptr ? passage.identity->key_id : "";
+}
+
 // What tells callers apart without giving their keys away. Empty for anonymous ones.
 std::string_view caller_variable(const Passage& passage) {
     const Identity* identity = passage.identity;
@@ -58,14 +62,15 @@ std::string_view of_passage(ngx_http_request_t* r) {
     return passage != nullptr ? read(*passage) : "";
 }
 
-constexpr std::array<TextVariable, 6> variables{{
+constexpr auto variables = std::to_array<TextVariable>({
     {"headgate_verdict", of_passage<verdict_variable>},
     {"headgate_source", of_passage<source_variable>},
     {"headgate_plan", of_passage<plan_variable>},
     {"headgate_consumer", of_passage<consumer_variable>},
+    {"headgate_key_id", of_passage<key_id_variable>},
     {"headgate_caller", of_passage<caller_variable>},
     {"headgate_problem", of_passage<problem_body>},
-}};
+});
 
 }  // namespace
 

@@ -34,6 +34,26 @@ Millis age_of(const Entry& entry, Millis now) {
     return -entry.owner.fetched.ahead_of(now);
 }
 
+Fingerprint place_of_piece(const Fingerprint& key_place, std::size_t number) {
+    return key_place.sibling(number + 1);
+}
+
+// A piece that finds no room, or is evicted later, makes the key a miss.
+void store_long_terms(Zone::Access& zone, const Fingerprint& place, std::string_view terms,
+                      Millis keep_until) {
+    for (std::size_t number = 0; !terms.empty(); ++number) {
+        TermsPiece piece{};
+        piece.size = static_cast<std::uint8_t>(terms.copy(piece.bytes.data(), piece.bytes.size()));
+        terms.remove_prefix(piece.size);
+        piece.is_last = terms.empty();
+        if (Entry* entry = zone.create(place_of_piece(place, number), EntryKind::api_key)) {
+            entry->keep_until = keep_until;
+            entry->status = KeyStatus::valid;
+            entry->piece = piece;
+        }
+    }
+}
+
 }  // namespace
 
 Fingerprint KeyCache::place_of(std::string_view key) const {
@@ -54,6 +74,10 @@ KeyCache::Found KeyCache::find(const Fingerprint& place, KeyAnswer& answer, Now 
         return Found::nothing;
     }
     answer = answer_in(*entry, zone.wall);
+    if (entry->facts.has_long_terms && !read_long_terms(zone, place, answer)) {
+        answer = {};
+        return Found::nothing;
+    }
     if (age < life.refresh_after || entry->facts.refreshing) {
         return Found::answer;
     }
@@ -68,8 +92,10 @@ KeyAnswer KeyCache::last_known(const Fingerprint& place, Now now) {
         if (entry->facts.tracking == KeyTracking::followed) {
             unconfirmed = std::min(unconfirmed, zone.now - zone.header.key_changes.read_at);
         }
-        if (unconfirmed < serves_unconfirmed(entry->facts.tracking)) {
-            return answer_in(*entry, zone.wall);
+        KeyAnswer answer = answer_in(*entry, zone.wall);
+        if (unconfirmed < serves_unconfirmed(entry->facts.tracking) &&
+            (!entry->facts.has_long_terms || read_long_terms(zone, place, answer))) {
+            return answer;
         }
     }
     return {KeyStatus::unavailable};
@@ -116,15 +142,25 @@ KeyAnswer KeyCache::store(const Fingerprint& place, const StoredKey& key, const 
         fresh.facts.tracking = KeyTracking::followed;
     }
     fresh.owner = {answer.name, Tick(mark.sent_at), answer.key_id};
+    const std::size_t terms_start = answer.consumer().size() + 1;
+    if (!key.terms.empty() && terms_start + key.terms.size() <= fresh.owner.name.size()) {
+        key.terms.copy(&fresh.owner.name[terms_start], key.terms.size());
+    } else {
+        fresh.facts.has_long_terms = !key.terms.empty();
+    }
+    long_terms_ = fresh.facts.has_long_terms ? key.terms : "";
 
     // Another worker may have asked later and been answered sooner.
     const Entry* known = zone.find(place);
     if (known == nullptr || known->owner.fetched.ahead_of(mark.sent_at) <= 0) {
+        store_long_terms(zone, place, long_terms_, fresh.keep_until);
         if (Entry* entry = zone.create(place, EntryKind::api_key)) {
             *entry = fresh;
         }
     }
-    return answer_in(fresh, zone.wall);
+    KeyAnswer stored = answer_in(fresh, zone.wall);
+    stored.long_terms = long_terms_;
+    return stored;
 }
 
 void KeyCache::distrust(Now now) {
@@ -148,6 +184,22 @@ Entry* KeyCache::current_entry(const Zone::Access& zone, const Fingerprint& plac
 void KeyCache::compare_with_changes(const KeyChanges& changes, Entry& entry, Millis now) const {
     if (entry.facts.tracking == KeyTracking::followed) {
         catch_up(changes, entry, subjects_of(answer_in(entry, 0)), now);
+    }
+}
+
+bool KeyCache::read_long_terms(const Zone::Access& zone, const Fingerprint& place,
+                               KeyAnswer& answer) {
+    long_terms_.clear();
+    for (std::size_t number = 0;; ++number) {
+        const Entry* entry = zone.find(place_of_piece(place, number));
+        if (entry == nullptr) {
+            return false;
+        }
+        long_terms_.append(entry->piece.bytes.data(), entry->piece.size);
+        if (entry->piece.is_last) {
+            answer.long_terms = long_terms_;
+            return true;
+        }
     }
 }
 

@@ -14,10 +14,18 @@ struct KeyAnswer {
     std::uint64_t plan = 0;  // see KeyCache::plan_id
     ConsumerName name{};
     Digest key_id{};
+    std::string_view long_terms{};  // lasts until the cache is next used
 
     [[nodiscard]] std::string_view consumer() const {
         return {name.data(),
                 static_cast<std::size_t>(std::ranges::find(name, '\0') - name.begin())};
+    }
+
+    // For PackedTerms.
+    [[nodiscard]] std::string_view terms() const {
+        return !long_terms.empty() ? long_terms
+                                   : std::string_view(name.data(), name.size())
+                                         .substr(std::min(consumer().size() + 1, name.size()));
     }
 };
 
@@ -25,6 +33,7 @@ struct KeyAnswer {
 struct StoredKey {
     KeyAnswer answer;
     Millis expires = INT64_MAX;  // on the wall clock
+    std::string terms{};         // packed; `answer` does not have them yet
 };
 
 // The answers about keys that the zone holds, and for how long each may be used.
@@ -71,11 +80,14 @@ private:
     Entry* current_entry(const Zone::Access& zone, const Fingerprint& place) const;
     [[gnu::noinline]] void compare_with_changes(const KeyChanges& changes, Entry& entry,
                                                 Millis now) const;
+    [[gnu::noinline]] bool read_long_terms(const Zone::Access& zone, const Fingerprint& place,
+                                           KeyAnswer& answer);
     [[nodiscard]] Millis serves_unconfirmed(KeyTracking tracking) const;
 
     Zone& zone_;
     const LimiterSettings& settings_;
     Fingerprint redis_salt_;
+    std::string long_terms_;  // of the latest answer; reused, to spare allocations
 };
 
 }  // namespace headgate

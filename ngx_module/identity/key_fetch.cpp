@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "embedded/record_lua.hpp"
+#include "ngx_module/identity/packed_terms.hpp"
 #include "shared/callers/records.hpp"
+#include "shared/text/invalid_input.hpp"
 
 namespace headgate {
 namespace {
@@ -14,6 +16,18 @@ const std::vector<redis::Reply>* fields_of(const redis::Reply& reply, std::size_
         reply.elements.size() == count && (reply.elements[0].kind == redis::Reply::Kind::nil ||
                                            reply.elements[0].text == caller_record_format);
     return readable ? &reply.elements : nullptr;
+}
+
+redis::Words with_term_fields(redis::Words command) {
+    command.insert(command.end(), term_fields.begin(), term_fields.end());
+    return command;
+}
+
+TermTexts terms_at_end_of(const std::vector<redis::Reply>& fields) {
+    TermTexts texts;
+    std::transform(fields.end() - texts.size(), fields.end(), texts.begin(),
+                   [](const redis::Reply& field) { return field.text; });
+    return texts;
 }
 
 bool fits_a_header(std::string_view consumer) {
@@ -35,7 +49,8 @@ KeyFetch::KeyFetch(redis::Client& redis, const RedisNames& names, const KeyCache
 
 void KeyFetch::start(const std::string& likely_consumer) {
     redis_.call(
-        record_, {"HMGET", record_, "format", "consumer", "expires", "revoked", "plan"},
+        record_,
+        with_term_fields({"HMGET", record_, "format", "consumer", "expires", "revoked", "scopes"}),
         [self = shared_from_this()](const redis::Reply& reply) { self->on_key_record(reply); });
     if (!likely_consumer.empty()) {
         read_consumer(likely_consumer);
@@ -51,7 +66,7 @@ void KeyFetch::read_consumer(const std::string& consumer) {
     consumer_ = consumer;
     consumer_reply_.reset();
     const std::string record = consumer_record(names_, consumer);
-    redis_.call(record, {"HMGET", record, "format", "plan"},
+    redis_.call(record, with_term_fields({"HMGET", record, "format"}),
                 [self = shared_from_this(), consumer](const redis::Reply& reply) {
                     if (consumer == self->consumer_) {
                         self->consumer_reply_ = reply;
@@ -61,7 +76,7 @@ void KeyFetch::read_consumer(const std::string& consumer) {
 }
 
 void KeyFetch::on_key_record(const redis::Reply& reply) {
-    const auto* fields = fields_of(reply, 5);
+    const auto* fields = fields_of(reply, 5 + term_fields.size());
     if (fields == nullptr) {
         finish(std::nullopt);
         return;
@@ -76,15 +91,27 @@ void KeyFetch::on_key_record(const redis::Reply& reply) {
     key_.answer.status = KeyStatus::valid;
     std::ranges::copy(consumer, key_.answer.name.begin());
     key_.expires = whole_number((*fields)[2].text).value_or(INT64_MAX);
-    plan_copy_ = (*fields)[4].text;
+    scopes_ = (*fields)[4].text;
+    copy_ = terms_at_end_of(*fields);
     if (consumer == consumer_) {
         finish_if_complete();
         return;
     }
     read_consumer(consumer);
-    if (!plan_copy_.empty()) {
-        key_.answer.plan = cache_.plan_id(plan_copy_);
+    if (!copy_.front().empty() && take_terms(copy_)) {
         callbacks_.on_copy(key_);
+    }
+}
+
+// False if they cannot be read, as when a later release has stored a kind of limit of its own.
+bool KeyFetch::take_terms(const TermTexts& texts) {
+    try {
+        const ConsumerTerms terms = ConsumerTerms::parse(texts);
+        key_.answer.plan = cache_.plan_id(terms.plan);
+        key_.terms = pack_terms(terms, scopes_);
+        return true;
+    } catch (const InvalidInput&) {
+        return false;
     }
 }
 
@@ -92,20 +119,22 @@ void KeyFetch::finish_if_complete() {
     if (key_.answer.status != KeyStatus::valid || !consumer_reply_) {
         return;
     }
-    const auto* fields = fields_of(*consumer_reply_, 2);
-    if (fields == nullptr) {
+    const auto* fields = fields_of(*consumer_reply_, 1 + term_fields.size());
+    const TermTexts terms = fields != nullptr ? terms_at_end_of(*fields) : TermTexts{};
+    if (fields == nullptr || !take_terms(terms)) {
         finish(std::nullopt);
         return;
     }
-    const std::string& plan = fields->back().text;
-    key_.answer.plan = cache_.plan_id(plan);
-    if (plan.empty()) {
+    if (terms.front().empty()) {
         key_.answer.status = KeyStatus::withdrawn;
     }
-    // A move that was cut short, or that raced with the key's making, has left a wrong copy.
-    if (!plan_copy_.empty() && plan_copy_ != plan) {
-        redis_.run(embedded::record_lua, {record_},
-                   {"update", std::string(caller_record_format), "plan", plan}, nullptr);
+    // A change that was cut short, or that raced with the key's making, has left a wrong copy.
+    if (!copy_.front().empty() && copy_ != terms) {
+        redis::Words update{"update", std::string(caller_record_format)};
+        for (std::size_t i = 0; i < terms.size(); ++i) {
+            update.insert(update.end(), {term_fields[i], terms[i]});
+        }
+        redis_.run(embedded::record_lua, {record_}, update, nullptr);
     }
     finish(key_);
 }

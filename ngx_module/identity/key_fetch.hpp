@@ -4,13 +4,14 @@
 #include <memory>
 
 #include "ngx_module/identity/key_cache.hpp"
+#include "shared/callers/consumer_terms.hpp"
 #include "shared/redis/client.hpp"
 
 namespace headgate {
 
 // Reads one key's record and its consumer's from Redis. They may lie on different shards, and there
 // is still an answer after one round trip: where the consumer is known from an earlier answer both
-// are read at once, and otherwise the key's copy of the plan serves until the consumer's arrives.
+// are read at once, and otherwise the key's copy of the terms serves until the consumer's arrives.
 class KeyFetch : public std::enable_shared_from_this<KeyFetch> {
 public:
     struct Callbacks {
@@ -31,6 +32,7 @@ public:
 private:
     void read_consumer(const std::string& consumer);
     void on_key_record(const redis::Reply& reply);
+    bool take_terms(const TermTexts& texts);
     void finish_if_complete();
     void finish(const std::optional<StoredKey>& result);
 
@@ -40,7 +42,8 @@ private:
     Callbacks callbacks_;
     std::string record_;
     StoredKey key_;  // `valid` once the key's record has shown that
-    std::string plan_copy_;
+    std::string scopes_;
+    TermTexts copy_;
     std::string consumer_;  // whose record has been asked for
     std::optional<redis::Reply> consumer_reply_;
 };

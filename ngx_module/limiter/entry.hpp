@@ -24,7 +24,7 @@ enum class EntryKind : std::uint8_t {
     alone,    // the meter is the truth; see `tally`
     leased,   // see `lease` and `state`
     slots,    // the meter counts the requests in progress in `worker`
-    api_key,  // what Redis said of a key: `status`, `facts` and `owner`
+    api_key,  // what Redis said of a key: `status`, `facts` and `owner`; or a `piece` of that
 };
 
 struct Entry {
@@ -43,6 +43,7 @@ struct Entry {
     union {
         Lease lease;
         KeyOwner owner;
+        TermsPiece piece;
         Tally tally;
         WorkerId worker;
     };

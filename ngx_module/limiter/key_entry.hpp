@@ -30,21 +30,29 @@ enum class KeyTracking : std::uint8_t {
 
 struct [[gnu::packed]] KeyFacts {
     static constexpr std::uint64_t plan_mask = (std::uint64_t{1} << 48U) - 1;
-    static constexpr std::uint64_t never = (std::uint64_t{1} << 45U) - 1;  // the year 3084
+    static constexpr std::uint64_t never = (std::uint64_t{1} << 44U) - 1;  // the year 2527
 
     std::uint32_t changes_seen;  // KeyChanges::count, when it was last compared with them
     std::uint64_t plan : 48;     // a hash of its name
-    std::uint64_t expires : 45;  // on the wall clock
+    std::uint64_t expires : 44;  // on the wall clock
     KeyTracking tracking : 2;
     bool refreshing : 1;
+    bool has_long_terms : 1;  // they stand in entries of their own, as TermsPiece
 };
 
-using ConsumerName = std::array<char, 64>;  // padded with zeroes
+// The name, and where they fit a zero and the key's packed terms. Padded with zeroes.
+using ConsumerName = std::array<char, 64>;
 
 struct KeyOwner {
     ConsumerName name;
     Tick fetched;  // every change that was made before this is in the answer
     Digest key_id;
+};
+
+struct TermsPiece {
+    std::array<char, 82> bytes;
+    std::uint8_t size;
+    bool is_last;
 };
 
 struct KeyChange {

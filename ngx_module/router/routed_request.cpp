@@ -23,6 +23,13 @@ const PlanConfig* own_limits_of(ngx_http_request_t* r, Target& target) {
     return &limits;
 }
 
+void add_requirement(ngx_http_request_t* r, const Target& target, RoutePolicy& policy) {
+    if (const routing::Requirement& requirement = target.terms.requirement; !requirement.empty()) {
+        policy.requirements =
+            make_in<RequirementList>(r->pool, RequirementList{&requirement, policy.requirements});
+    }
+}
+
 }  // namespace
 
 std::string_view raw_path(const ngx_http_request_t* r) {
@@ -79,11 +86,13 @@ void RoutedRequest::take_terms(Target& target) {
                target.terms.shadow,
                own_limits_of(request_, target),
                service_->adaptive()};
+    add_requirement(request_, target, policy_);
 }
 
 // The request may reach any instance, so none gets it on laxer terms than it has registered.
 void RoutedRequest::tighten_terms(Target& dissent) {
     policy_.auth = routing::stricter(policy_.auth, dissent.terms.auth);
+    add_requirement(request_, dissent, policy_);
     policy_.cost = std::max(policy_.cost, dissent.terms.cost);
     policy_.shadow &= dissent.terms.shadow;
     const PlanConfig* limits = own_limits_of(request_, dissent);

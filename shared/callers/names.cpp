@@ -38,13 +38,17 @@ Digest digest_of(std::string_view bytes) {
     return digest;
 }
 
-std::string to_hex(std::span<const unsigned char> bytes) {
+void write_hex(std::span<const unsigned char> bytes, char* digits) {
     constexpr std::string_view hex_digits = "0123456789abcdef";
-    std::string hex(2 * bytes.size(), '\0');
-    for (std::size_t i = 0; i < bytes.size(); ++i) {
-        hex[2 * i] = hex_digits[bytes[i] / 16];
-        hex[(2 * i) + 1] = hex_digits[bytes[i] % 16];
+    for (const unsigned char byte : bytes) {
+        *digits++ = hex_digits[byte / 16];
+        *digits++ = hex_digits[byte % 16];
     }
+}
+
+std::string to_hex(std::span<const unsigned char> bytes) {
+    std::string hex(2 * bytes.size(), '\0');
+    write_hex(bytes, hex.data());
     return hex;
 }
 

@@ -31,6 +31,9 @@ using Digest = std::array<unsigned char, 16>;  // the first 128 bits of a SHA-25
 Digest digest_of(std::string_view bytes);
 std::string to_hex(std::span<const unsigned char> bytes);
 
+// Two digits for each byte.
+void write_hex(std::span<const unsigned char> bytes, char* digits);
+
 inline std::string short_digest(std::string_view bytes) {
     return to_hex(digest_of(bytes));
 }

@@ -18,11 +18,11 @@ inline constexpr std::size_t longest_consumer_name = 64;  // bytes
 inline constexpr std::string_view caller_record_format = "1";
 
 // A hash with the fields `format`, `consumer`, and perhaps the times `created`, `expires` and
-// `revoked`, in ms since 1970, and `plan`, a copy of the consumer's. `digest` is the key's
-// short_digest.
+// `revoked`, in ms since 1970, `label`, `scopes`, and a copy of the consumer's `term_fields`.
+// `digest` is the key's short_digest.
 std::string key_record(const RedisNames& names, std::string_view digest);
 
-// A hash with the fields `format` and `plan`.
+// A hash with `format`, the `term_fields` and perhaps `billing_id`.
 std::string consumer_record(const RedisNames& names, std::string_view consumer);
 
 // A stream of the changes to those records. An entry is one step and its subject: the name of a

@@ -106,6 +106,12 @@ void LineReader::auth(std::string_view name, Auth& value) {
     value = parse_auth(take(name).value_or("optional"));
 }
 
+Limit LineReader::limit() {
+    LimitText text{take("rate"), take("burst"), take("quota"), take("window"), take("concurrency")};
+    flag("shadow", text.shadow);
+    return parse_limit(text);
+}
+
 void LineReader::finish() const {
     if (!words_.empty()) {
         throw InvalidInput("\"{:.64}\" is unknown here, or given twice", words_.front());

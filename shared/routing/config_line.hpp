@@ -62,6 +62,9 @@ public:
         value = static_cast<Number>(given ? parse_count(name, *given, 0, most) : usual);
     }
 
+    // The words of `format_limit`, and perhaps `shadow`.
+    Limit limit();
+
     // No word may be left.
     void finish() const;
 

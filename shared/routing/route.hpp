@@ -9,6 +9,7 @@
 
 #include "shared/limits/plan.hpp"
 #include "shared/routing/pattern.hpp"
+#include "shared/routing/requirement.hpp"
 
 namespace headgate::routing {
 
@@ -48,10 +49,11 @@ struct Route {
     Plan own_limits{};             // in requests, for each caller
     bool shadow = false;           // no limit refuses a request here
     std::int64_t cache_seconds = 0;
+    Requirement requirement{};  // unless it is empty, `auth` is required
 
     // How it treats a request, whichever requests it matches.
     [[nodiscard]] auto terms() const {
-        return std::tie(cost, auth, strip_prefix, own_limits, shadow, cache_seconds);
+        return std::tie(cost, auth, strip_prefix, own_limits, shadow, cache_seconds, requirement);
     }
 
     bool operator==(const Route&) const = default;

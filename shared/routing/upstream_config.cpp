@@ -29,6 +29,8 @@ void route_fields(auto& line, auto& route) {
     line.list("methods", route.methods);
     line.number("cost", route.cost, 1, max_cost);
     line.auth("auth", route.auth);
+    line.list("plans", route.requirement.plans);
+    line.list("scopes", route.requirement.scopes);
     line.number("strip", route.strip_prefix, 0, max_pattern_segments);
     line.number("cache", route.cache_seconds, 0, day_ms / second_ms);
     line.flag("shadow", route.shadow);
@@ -58,10 +60,7 @@ bool read_plan_line(std::string_view keyword, LineReader& line, Plan& plan) {
         return true;
     }
     if (keyword == "limit" && !plan.name.empty()) {
-        LimitText text{line.take("rate"), line.take("burst"), line.take("quota"),
-                       line.take("window"), line.take("concurrency")};
-        line.flag("shadow", text.shadow);
-        plan.add(parse_limit(text));
+        plan.add(line.limit());
         return true;
     }
     return false;
@@ -76,6 +75,7 @@ void check_has_limits(const Plan& plan) {
 Route read_route_line(LineReader& line) {
     Route route{Pattern(line.next("the pattern"))};
     route_fields(line, route);
+    route.requirement.normalize();
     std::ranges::transform(route.methods, route.methods.begin(), parse_method);
     return route;
 }

@@ -204,3 +204,16 @@ def test_the_keys_header_can_still_be_a_limits_key(start_node, store, issue):
                       "headgate_limit free key=$http_x_api_key; empty_gif; }")
     for consumer in ("acme", "other"):
         assert node.statuses(4, headers=issue(consumer, "big")) == [200, 200, 200, 429]
+
+
+def test_a_location_can_ask_for_plans_and_scopes(start_node, store, upstream, issue):
+    node = start_node(store + PLANS, f"""
+        location / {{
+            headgate_auth required plans=pro,big scopes=read,write;
+            headgate_limit @caller;
+            proxy_pass {upstream.url};
+        }}""")
+    callers = [{}, issue("small", "free", scopes="read write"), issue("a", "pro", scopes="read")]
+    assert [node.get(headers=caller).status for caller in callers] == [401, 403, 403]
+    reply = node.get(headers={**issue("b", "big", scopes="read write"), "X-User-Plan": "free"})
+    assert received(reply, "x-user-plan") == ["big"]

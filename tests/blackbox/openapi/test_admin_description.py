@@ -59,14 +59,17 @@ class DescribedApi:
 def call_the_endpoints_for_callers(api):
     keys, one = "/internal/key", "/internal/key/{id}"
     acme = {"consumer": "acme", "plan": "free"}
-    issued = api.call("POST", keys, 201, {**acme, "expiresIn": "1d"}).json()
+    issued = api.call("POST", keys, 201, {**acme, "expiresIn": "1d",
+                                          "label": "ci", "scopes": ["a"]}).json()
     api.call("POST", keys, 400, {**acme, "plan": "none"})
     api.call("GET", keys, 200, query="?consumer=acme&limit=1&after=a")
     api.call("POST", keys + "/import", 200,
              {"keys": [{**acme, "key": "an-old-key"}, {**acme, "key": "another-key", "plan": "x"}]})
     api.call("GET", one, 200, id=issued["id"])
     api.call("PATCH", one, 200, {"expiresAt": None}, id=issued["id"])
-    api.call("PUT", "/internal/consumer", 200, acme)
+    api.call("PUT", "/internal/consumer", 200,
+             {**acme, "limits": [{"rate": "99/s"}], "billingDay": 5, "billingId": "cus_1"})
+    api.call("GET", "/internal/consumer", 200, query="?limit=1&after=a")
 
     api.gateway.settle()
     assert api.gateway.get("/a", {"X-API-Key": issued["key"]}).status == 200
@@ -91,7 +94,8 @@ def test_every_described_endpoint_answers_as_described(gateway, service):
     api = DescribedApi(gateway)
     service.handlers["/doc"] = serving(small_document("/a"))
     route = {"path": "/b/**", "methods": ["GET"], "cost": 2, "auth": "required", "stripPrefix": 1,
-             "limit": {"quota": 5, "window": "1h"}, "shadow": True, "cacheSeconds": 5}
+             "limit": {"quota": 5, "window": "1h"}, "shadow": True, "cacheSeconds": 5,
+             "plans": ["free"], "scopes": ["a"]}
     body = {"name": "s", "uri": service.uri, "routes": ["/a", route], "openApiUrl": "/doc",
             "ttlSeconds": 600, "timeoutSeconds": 5, "maxBodyBytes": 1000, "weight": 5,
             "maxOpenRequests": 100, "health": {"path": "/up", "everySeconds": 9}}

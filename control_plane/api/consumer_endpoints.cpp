@@ -1,0 +1,90 @@
+// A consumer's name stands in the body or the query, since it may hold anything that a path cannot.
+
+#include <cctype>
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/api/store_jobs.hpp"
+#include "control_plane/consumers/api_key.hpp"
+#include "control_plane/consumers/consumer.hpp"
+#include "control_plane/consumers/counters.hpp"
+#include "control_plane/registry/route_terms.hpp"
+#include "control_plane/settings/callers.hpp"
+#include "control_plane/system/log.hpp"
+
+namespace headgate {
+namespace {
+
+std::string parse_billing_id(std::string text) {
+    constexpr std::size_t longest = 255;
+    if (text.empty() || text.size() > longest ||
+        !std::ranges::all_of(text, [](unsigned char c) { return std::isgraph(c) != 0; })) {
+        throw InvalidInput("must be 1 to {} ASCII characters without spaces; null clears it",
+                           longest);
+    }
+    return text;
+}
+
+ConsumerEdit read_consumer_edit(const Job& job, const Json& json) {
+    const Field body(json);
+    ConsumerEdit edit;
+    if (json.contains("plan")) {
+        edit.plan = read_plan_name(body["plan"], *job.settings);
+    }
+    if (json.contains("limits")) {
+        edit.limits = read_limits(body["limits"]).limits;
+    }
+    if (const Field day = body["billingDay"]; json.contains("billingDay")) {
+        edit.billing_day = static_cast<std::uint8_t>(day ? day.number(1, last_billing_day) : 0);
+    }
+    if (const Field id = body["billingId"]; json.contains("billingId")) {
+        edit.billing_id = id ? id.parsed(parse_billing_id) : "";
+    }
+    return edit;
+}
+
+Response put_consumer(Job& job) {
+    const Json json = parse_json(job.request.body);
+    const Field body(json);
+    body.allow_only({"consumer", "plan", "limits", "billingDay", "billingId"});
+    const std::string name = body["consumer"].parsed(parse_consumer_name);
+    const ConsumerEdit edit = read_consumer_edit(job, json);
+    if (const Plan* old = job.settings->find_plan(read_consumer(job.store, name).terms.plan)) {
+        inherit_quotas(job.store, {{CallerKind::consumer, name}, old->name, {old, 1}});
+    }
+    const Consumer consumer = change_consumer(job.store, name, edit);
+    if (!consumer.exists()) {
+        body["plan"].fail("is required for a new consumer");
+    }
+    const Json shown = consumer_json(consumer);
+    logging::info("consumer \"{}\": changed to {}", name, json_text(shown));
+    return json_response(200, shown);
+}
+
+Response get_consumers(Job& job) {
+    const Json json = job.query();
+    const Field query(json, Field::Typing::text);
+    const std::size_t most = read_page_size(query["limit"]);
+    const std::string after = query["after"].optional_text().value_or("");
+    ConsumerPage page;
+    if (!query["consumer"]) {
+        page = list_consumers(job.store, after, most);
+    } else if (Consumer one =
+                   read_consumer(job.store, query["consumer"].parsed(parse_consumer_name));
+               one.exists() && one.name > after) {
+        page.consumers.push_back(std::move(one));
+    }
+    Json consumers = Json::array();
+    std::ranges::transform(page.consumers, std::back_inserter(consumers), consumer_json);
+    return json_response(200, {{"consumers", std::move(consumers)},
+                               {"next", page.next.empty() ? Json() : Json(page.next)}});
+}
+
+}  // namespace
+
+void add_consumer_endpoints(AdminApi& api, const Node& node) {
+    add_job(api, node, "PUT", "/internal/consumer", put_consumer);
+    add_job(api, node, "GET", "/internal/consumer", get_consumers, {"consumer", "after", "limit"});
+}
+
+}  // namespace headgate

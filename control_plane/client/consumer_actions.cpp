@@ -1,0 +1,78 @@
+#include <nlohmann/json.hpp>
+
+#include "control_plane/client/actions.hpp"
+#include "control_plane/client/listing.hpp"
+#include "control_plane/client/table.hpp"
+#include "control_plane/registry/route_terms.hpp"
+#include "shared/callers/consumer_terms.hpp"
+
+namespace headgate::actions {
+namespace {
+
+constexpr const char* consumers_path = "/internal/consumer";
+
+// Each row's `limits`, as they are written on the command line.
+void put_limits_in_words(Json& rows) {
+    for (Json& row : rows) {
+        const Plan plan = read_limits(Field(row, Field::Typing::stored)["limits"]);
+        row["limits"] = plan.limits.empty() ? Json() : Json(format_limits(plan.limits));
+    }
+}
+
+Json limits_from_words(const std::string& text) {
+    return limits_json({"", parse_limits(text)});
+}
+
+void print_consumers(Json consumers) {
+    put_limits_in_words(consumers);
+    print_table(consumers, {{"CONSUMER", "consumer"},
+                            {"PLAN", "plan"},
+                            {"BILLING DAY", "billingDay"},
+                            {"BILLING ID", "billingId"},
+                            {"OWN LIMITS", "limits"}});
+}
+
+void require_consumer(const Session& session, const std::string& consumer) {
+    const Json page = parse_json(session.admin.get(consumers_path, {{"consumer", consumer}}));
+    if (page.at("consumers").empty()) {
+        throw InvalidInput("no consumer is named \"{}\"", consumer);
+    }
+}
+
+Json consumer_member(const std::string& name, const std::string& text) {
+    if (text == "none" && name != "plan") {
+        return nullptr;
+    }
+    if (name == "billingDay") {
+        return parse_count("--billing-day", text, 1, last_billing_day);
+    }
+    return name == "limits" ? limits_from_words(text) : Json(text);
+}
+
+}  // namespace
+
+void set_consumer(const Session& session, const std::string& consumer, const Options& options) {
+    Json body = {{"consumer", consumer}};
+    for (const auto& [name, text] : options) {
+        body[name] = consumer_member(name, text);
+    }
+    const std::string reply = session.admin.send("PUT", consumers_path, body);
+    session.json ? fmt::print("{}", reply) : print_consumers(Json::array({parse_json(reply)}));
+}
+
+// A misspelt name must not make a new consumer.
+void move_consumer(const Session& session, const std::string& consumer, const std::string& plan) {
+    require_consumer(session, consumer);
+    const std::string reply =
+        session.admin.send("PUT", consumers_path, {{"consumer", consumer}, {"plan", plan}});
+    fmt::print("{}", session.json ? reply : fmt::format("{} is on the plan {}\n", consumer, plan));
+}
+
+void list_consumers(const Session& session, const std::string& consumer) {
+    if (!consumer.empty()) {
+        require_consumer(session, consumer);
+    }
+    print_listing(session, {consumers_path, "consumers", consumer}, print_consumers);
+}
+
+}  // namespace headgate::actions

@@ -1,0 +1,117 @@
+#include "control_plane/consumers/consumer.hpp"
+
+#include <set>
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/consumers/key_log.hpp"
+#include "control_plane/consumers/key_ring.hpp"
+#include "control_plane/consumers/record_calls.hpp"
+#include "control_plane/registry/route_terms.hpp"
+#include "shared/callers/records.hpp"
+
+namespace headgate {
+namespace {
+
+// A sorted set of the consumers that were made without a key. The index of keys has the others.
+std::string consumer_index(const RedisNames& names) {
+    return names.prefix() + ":consumers1";
+}
+
+Consumer consumer_in(const std::string& name, const redis::Reply& record) {
+    try {
+        return {name, ConsumerTerms::parse(terms_in(record)), text_in(record, "billing_id")};
+    } catch (const InvalidInput& error) {
+        throw Declined(Declined::Why::conflict,
+                       fmt::format("the record of \"{}\" cannot be read: {}", name, error.what()));
+    }
+}
+
+// The first names that follow `after` in an index: at least `least`, if there are so many.
+std::set<std::string> names_in_index(Store& store, const std::string& index, std::string after,
+                                     std::size_t least) {
+    std::set<std::string> names;
+    for (bool has_more = true; has_more && names.size() < least;) {
+        // A line feed sorts after the tab that follows a name, and before any longer name.
+        const redis::Reply entries = store.run(
+            {index,
+             {"ZRANGEBYLEX", index, '(' + after + '\n', "+", "LIMIT", "0", std::to_string(least)}});
+        for (const redis::Reply& entry : entries.elements) {
+            after = *names.insert(entry.text.substr(0, entry.text.find('\t'))).first;
+        }
+        has_more = entries.elements.size() == least;
+    }
+    return names;
+}
+
+redis::Words fields_for(const ConsumerEdit& edit) {
+    const TermTexts texts =
+        ConsumerTerms{edit.plan.value_or(""), edit.limits.value_or(std::vector<Limit>{}),
+                      edit.billing_day.value_or(0)}
+            .texts();
+    const std::array given{edit.plan.has_value(), edit.limits.has_value(),
+                           edit.billing_day.has_value()};
+    redis::Words fields;
+    for (std::size_t i = 0; i < texts.size(); ++i) {
+        if (given.at(i)) {
+            fields.insert(fields.end(), {term_fields[i], texts[i]});
+        }
+    }
+    if (edit.billing_id) {
+        fields.insert(fields.end(), {"billing_id", *edit.billing_id});
+    }
+    return fields;
+}
+
+}  // namespace
+
+Json consumer_json(const Consumer& consumer) {
+    const ConsumerTerms& terms = consumer.terms;
+    return {{"consumer", consumer.name},
+            {"plan", terms.plan},
+            {"limits", limits_json({"", terms.limits})},
+            {"billingDay", terms.billing_day == 0 ? Json() : Json(terms.billing_day)},
+            {"billingId", consumer.billing_id.empty() ? Json() : Json(consumer.billing_id)}};
+}
+
+std::vector<Consumer> read_consumers(Store& store, std::span<const std::string> names) {
+    std::vector<Store::Call> calls;
+    for (const std::string& name : names) {
+        calls.push_back(read_record(consumer_record(store.names(), name)));
+    }
+    std::vector<Consumer> consumers;
+    for (const redis::Reply& record : store.run_all(std::move(calls))) {
+        consumers.push_back(consumer_in(names[consumers.size()], record));
+    }
+    return consumers;
+}
+
+ConsumerPage list_consumers(Store& store, const std::string& after, std::size_t most) {
+    std::set<std::string> found = names_in_index(store, key_index(store.names()), after, most + 1);
+    found.merge(names_in_index(store, consumer_index(store.names()), after, most + 1));
+    std::vector<std::string> names(found.begin(), found.end());
+    names.resize(std::min(names.size(), most));
+    ConsumerPage page{read_consumers(store, names), found.size() > most ? names.back() : ""};
+    std::erase_if(page.consumers, [](const Consumer& consumer) { return !consumer.exists(); });
+    return page;
+}
+
+Consumer change_consumer(Store& store, const std::string& name, const ConsumerEdit& edit) {
+    // Before the record, so that a consumer that exists is always listed.
+    if (edit.plan && !read_consumer(store, name).exists()) {
+        const std::string index = consumer_index(store.names());
+        store.run({index, {"ZADD", index, "0", name}});
+    }
+    const std::string record = consumer_record(store.names(), name);
+    log_step(store, key_log_step::begin, {record});
+    const redis::Reply changed =
+        store.run(change_record(edit.plan ? "put" : "update", record, fields_for(edit)));
+    // Nodes pass over the copies for as long as the log keeps saying that the change is under way.
+    for (std::string after; !(after = complete_keys(store, name, after)).empty();) {
+        log_step(store, key_log_step::begin, {record});
+    }
+    log_step(store, key_log_step::end, {record});
+    return consumer_in(name, changed);
+}
+
+}  // namespace headgate

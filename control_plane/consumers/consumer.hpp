@@ -1,0 +1,51 @@
+#pragma once
+
+// The consumers in Redis; docs/storage.md describes the records. Everything here throws Declined
+// when Redis fails, or holds a record of a newer format.
+
+#include <optional>
+#include <span>
+
+#include "control_plane/input/field.hpp"
+#include "control_plane/store/store.hpp"
+#include "shared/callers/consumer_terms.hpp"
+
+namespace headgate {
+
+struct Consumer {
+    std::string name;
+    ConsumerTerms terms{};
+    std::string billing_id{};
+
+    [[nodiscard]] bool exists() const { return !terms.plan.empty(); }
+};
+
+Json consumer_json(const Consumer& consumer);
+
+// One for each name, whether it exists or not.
+std::vector<Consumer> read_consumers(Store& store, std::span<const std::string> names);
+
+inline Consumer read_consumer(Store& store, const std::string& name) {
+    return std::move(read_consumers(store, {&name, 1}).front());
+}
+
+struct ConsumerPage {
+    std::vector<Consumer> consumers;
+    std::string next;  // where the next page starts; empty after the last
+};
+
+// By name. `after` is empty for the first page.
+ConsumerPage list_consumers(Store& store, const std::string& after, std::size_t most);
+
+// What is absent stays, and what is empty or zero is cleared.
+struct ConsumerEdit {
+    std::optional<std::string> plan;  // with it, a consumer that does not exist is made
+    std::optional<std::vector<Limit>> limits;
+    std::optional<std::uint8_t> billing_day;
+    std::optional<std::string> billing_id;
+};
+
+// Gives the consumer as it then is.
+Consumer change_consumer(Store& store, const std::string& name, const ConsumerEdit& edit);
+
+}  // namespace headgate

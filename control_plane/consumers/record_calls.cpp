@@ -1,0 +1,45 @@
+#include "control_plane/consumers/record_calls.hpp"
+
+#include <algorithm>
+
+#include "embedded/record_lua.hpp"
+#include "shared/callers/records.hpp"
+#include "shared/redis/resp.hpp"
+
+namespace headgate {
+
+std::string key_index(const RedisNames& names) {
+    return names.prefix() + ":keys1";
+}
+
+Store::Call read_record(const std::string& record) {
+    return {record, {"HGETALL", record}};
+}
+
+Store::Call change_record(const char* how, std::string record, redis::Words fields) {
+    fields.insert(fields.begin(), {how, std::string(caller_record_format)});
+    return {std::move(record), std::move(fields), embedded::record_lua};
+}
+
+const std::string& text_in(const redis::Reply& record, std::string_view name) {
+    if (!record.elements.empty() && redis::field(record, "format").text != caller_record_format) {
+        throw Declined(Declined::Why::conflict, "a newer Headgate stored this key or consumer");
+    }
+    return redis::field(record, name).text;
+}
+
+TermTexts terms_in(const redis::Reply& record) {
+    TermTexts texts;
+    std::ranges::transform(term_fields, texts.begin(),
+                           [&](const char* name) { return text_in(record, name); });
+    return texts;
+}
+
+redis::Words with_terms(redis::Words fields, const TermTexts& terms) {
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+        fields.insert(fields.end(), {term_fields[i], terms[i]});
+    }
+    return fields;
+}
+
+}  // namespace headgate

@@ -1,0 +1,27 @@
+#pragma once
+
+// Reading and changing the records of keys and consumers. What reads a record throws Declined if it
+// is of a newer format.
+
+#include "control_plane/store/store.hpp"
+#include "shared/callers/consumer_terms.hpp"
+
+namespace headgate {
+
+// A sorted set of "CONSUMER\tID". A tab sorts before every character of a name.
+std::string key_index(const RedisNames& names);
+
+Store::Call read_record(const std::string& record);
+
+// lua/record.lua explains `how` and `fields`.
+Store::Call change_record(const char* how, std::string record, redis::Words fields);
+
+// Empty if the field or the record is absent.
+const std::string& text_in(const redis::Reply& record, std::string_view name);
+
+TermTexts terms_in(const redis::Reply& record);
+
+// `fields`, and then these.
+redis::Words with_terms(redis::Words fields, const TermTexts& terms);
+
+}  // namespace headgate

@@ -1,0 +1,38 @@
+#include "shared/callers/consumer_terms.hpp"
+
+#include "shared/routing/config_line.hpp"
+#include "shared/routing/path.hpp"
+
+namespace headgate {
+
+ConsumerTerms ConsumerTerms::parse(const TermTexts& texts) {
+    const auto& [plan, limits, day] = texts;
+    return {plan, parse_limits(limits),
+            static_cast<std::uint8_t>(
+                day.empty() ? 0 : parse_count("billing_day", day, 1, last_billing_day))};
+}
+
+TermTexts ConsumerTerms::texts() const {
+    return {plan, format_limits(limits), billing_day == 0 ? "" : std::to_string(billing_day)};
+}
+
+std::string format_limits(const std::vector<Limit>& limits) {
+    std::string text;
+    for (const Limit& limit : limits) {
+        text.append(text.empty() ? "" : ", ").append(format_limit(limit));
+        text.append(limit.shadow ? " shadow" : "");
+    }
+    return text;
+}
+
+std::vector<Limit> parse_limits(std::string_view text) {
+    Plan plan;
+    routing::for_each_piece(text, ",", [&](std::string_view words) {
+        routing::LineReader line(words);
+        plan.add(line.limit());
+        line.finish();
+    });
+    return std::move(plan.limits);
+}
+
+}  // namespace headgate

@@ -1,0 +1,38 @@
+#pragma once
+
+// What one consumer has of its own, beside its plan.
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shared/limits/plan.hpp"
+
+namespace headgate {
+
+inline constexpr std::int64_t last_billing_day = 31;
+
+// The fields of a consumer's record that decide its requests, in this order. Each of its keys'
+// records has a copy of them.
+inline constexpr std::array<const char*, 3> term_fields{"plan", "limits", "billing_day"};
+
+using TermTexts = std::array<std::string, term_fields.size()>;  // empty where one is absent
+
+struct ConsumerTerms {
+    std::string plan;              // empty if there is no such consumer
+    std::vector<Limit> limits{};   // each in place of the plan's of the same kind and window
+    std::uint8_t billing_day = 0;  // zero: none is set
+
+    // Throws InvalidInput.
+    static ConsumerTerms parse(const TermTexts& texts);
+    [[nodiscard]] TermTexts texts() const;
+
+    bool operator==(const ConsumerTerms&) const = default;
+};
+
+// "rate=5r/s burst=10, quota=100 window=day", and back. Throws InvalidInput.
+std::string format_limits(const std::vector<Limit>& limits);
+std::vector<Limit> parse_limits(std::string_view text);
+
+}  // namespace headgate

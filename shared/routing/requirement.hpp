@@ -1,0 +1,36 @@
+#pragma once
+
+// What a route asks of a caller beyond a key.
+
+#include <compare>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace headgate::routing {
+
+inline constexpr std::size_t max_scopes = 32;  // of a key or a route
+inline constexpr std::size_t max_required_plans = 256;
+
+// Returns its text, or throws InvalidInput.
+std::string parse_scope(std::string_view text);
+
+// `granted` has spaces between its scopes, as the `scope` of an OAuth token does.
+bool has_scope(std::string_view granted, std::string_view scope);
+
+struct Requirement {
+    std::vector<std::string> plans{};   // one of these, sorted; empty for any
+    std::vector<std::string> scopes{};  // all of these, sorted
+
+    [[nodiscard]] bool empty() const { return plans.empty() && scopes.empty(); }
+    [[nodiscard]] bool admits_plan(std::string_view plan) const;
+    [[nodiscard]] bool admits_scopes(std::string_view granted) const;
+
+    // Sorts the lists and drops repeats. Throws InvalidInput for a malformed name.
+    void normalize();
+
+    auto operator<=>(const Requirement&) const = default;
+};
+
+}  // namespace headgate::routing
