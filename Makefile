@@ -128,11 +128,8 @@ check-manifests:
 
 check-nginx:
 	@: "$${HEADGATE_NGINX_SOURCE:?name an nginx source tree}" "$${HEADGATE_NGINX:?name its program}"
-	@scripts/install-packages test
-	@$(MAKE) --no-print-directory build BUILD=$(BUILD)-nginx \
-		CMAKE_FLAGS="$(CMAKE_FLAGS) -DHEADGATE_DAEMON=OFF -DHEADGATE_NGINX_SOURCE=$(abspath $(HEADGATE_NGINX_SOURCE))"
-	HEADGATE_BUILD=$(HEADGATE_BUILD)-nginx $(PYTHON) -m pytest -q -n 4 tests/blackbox/module \
-		tests/blackbox/redis/test_from_nginx.py
+	@$(MAKE) --no-print-directory test BUILD=$(BUILD)-nginx \
+		CMAKE_FLAGS="$(CMAKE_FLAGS) -DHEADGATE_NGINX_SOURCE=$(abspath $(HEADGATE_NGINX_SOURCE))"
 
 clean:
 	rm -rf $(BUILD) $(BUILD)-*

@@ -38,7 +38,8 @@ def assert_serves():
 
         wait_until(is_documented, "the demo service is documented")
         wait_until(lambda: get("/api/resource").status == 200, "the route is live")
-        assert "swagger-ui-bundle.js" in get("/api/v1/docs-ui").text
+        # Asking for the document may have used up the limit of the docs.
+        wait_until(lambda: "swagger-ui-bundle.js" in get("/api/v1/docs-ui").text, "the docs page")
 
     return check
 

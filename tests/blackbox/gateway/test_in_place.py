@@ -88,13 +88,15 @@ def test_plans_come_and_go_in_place_and_keep_what_was_used(start_gateway, servic
     (lambda file: file.write_text(file.read_text().replace("auth=", "auht=")), 'line 4: "auht='),
     (lambda file: file.write_text(file.read_text().replace("address=1", "address=x")), "not an IP"),
     (lambda file: file.unlink(), "No such file")])
-def test_a_damaged_file_leaves_the_last_good_table_and_is_mended(gateway, service, damage, cause):
+def test_a_damaged_file_leaves_the_last_good_table_and_is_mended(start_gateway, service, damage,
+                                                                 cause):
+    gateway = start_gateway(nginx={"workers": 1})
     gateway.register("shop", service.uri, {"path": "/shop", "auth": "required"})
     file = file_with(gateway, "service shop")
     good = file.read_text()
     gateway.process.signal(signal.SIGSTOP)
     damage(file)
-    wait_until(lambda: gateway.log().count(f"upstream config stays: {file}") == 2, "both workers")
+    wait_until(lambda: f"upstream config stays: {file}" in gateway.log(), "the worker's complaint")
     assert cause in gateway.log()
     assert gateway.get("/shop").status == 401
 

@@ -148,13 +148,22 @@ def test_a_batch_whose_sender_died_before_the_answer_counts_once(node, redis_ser
     wait_until(lambda: stored_usage(client), "the script is known")
     client.execute_command("CLIENT", "PAUSE", 30_000, "WRITE")
     assert node.statuses(4, "/unlimited?service=shop", key) == [200] * 4
-    wait_until(lambda: client.info("clients")["blocked_clients"] > 0, "the batch is sent")
-    with contextlib.ExitStack() as deaths:
-        for worker in node.workers():
+    workers = node.workers()
+
+    def is_taken_while_the_workers_stand_still():
+        for worker in workers:
             os.kill(worker, signal.SIGSTOP)
-            deaths.callback(node.kill_worker, worker)
         client.execute_command("CLIENT", "UNPAUSE")
-        wait_until(lambda: stored_usage(client)["acme", "shop"][0] > 1, "the batch is taken")
+        if stored_usage(client)["acme", "shop"][0] > 1:
+            return True
+        client.execute_command("CLIENT", "PAUSE", 30_000, "WRITE")
+        for worker in workers:
+            os.kill(worker, signal.SIGCONT)
+        return False
+
+    wait_until(is_taken_while_the_workers_stand_still)
+    for worker in workers:
+        node.kill_worker(worker)
     wait_until(lambda: node.metrics()["gateway_usage_ledger_bytes"] == 0, "it is sent again")
     expect_usage(redis_server, node, {("acme", "shop"): [5, 15]})
 
