@@ -22,7 +22,7 @@ local format, known, request, record = ARGV[1], ARGV[2], cjson.decode(ARGV[3]), 
 
 local HISTORY_LENGTH = 10000
 local DUE_BATCH = 200
--- Control planes call several times a second. A longer silence was an outage.
+-- Control planes call twice a second. A longer silence was an outage.
 local OUTAGE_MS = 1000
 
 local time = redis.call("TIME")

@@ -10,7 +10,8 @@
 namespace headgate {
 namespace {
 
-constexpr Millis poll_interval = 150;
+// Changes are announced, so the poll is for expiries and lost announcements.
+constexpr Millis poll_interval = 500;
 constexpr std::size_t largest_batch = 256;
 
 // Every lost race is another node's progress, so only a storm of changes uses these up.
