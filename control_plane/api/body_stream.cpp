@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <mutex>
-#include <thread>
 #include <utility>
 
 #include "control_plane/system/log.hpp"
@@ -33,17 +32,21 @@ struct BodyStream::Handover {
     }
 };
 
-BodyStream::BodyStream(std::function<void(const Write&)> produce)
+BodyStream::BodyStream(WorkQueue& producers, std::function<void(const Write&)> produce)
     : handover_(std::make_shared<Handover>()) {
-    std::thread([handover = handover_, produce = std::move(produce)] {
-        try {
+    producers.run(
+        [handover = handover_, produce = std::move(produce)] {
             produce([&](std::string_view text) { handover->write(text); });
-            handover->end(State::complete);
-        } catch (const std::exception& error) {
-            logging::warning("a report was cut short: {}", error.what());
-            handover->end(State::failed);
-        }
-    }).detach();
+        },
+        [handover = handover_](std::future<void> result) {
+            try {
+                result.get();
+                handover->end(State::complete);
+            } catch (const std::exception& error) {
+                logging::warning("a report was cut short: {}", error.what());
+                handover->end(State::failed);
+            }
+        });
 }
 
 BodyStream::~BodyStream() {

@@ -4,11 +4,12 @@
 #include <memory>
 
 #include "control_plane/api/http.hpp"
+#include "control_plane/system/work_queue.hpp"
 
 namespace headgate {
 
-// Runs a response's `stream` on a thread of its own, at most one piece ahead of the reader. That
-// thread may wait for the loop, which a reader that has to end with the daemon cannot afford.
+// Runs a response's `stream` in the background, at most one piece ahead of the reader. It
+// may wait for the loop, which a reader that has to end with the daemon cannot afford.
 class BodyStream {
 public:
     enum class State : std::uint8_t { running, complete, failed, abandoned };
@@ -18,7 +19,7 @@ public:
         State state;  // after this text
     };
 
-    explicit BodyStream(std::function<void(const Write&)> produce);
+    BodyStream(WorkQueue& producers, std::function<void(const Write&)> produce);
     ~BodyStream();  // the producer's next write throws
     BodyStream(const BodyStream&) = delete;
     BodyStream& operator=(const BodyStream&) = delete;

@@ -3,23 +3,15 @@
 #include <nlohmann/json.hpp>
 
 #include "shared/routing/path.hpp"
+#include "shared/text/problem.hpp"
 
 namespace headgate {
 namespace {
 
-std::string_view status_title(int status) {
-    switch (status) {
-        case 400: return "Bad Request";
-        case 401: return "Unauthorized";
-        case 403: return "Forbidden";
-        case 404: return "Not Found";
-        case 405: return "Method Not Allowed";
-        case 409: return "Conflict";
-        case 415: return "Unsupported Media Type";
-        case 422: return "Unprocessable Content";
-        case 503: return "Service Unavailable";
-        default: return "Internal Server Error";
-    }
+// As it stands between a JSON string's quotes.
+std::string json_escaped(std::string_view text) {
+    const std::string quoted = json_text(text);
+    return quoted.substr(1, quoted.size() - 2);
 }
 
 }  // namespace
@@ -45,11 +37,9 @@ Response json_response(int status, const Json& body) {
 }
 
 Response problem(int status, std::string_view detail, std::string_view field) {
-    Json body = {{"title", status_title(status)}, {"status", status}, {"detail", detail}};
-    if (!field.empty()) {
-        body["field"] = field;
-    }
-    Response response{status, "application/problem+json", json_text(body) + '\n'};
+    Response response{
+        status, std::string(problem_type),
+        problem_json(status, json_escaped(detail), {{"field", json_escaped(field)}}) + '\n'};
     if (status == 503) {
         response.headers["Retry-After"] = "1";
     }

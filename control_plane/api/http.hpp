@@ -31,7 +31,7 @@ struct Response {
     std::string body{};
     std::map<std::string, std::string> headers{};
 
-    // In place of `body`. It runs on a thread of its own, and must own all that it uses. If it
+    // In place of `body`. It runs in the background, and must own all that it uses. If it
     // throws, the connection closes without the last chunk.
     std::function<void(const Write&)> stream{};
 };

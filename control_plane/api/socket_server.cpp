@@ -1,5 +1,8 @@
 #include "control_plane/api/socket_server.hpp"
 
+#include <atomic>
+#include <thread>
+
 #include <httplib.h>
 #include <sys/stat.h>
 
@@ -58,7 +61,7 @@ public:
             ::listen(svr_sock_, SOMAXCONN) != 0) {
             throw_system_error("listen on", socket);
         }
-        thread_ = std::thread([this] { listen_after_bind(); });
+        acceptor_.run([this](const std::stop_token&) { listen_after_bind(); }, [](auto) {});
         while (!is_running()) {
             std::this_thread::yield();
         }
@@ -67,7 +70,6 @@ public:
     ~Listener() override {
         stopping_ = true;
         stop();
-        thread_.join();
         unlink(socket_.c_str());
     }
 
@@ -94,7 +96,7 @@ private:
             out.set_chunked_content_provider(
                 response.content_type,
                 [this, produce = std::move(response.stream)](std::size_t, httplib::DataSink& sink) {
-                    return relay(BodyStream(produce), sink);
+                    return relay(BodyStream(producers_, produce), sink);
                 },
                 [this](bool) { --streams_; });
         } else if (!response.content_type.empty()) {
@@ -124,7 +126,8 @@ private:
     headgate::Handler handler_;
     std::atomic<bool> stopping_ = false;
     std::atomic<int> streams_ = 0;
-    std::thread thread_;
+    WorkQueue producers_{loop_, most_streams};
+    WorkQueue acceptor_{loop_, 1};  // last, since its end waits for the server's threads
 };
 
 SocketServer::SocketServer(Loop& loop, const Path& socket, Handler handler)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Endpoints that need the admin token, and that work with Redis on a thread of their own.
+// Endpoints that need the admin token, and that work with Redis in the background.
 
 #include "control_plane/api/admin_api.hpp"
 #include "control_plane/api/node.hpp"

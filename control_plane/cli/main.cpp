@@ -5,6 +5,7 @@
 
 #include "control_plane/cli/commands.hpp"
 #include "control_plane/input/spelling.hpp"
+#include "shared/text/named_value.hpp"
 
 namespace {
 
@@ -29,7 +30,7 @@ std::string failure_message(const CLI::App* app, const CLI::Error& error) {
     if (unknown.empty() || names.empty()) {
         return CLI::FailureMessage::help(app, error);
     }
-    const std::string word = unknown.front().substr(0, unknown.front().find('='));
+    const std::string word(headgate::split_named_value(unknown.front()).name);
     return fmt::format(
         "headgate: unknown {} \"{}\"; {}\n{}", is_option ? "option" : "command", word,
         headgate::name_hint(word, std::vector<std::string_view>(names.begin(), names.end())),

@@ -1,5 +1,7 @@
 #include "control_plane/daemon/private_redis.hpp"
 
+#include <thread>
+
 #include <hiredis/hiredis.h>
 
 #include "control_plane/nginx/config_text.hpp"

@@ -51,7 +51,7 @@ public:
           folder_(std::move(folder)),
           fetcher_(loop, [this] { request_build(); }),
           build_timer_(loop, [this] { start_build(); }),
-          builder_(loop) {}
+          builder_(loop, 1) {}
 
     void follow(const Catalog& catalog, SettingsPtr settings, DestinationGuard guard) {
         const DocsSettings& docs = settings->docs;
@@ -172,9 +172,8 @@ private:
             return;
         }
         built_from_ = wanted;
-        builder_.run([this, wanted](const std::stop_token&) -> Task {
-            return [this, result = build(*wanted, folder_)] { finish_build(result); };
-        });
+        builder_.run([this, wanted](const std::stop_token&) { return build(*wanted, folder_); },
+                     [this](std::future<Build> result) { finish_build(result.get()); });
     }
 
     // The rest that follows keeps building to half of one core.
@@ -207,7 +206,7 @@ private:
     std::uint64_t builds_failed_ = 0;
     Fetcher fetcher_;
     Timer build_timer_;
-    Workers builder_;
+    WorkQueue builder_;
 };
 
 Documentation::Documentation(Loop& loop, Path folder)

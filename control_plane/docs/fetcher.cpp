@@ -31,7 +31,7 @@ Fetcher::Fetcher(Loop& loop, Task changed)
     : loop_(loop),
       changed_(std::move(changed)),
       timer_(loop, [this] { start_due(); }),
-      workers_(loop) {}
+      workers_(loop, most_fetches_at_once) {}
 
 void Fetcher::follow(const std::map<std::string, Source>& sources, FetchRules rules,
                      Millis refresh) {
@@ -56,9 +56,9 @@ void Fetcher::start_due() {
             }
             return;
         }
-        workers_.run([this, job = std::move(*job), rules = rules_](const std::stop_token& stop) {
-            return attempt(job, rules, stop);
-        });
+        workers_.run([this, job = std::move(*job), rules = rules_](
+                         const std::stop_token& stop) { return attempt(job, rules, stop); },
+                     [](std::future<Task> conclusion) { conclusion.get()(); });
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "control_plane/docs/collection.hpp"
 #include "control_plane/docs/fetch.hpp"
-#include "control_plane/docs/workers.hpp"
+#include "control_plane/system/loop.hpp"
 
 namespace headgate::docs {
 
@@ -39,7 +39,7 @@ private:
     std::uint64_t failures_ = 0;
     Timer timer_;
     std::counting_semaphore<> conversions_{2};  // at once, which bounds memory and spares cores
-    Workers workers_;
+    WorkQueue workers_;
 };
 
 }  // namespace headgate::docs

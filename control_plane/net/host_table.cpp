@@ -19,7 +19,8 @@ HostTable::HostTable(Loop& loop, LookUp look_up, OnChange changed)
     : loop_(loop),
       look_up_(std::move(look_up)),
       changed_(std::move(changed)),
-      timer_(loop, [this] { tick(); }) {
+      timer_(loop, [this] { tick(); }),
+      lookups_(loop, max_lookups) {
     timer_.every(host_tick);
 }
 
@@ -81,24 +82,22 @@ void HostTable::start_lookups() {
         const std::string name = queue_.front();
         Host& host = hosts_.at(name);
         const bool urgent = host.answered_at == 0 || !host.waiters.empty();
-        if (running_ >= (urgent ? max_lookups : max_refreshing)) {
+        if (lookups_.busy() >= (urgent ? max_lookups : max_refreshing)) {
             return;
         }
         queue_.pop_front();
-        ++running_;
-        loop_.in_background([look_up = look_up_, name] { return look_up(name); },
-                            [this, name, &host](std::future<std::vector<IpAddress>> result) {
-                                Answer found;
-                                try {
-                                    found.addresses = result.get();
-                                } catch (const std::exception& error) {
-                                    found = {host.answer.addresses, error.what()};
-                                }
-                                --running_;
-                                host.busy = false;
-                                record(name, host, std::move(found));
-                                start_lookups();
-                            });
+        lookups_.run([look_up = look_up_, name] { return look_up(name); },
+                     [this, name, &host](std::future<std::vector<IpAddress>> result) {
+                         Answer found;
+                         try {
+                             found.addresses = result.get();
+                         } catch (const std::exception& error) {
+                             found = {host.answer.addresses, error.what()};
+                         }
+                         host.busy = false;
+                         record(name, host, std::move(found));
+                         start_lookups();
+                     });
     }
 }
 

@@ -62,7 +62,7 @@ private:
     Millis interval_ = 0;
     std::map<std::string, Host> hosts_;
     std::deque<std::string> queue_;
-    std::size_t running_ = 0;
+    WorkQueue lookups_;
 };
 
 }  // namespace headgate

@@ -76,7 +76,7 @@ void Reloader::apply() {
     waiting_for_this_ = std::exchange(waiting_for_next_, {});
     // Unless nginx is known to have the earlier files, any of them may be damaged.
     auto texts = upstreams_.take_changes(live_.upstream_digest.empty());
-    loop_.in_background(
+    background_.run(
         [blueprint = blueprint_, texts = std::move(texts), live = live_.config_hash] {
             write_upstream_files(blueprint.site.upstreams(), texts);
             const RenderedConfig config = render_config(blueprint);
@@ -103,7 +103,7 @@ void Reloader::apply() {
 
 void Reloader::activate(const Live& wanted, bool is_loading) {
     const Live before = std::exchange(live_, {});
-    loop_.in_background(
+    background_.run(
         [site = blueprint_.site, before, wanted, is_loading] {
             const bool reloaded = wanted.config_hash != before.config_hash &&
                                   activate_config(site, wanted.config_hash, is_loading);
@@ -159,7 +159,7 @@ void Reloader::probe() {
         return;
     }
     probing_ = true;
-    loop_.in_background(
+    background_.run(
         [site = blueprint_.site, expected = live_] {
             revive_workers(site);
             if (live_config_hash(site) != expected.config_hash) {

@@ -64,6 +64,7 @@ private:
     OnInstalled installed_;
     Timer apply_timer_;
     Timer probe_timer_;
+    WorkQueue background_{loop_, 2};  // a change and a probe
 
     Blueprint blueprint_;
     UpstreamFiles upstreams_;

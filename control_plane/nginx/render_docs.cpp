@@ -4,6 +4,7 @@
 
 #include "control_plane/nginx/render_parts.hpp"
 #include "shared/routing/path.hpp"
+#include "shared/text/problem.hpp"
 
 namespace headgate {
 namespace {
@@ -102,9 +103,9 @@ void render_docs_refusal(ConfigText& out, const Blueprint& blueprint) {
             quoted_literal(fmt::format("ApiKey header=\"{}\"", blueprint.settings->keys.header)));
         return;
     }
-    out.add("default_type application/problem+json");
-    out.add(R"(return 200 '{{"title":"Unauthorized","status":401,)"
-            R"("detail":"The documentation needs a user name and a password."}}\n')");
+    out.add("default_type {}", problem_type);
+    out.add("return 200 {}",
+            problem_word(401, "The documentation needs a user name and a password."));
 }
 
 // A browser sends the documentation's login, unasked, to every path under /api/v1/. Where that

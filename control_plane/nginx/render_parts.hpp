@@ -27,6 +27,10 @@ void render_docs_locations(ConfigText& out, const Blueprint& blueprint);
 
 // nginx's own errors as problem JSON: the first for `http`, the second for each `server`.
 void render_problem_maps(ConfigText& out);
+
+// A problem's body as one word of the config. `detail` may hold variables, and no quotes.
+std::string problem_word(int status, std::string_view detail);
+
 void render_problem_pages(ConfigText& out, const std::optional<CorsSettings>& cors = {});
 
 }  // namespace headgate

@@ -1,31 +1,31 @@
 #include <array>
 
 #include "control_plane/nginx/render_parts.hpp"
+#include "shared/text/problem.hpp"
 
 namespace headgate {
 namespace {
 
 struct ProblemPage {
     int status;
-    std::string_view title;
     std::string_view detail;
 };
 
 constexpr std::array<ProblemPage, 14> problem_pages{{
-    {400, "Bad Request", "The request is malformed, or its headers are too large."},
-    {403, "Forbidden", "This request is not allowed."},
-    {404, "Not Found", "No route matches this method and path."},
-    {405, "Method Not Allowed", "This method is not allowed here."},
-    {411, "Length Required", "The request needs a Content-Length."},
-    {413, "Content Too Large", "The request's body is larger than the limit."},
-    {414, "URI Too Long", "The request's path and query are longer than the limit."},
-    {415, "Unsupported Media Type", "The request's body must not be compressed."},
-    {500, "Internal Server Error", "The gateway failed to handle the request."},
-    {501, "Not Implemented", "The request's transfer coding is not supported."},
-    {502, "Bad Gateway", "The service could not be reached, or its reply was broken."},
-    {503, "Service Unavailable", "The gateway cannot handle the request now."},
-    {504, "Gateway Timeout", "The service did not answer in time."},
-    {505, "HTTP Version Not Supported", "The request's HTTP version is not supported."},
+    {400, "The request is malformed, or its headers are too large."},
+    {403, "This request is not allowed."},
+    {404, "No route matches this method and path."},
+    {405, "This method is not allowed here."},
+    {411, "The request needs a Content-Length."},
+    {413, "The request's body is larger than the limit."},
+    {414, "The request's path and query are longer than the limit."},
+    {415, "The request's body must not be compressed."},
+    {500, "The gateway failed to handle the request."},
+    {501, "The request's transfer coding is not supported."},
+    {502, "The service could not be reached, or its reply was broken."},
+    {503, "The gateway cannot handle the request now."},
+    {504, "The service did not answer in time."},
+    {505, "The request's HTTP version is not supported."},
 }};
 
 // nginx's own, which reach the client as 400.
@@ -34,10 +34,14 @@ constexpr int plain_http_to_tls_port = 497;
 
 }  // namespace
 
+std::string problem_word(int status, std::string_view detail) {
+    return fmt::format(R"('{}\n')", problem_json(status, detail));
+}
+
 void render_problem_maps(ConfigText& out) {
-    out.block("map $status $headgate_problem_title", [&] {
+    out.block("map $status $headgate_status_problem", [&] {
         for (const ProblemPage& page : problem_pages) {
-            out.add("{} \"{}\"", page.status, page.title);
+            out.add("{} {}", page.status, problem_word(page.status, "$headgate_problem_detail"));
         }
     });
     out.block("map $status $headgate_status_detail", [&] {
@@ -50,8 +54,7 @@ void render_problem_maps(ConfigText& out) {
         out.add("default $headgate_route_fault");
     });
     out.block("map $headgate_problem $headgate_problem_body", [&] {
-        out.add(R"("" '{{"title":"$headgate_problem_title","status":$status,)"
-                R"("detail":"$headgate_problem_detail"}}\n')");
+        out.add("\"\" $headgate_status_problem");
         out.add("default $headgate_problem");
     });
 }
@@ -67,7 +70,7 @@ void render_problem_pages(ConfigText& out, const std::optional<CorsSettings>& co
         out.block(fmt::format("location = {}", location), [&] {
             out.add("internal");
             out.add("client_max_body_size 0");
-            out.add("default_type application/problem+json");
+            out.add("default_type {}", problem_type);
             if (cors) {
                 render_cors_headers(out, *cors);
             }
@@ -79,8 +82,9 @@ void render_problem_pages(ConfigText& out, const std::optional<CorsSettings>& co
     render_page("/.headgate/problem", "$headgate_problem_body");
     out.add("error_page {} /.headgate/plain-http", plain_http_to_tls_port);
     render_page("/.headgate/plain-http",
-                R"('{"title":"Bad Request","status":400,"detail":"Plain HTTP was sent to )"
-                R"(port $server_port, which speaks TLS (HTTPS): use https://."}\n')");
+                problem_word(400,
+                             "Plain HTTP was sent to port $server_port, which speaks TLS "
+                             "(HTTPS): use https://."));
 }
 
 }  // namespace headgate

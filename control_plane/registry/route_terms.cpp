@@ -7,6 +7,7 @@
 
 #include "control_plane/system/secrets.hpp"
 #include "shared/routing/path.hpp"
+#include "shared/text/named_value.hpp"
 
 namespace headgate {
 namespace {
@@ -27,9 +28,9 @@ Json limit_json(const Limit& limit) {
     Json json = limit.shadow ? Json{{"shadow", true}} : Json::object();
     const std::string words = format_limit(limit);
     routing::for_each_piece(words, " ", [&](std::string_view word) {
-        const std::string_view value = word.substr(word.find('=') + 1);
-        const auto number = whole_number(value);
-        json[word.substr(0, word.find('='))] = number ? Json(*number) : Json(value);
+        const auto [name, value] = split_named_value(word);
+        const auto number = whole_number(value.value_or(""));
+        json[name] = number ? Json(*number) : Json(value.value_or(name));
     });
     return json;
 }

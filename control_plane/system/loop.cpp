@@ -12,6 +12,9 @@
 namespace headgate {
 namespace {
 
+// More than the admin API has requests at once, so that those delay no upkeep.
+constexpr std::size_t background_threads = 64;
+
 void run_logged(const Task& task) noexcept {
     try {
         task();
@@ -42,7 +45,7 @@ struct Loop::State {
     bool closed = false;
 };
 
-Loop::Loop() : state_(std::make_shared<State>()) {
+Loop::Loop() : state_(std::make_shared<State>()), background_(*this, background_threads) {
     if (const int status = uv_loop_init(&state_->loop); status != 0) {
         throw std::runtime_error(fmt::format("cannot start the loop: {}", uv_strerror(status)));
     }

@@ -1,19 +1,16 @@
 #pragma once
 
 #include <functional>
-#include <future>
 #include <memory>
-#include <thread>
-#include <type_traits>
+#include <utility>
 
+#include "control_plane/system/work_queue.hpp"
 #include "shared/text/units.hpp"
 
 struct uv_loop_s;
 struct uv_timer_s;
 
 namespace headgate {
-
-using Task = std::function<void()>;
 
 // The daemon's event loop. All of the daemon's state belongs to the thread that runs it. What a
 // task throws is logged.
@@ -39,22 +36,17 @@ public:
     // The same, for a thread that may outlive the loop. Its tasks are then dropped.
     [[nodiscard]] std::function<void(Task)> poster() const;
 
-    // Runs `work` on a thread of its own, so that one slow job delays no other. `done` then gets a
-    // ready std::future on the loop. `work` may outlive the loop: it must own all that it uses.
+    // As WorkQueue::run, on the queue that the daemon's parts share.
     template <typename Work, typename Done>
     void in_background(Work work, Done done) {
-        std::thread([work = std::move(work), done = std::move(done), post = poster()]() mutable {
-            std::packaged_task<std::invoke_result_t<Work>()> job(std::move(work));
-            auto result = std::make_shared<decltype(job.get_future())>(job.get_future());
-            job();
-            post([done = std::move(done), result]() mutable { done(std::move(*result)); });
-        }).detach();
+        background_.run(std::move(work), std::move(done));
     }
 
 private:
     struct State;
 
     std::shared_ptr<State> state_;
+    WorkQueue background_;
 };
 
 // Must not outlive its loop.

@@ -5,13 +5,14 @@
 #include <fmt/format.h>
 
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/named_value.hpp"
 
 namespace headgate {
 namespace {
 
 std::string_view parameter_name(ngx_str_t word) {
-    const auto equals = view(word).find('=');
-    return equals == std::string_view::npos ? view(word) : view(word).substr(0, equals + 1);
+    const auto [name, value] = split_named_value(view(word));
+    return view(word).substr(0, name.size() + (value ? 1 : 0));
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "shared/text/problem.hpp"
+
 namespace headgate {
 namespace {
 
@@ -52,23 +54,6 @@ const Problem& problem_for(Refusal refusal) {
     return problems.at(static_cast<std::size_t>(refusal));
 }
 
-std::string_view title_of(ngx_uint_t status) {
-    switch (status) {
-        case NGX_HTTP_BAD_REQUEST: return "Bad Request";
-        case NGX_HTTP_UNAUTHORIZED: return "Unauthorized";
-        case NGX_HTTP_FORBIDDEN: return "Forbidden";
-        case NGX_HTTP_TOO_MANY_REQUESTS: return "Too Many Requests";
-        case NGX_HTTP_SERVICE_UNAVAILABLE: return "Service Unavailable";
-        default: return "Internal Server Error";
-    }
-}
-
-std::string problem_json(ngx_uint_t status, std::string_view detail, std::string_view more = "") {
-    return fmt::format(R"({{"title":"{}","status":{},"detail":"{}"{}}})"
-                       "\n",
-                       title_of(status), status, detail, more);
-}
-
 bool has_error_page(ngx_http_request_t* r, ngx_uint_t status) {
     const auto* core = core_location(r);
     if (core->error_pages == nullptr || r->error_page) {
@@ -91,12 +76,12 @@ std::string_view verdict_word(Refusal refusal) {
 }
 
 std::string refusal_body(const Counter& counter, bool impossible) {
-    const std::string limit = format_limit(counter.limit);
-    return problem_json(
-        NGX_HTTP_TOO_MANY_REQUESTS,
+    const std::string detail =
         impossible ? "The request costs more than this limit ever holds, so it can never pass."
-                   : fmt::format("Over the limit of plan {}.", counter.plan),
-        fmt::format(R"(,"plan":"{}","limit":"{}")", counter.plan, limit));
+                   : fmt::format("Over the limit of plan {}.", counter.plan);
+    return problem_json(NGX_HTTP_TOO_MANY_REQUESTS, detail,
+                        {{"plan", counter.plan}, {"limit", format_limit(counter.limit)}}) +
+           '\n';
 }
 
 std::string_view problem_body(const Passage& passage) {
@@ -108,7 +93,8 @@ std::string_view problem_body(const Passage& passage) {
         default: break;
     }
     const Problem& problem = problem_for(passage.refusal);
-    return view(copy_to(passage.request->pool, problem_json(problem.status, problem.detail)));
+    return view(copy_to(passage.request->pool,
+                        problem_json(static_cast<int>(problem.status), problem.detail) + '\n'));
 }
 
 ngx_int_t send_problem(Passage& passage) {
@@ -121,8 +107,7 @@ ngx_int_t send_own_problem(Passage& passage) {
     ngx_http_request_t* r = passage.request;
     r->expect_tested = 1;  // a client that waits for "100 Continue" need not send its body
     r->err_status = 0;
-    return send_text(r, status_of(passage.refusal), "application/problem+json",
-                     problem_body(passage));
+    return send_text(r, status_of(passage.refusal), problem_type, problem_body(passage));
 }
 
 ngx_int_t send_text(ngx_http_request_t* r, ngx_uint_t status, std::string_view type,

@@ -11,6 +11,7 @@
 #include "ngx_module/redis/resolver.hpp"
 #include "shared/redis/make_client.hpp"
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/named_value.hpp"
 
 namespace headgate {
 namespace {
@@ -21,17 +22,15 @@ class RedisParameters {
 public:
     explicit RedisParameters(ngx_conf_t* cf) : cf_(cf) {
         for (const ngx_str_t& argument : arguments(cf).subspan(1)) {
-            const std::string_view word = view(argument);
-            const auto equals = word.find('=');
-            const auto name = word.substr(0, equals);
+            const auto [name, value] = split_named_value(view(argument));
             if (std::ranges::find(known, name) == known.end()) {
                 throw InvalidInput("parameter {} after the Redis URL is none of {}=",
                                    values_.size() + 1, fmt::join(known, "=, "));
             }
-            if (equals == std::string_view::npos || equals + 1 == word.size()) {
+            if (!value || value->empty()) {
                 throw InvalidInput("{}= needs a value", name);
             }
-            if (!values_.emplace(name, word.substr(equals + 1)).second) {
+            if (!values_.emplace(name, *value).second) {
                 throw InvalidInput("{}= is given twice", name);
             }
         }

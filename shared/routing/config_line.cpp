@@ -6,6 +6,7 @@
 
 #include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/named_value.hpp"
 
 namespace headgate::routing {
 namespace {
@@ -74,12 +75,13 @@ std::string_view LineReader::next(std::string_view what) {
 
 std::optional<std::string> LineReader::take(std::string_view name) {
     const auto word = std::ranges::find_if(words_, [&](std::string_view candidate) {
-        return candidate.starts_with(name) && candidate.substr(name.size()).starts_with('=');
+        const NamedValue given = split_named_value(candidate);
+        return given.value && given.name == name;
     });
     if (word == words_.end()) {
         return std::nullopt;
     }
-    std::string value(word->substr(name.size() + 1));
+    std::string value(*split_named_value(*word).value);
     words_.erase(word);
     return value;
 }

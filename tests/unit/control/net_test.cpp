@@ -2,22 +2,7 @@
 
 #include "control_plane/net/host_table.hpp"
 #include "fixtures.hpp"
-
-namespace {
-
-void run_until(Loop& loop, const std::function<bool()>& condition) {
-    const Millis deadline = loop.now() + 20 * second_ms;
-    Timer check(loop, [&] {
-        if (condition() || loop.now() > deadline) {
-            loop.stop();
-        }
-    });
-    check.every(1);
-    loop.run();
-    REQUIRE(condition());
-}
-
-}  // namespace
+#include "run_until.hpp"
 
 TEST_CASE("a destination cannot be the gateway itself or a link-local address") {
     const DestinationGuard guard{{parse_listener("0.0.0.0:8085"), parse_listener("127.0.0.1:7777")},
