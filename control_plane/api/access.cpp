@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include "control_plane/system/secrets.hpp"
 #include "shared/routing/path.hpp"
 
@@ -47,6 +49,57 @@ std::optional<Response> browser_refusal(const Request& request, const AdminSetti
     return std::nullopt;
 }
 
+std::optional<Response> tokenless_refusal(const Request& request, const AdminSettings& admin) {
+    const auto peer = IpAddress::parse(request.header("x-headgate-peer"));
+    const bool listed = peer && std::ranges::any_of(admin.registration_networks,
+                                                    [&](auto& net) { return net.contains(*peer); });
+    const bool unguarded = admin.listen.ip.is_loopback() && !admin.has_tokens_for_services() &&
+                           admin.registration_networks.empty();
+    if (listed || unguarded) {
+        return browser_refusal(request, admin);
+    }
+    return admin.has_tokens_for_services()
+               ? unauthorized(
+                     "this needs the registration token, or the service's own, as "
+                     "\"Authorization: Bearer TOKEN\"")
+               : problem(403, "this address is not in admin.registrationNetworks");
+}
+
+// Nothing for a registration that has no name, which its endpoint then refuses.
+std::optional<std::string> changed_service(const Request& request) {
+    if (request.method != "POST") {
+        return request.segment(service_name_segment);
+    }
+    try {
+        const Json body = parse_json(request.body);
+        return Field(body)["name"].text();
+    } catch (const InvalidInput&) {
+        return std::nullopt;
+    }
+}
+
+// What all services share lets an instance come and go, and only under a name without a token.
+std::optional<Response> change_refusal(const Request& request, bool has_service_token,
+                                       const AdminSettings& admin) {
+    const bool is_by_instance =
+        request.method == "POST" || (request.method == "DELETE" && request.query.contains("uri"));
+    if (is_by_instance && admin.service_tokens.empty()) {
+        return std::nullopt;
+    }
+    const auto name = changed_service(request);
+    if (!name) {
+        return std::nullopt;
+    }
+    const auto bound = admin.service_tokens.find(*name);
+    if (bound != admin.service_tokens.end() ? bears(request, bound->second)
+                                            : is_by_instance && !has_service_token) {
+        return std::nullopt;
+    }
+    return problem(403, fmt::format("this needs the admin token, or one that admin.serviceTokens "
+                                    "binds to the service \"{}\"",
+                                    *name));
+}
+
 }  // namespace
 
 std::optional<Response> refusal(const Request& request, Access access, const AdminSettings& admin) {
@@ -56,21 +109,17 @@ std::optional<Response> refusal(const Request& request, Access access, const Adm
     if (access == Access::admin) {
         return unauthorized("this needs the admin token, as \"Authorization: Bearer TOKEN\"");
     }
-    if (bears(request, admin.registration_token)) {
+    const bool has_service_token = std::ranges::any_of(
+        admin.service_tokens, [&](const auto& entry) { return bears(request, entry.second); });
+    if (!has_service_token && !bears(request, admin.registration_token)) {
+        if (auto refused = tokenless_refusal(request, admin)) {
+            return refused;
+        }
+    }
+    if (access == Access::registrar || !admin.has_tokens_for_services()) {
         return std::nullopt;
     }
-    const auto peer = IpAddress::parse(request.header("x-headgate-peer"));
-    const bool listed = peer && std::ranges::any_of(admin.registration_networks,
-                                                    [&](auto& net) { return net.contains(*peer); });
-    const bool unguarded = admin.listen.ip.is_loopback() && admin.registration_token.empty() &&
-                           admin.registration_networks.empty();
-    if (listed || unguarded) {
-        return browser_refusal(request, admin);
-    }
-    return admin.registration_token.empty()
-               ? problem(403, "this address is not in admin.registrationNetworks")
-               : unauthorized(
-                     "this needs the registration token, as \"Authorization: Bearer TOKEN\"");
+    return change_refusal(request, has_service_token, admin);
 }
 
 }  // namespace headgate

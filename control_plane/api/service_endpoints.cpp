@@ -8,8 +8,6 @@
 namespace headgate {
 namespace {
 
-constexpr std::size_t name_segment = 2;
-
 Response refusal_of(const Change& change) {
     switch (change.outcome) {
         case Outcome::not_found: return problem(404, change.cause);
@@ -78,7 +76,7 @@ void post_service(const Node& node, const Request& request, const Respond& respo
 }
 
 void put_service(const Node& node, const Request& request, const Respond& respond) {
-    const std::string name = request.segment(name_segment);
+    const std::string name = request.segment(service_name_segment);
     const Json body = parse_json(request.body);
     const Instance override = read_override(Field(body), name);
     check_affordable(Field(body), node.settings->plans);
@@ -100,7 +98,7 @@ void patch_instance(const Node& node, const Request& request, const Respond& res
     const auto weight = read_operator_weight(Field(body));
     submit_change(
         node, respond,
-        [=, name = request.segment(name_segment)](Rosters rosters) {
+        [=, name = request.segment(service_name_segment)](Rosters rosters) {
             return weigh_instance(rosters, name, origin, weight);
         },
         [origin](const Change& change) {
@@ -122,7 +120,7 @@ void submit_removal(const Node& node, const Respond& respond, const std::string&
 }
 
 void delete_service(const Node& node, const Request& request, const Respond& respond) {
-    const std::string name = request.segment(name_segment);
+    const std::string name = request.segment(service_name_segment);
     if (!request.query.contains("uri")) {
         submit_removal(node, respond, "all of it", [&node, name](Rosters rosters) {
             return node.registry.is_unreadable(name) ? Change{.name = name, .writes = true}
@@ -138,7 +136,7 @@ void delete_service(const Node& node, const Request& request, const Respond& res
 
 void delete_override(const Node& node, const Request& request, const Respond& respond) {
     submit_removal(node, respond, "its override",
-                   [name = request.segment(name_segment)](Rosters rosters) {
+                   [name = request.segment(service_name_segment)](Rosters rosters) {
                        return end_override(rosters, name);
                    });
 }
@@ -162,7 +160,8 @@ Response list_services(const Node& node, const std::string& name, const LiveFact
 void get_services(const Node& node, const Request& request, const Respond& respond) {
     node.loop.in_background(
         [site = node.site] { return ask_for_health(site).value_or(HealthReport{}); },
-        [&node, respond, name = request.segment(name_segment)](std::future<HealthReport> result) {
+        [&node, respond,
+         name = request.segment(service_name_segment)](std::future<HealthReport> result) {
             node.registry.time_left(
                 [&node, respond, name, health = result.get()](const auto& left) {
                     respond(list_services(node, name, {left, health}));
@@ -175,7 +174,9 @@ void get_services(const Node& node, const Request& request, const Respond& respo
 void add_service_endpoints(AdminApi& api, const Node& node) {
     const auto add = [&](const char* method, const char* path, auto handler,
                          std::vector<std::string> parameters = {}) {
-        api.add(method, path, Access::registrar, std::bind_front(handler, std::cref(node)),
+        const Access access =
+            std::string_view(method) == "GET" ? Access::registrar : Access::service;
+        api.add(method, path, access, std::bind_front(handler, std::cref(node)),
                 std::move(parameters));
     };
     add("POST", "/internal/service", post_service);

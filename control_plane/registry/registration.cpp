@@ -24,23 +24,6 @@ void allow_registration_members(const Field& body) {
                      "maxBodyBytes", "adaptive", "weight", "health", "maxOpenRequests"});
 }
 
-std::string parse_service_name(std::string name) {
-    const auto allowed = [](unsigned char c) {
-        return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
-    };
-    if (name.empty() || name.size() > longest_service_name || name.front() == '.' ||
-        !std::ranges::all_of(name, allowed)) {
-        throw InvalidInput(
-            "must be 1 to {} letters, digits, '_', '-' or '.', not starting with '.'",
-            longest_service_name);
-    }
-    // As the name in `headgate_usage` and `headgate_adaptive`, it would turn them off.
-    if (name == "off") {
-        throw InvalidInput("must not be \"off\"");
-    }
-    return name;
-}
-
 routing::Pattern read_pattern(const Field& field) {
     return field.parsed([](const std::string& text) { return routing::Pattern(text); });
 }
@@ -169,6 +152,23 @@ std::string parse_document_url(const std::string& text, const Origin& origin) {
 }
 
 }  // namespace
+
+std::string parse_service_name(std::string name) {
+    const auto allowed = [](unsigned char c) {
+        return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
+    };
+    if (name.empty() || name.size() > longest_service_name || name.front() == '.' ||
+        !std::ranges::all_of(name, allowed)) {
+        throw InvalidInput(
+            "must be 1 to {} letters, digits, '_', '-' or '.', not starting with '.'",
+            longest_service_name);
+    }
+    // As the name in `headgate_usage` and `headgate_adaptive`, it would turn them off.
+    if (name == "off") {
+        throw InvalidInput("must not be \"off\"");
+    }
+    return name;
+}
 
 Json document_urls_json(const DocumentUrls& urls) {
     return urls.empty() ? Json() : urls.size() == 1 ? Json(urls.front()) : Json(urls);

@@ -69,6 +69,9 @@ struct Registration {
 // These throw InvalidField.
 Registration read_registration(const Field& body);
 
+// Throws InvalidInput.
+std::string parse_service_name(std::string name);
+
 // The body of a PUT, which may leave out the name, the uri and the TTL. The origin's host is then
 // empty, and the TTL zero.
 Instance read_override(const Field& body, std::string_view name);

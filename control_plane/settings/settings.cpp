@@ -17,22 +17,48 @@ constexpr std::size_t shortest_token = 16;
 constexpr std::size_t max_networks = 1000;
 constexpr std::uintmax_t largest_settings_file = 16 << 20;
 
+void check_token(const Field& field, const std::string& token) {
+    const auto allowed = [](unsigned char c) { return std::isgraph(c) != 0 && c != '%'; };
+    if (token.size() < shortest_token || !std::ranges::all_of(token, allowed)) {
+        field.fail(fmt::format("a token is at least {} ASCII characters, without spaces or '%'",
+                               shortest_token));
+    }
+}
+
 void read_token(const Field& section, const std::string& name, std::string& token,
                 const Path& folder) {
     read_secret_setting(section, name, token, folder);
-    const auto allowed = [](unsigned char c) { return std::isgraph(c) != 0 && c != '%'; };
-    if (!token.empty() && (token.size() < shortest_token || !std::ranges::all_of(token, allowed))) {
-        section[section[name] ? name : name + "File"].fail(fmt::format(
-            "a token is at least {} ASCII characters, without spaces or '%'", shortest_token));
+    if (!token.empty()) {
+        check_token(section[section[name] ? name : name + "File"], token);
+    }
+}
+
+// `NAME: TOKEN`, or `NAME: {tokenFile: FILE}`.
+void read_service_tokens(const Field& section, AdminSettings& admin, const Path& folder) {
+    for (const std::string& name : section.member_names()) {
+        const Field entry = section[name];
+        entry.blame([&] { return parse_service_name(name); });
+        std::string& token = admin.service_tokens[name];
+        if (entry.is_object()) {
+            entry.allow_only({"token", "tokenFile"});
+            read_token(entry, "token", token, folder);
+        } else {
+            read_text(entry, token);
+        }
+        check_token(entry, token);
+        if (token == admin.token || token == admin.registration_token) {
+            entry.fail("must differ from the admin token and the registration token");
+        }
     }
 }
 
 void read_admin(const Field& section, AdminSettings& admin, const Path& folder) {
     section.allow_only({"listen", "token", "tokenFile", "registrationToken",
-                        "registrationTokenFile", "registrationNetworks"});
+                        "registrationTokenFile", "serviceTokens", "registrationNetworks"});
     read_parsed(section["listen"], admin.listen, parse_listener);
     read_token(section, "token", admin.token, folder);
     read_token(section, "registrationToken", admin.registration_token, folder);
+    read_service_tokens(section["serviceTokens"], admin, folder);
     for (const Field& network : section["registrationNetworks"].items(max_networks)) {
         admin.registration_networks.push_back(
             network.parsed([](const std::string& text) { return Network(text); }));
@@ -40,7 +66,7 @@ void read_admin(const Field& section, AdminSettings& admin, const Path& folder) 
     if (!admin.token.empty() && admin.token == admin.registration_token) {
         section["registrationToken"].fail("must differ from the admin token");
     }
-    if (!admin.listen.ip.is_loopback() && admin.registration_token.empty() &&
+    if (!admin.listen.ip.is_loopback() && !admin.has_tokens_for_services() &&
         admin.registration_networks.empty()) {
         section["listen"].fail(
             "off loopback anyone could register a service: set admin.registrationToken or "

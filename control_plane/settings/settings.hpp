@@ -22,7 +22,12 @@ struct AdminSettings {
     SocketAddress listen = parse_listener("127.0.0.1:7777");
     std::string token;  // empty: the one in the state folder
     std::string registration_token;
+    std::map<std::string, std::string> service_tokens;  // by the name of the service
     std::vector<Network> registration_networks;
+
+    [[nodiscard]] bool has_tokens_for_services() const {
+        return !registration_token.empty() || !service_tokens.empty();
+    }
 };
 
 struct RedisSettings {
