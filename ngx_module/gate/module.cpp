@@ -90,6 +90,9 @@ void finish_configuration(ngx_conf_t* cf) {
     widen_variables_hash(cf);
     MainConfig& config = main_config(cf);
     finish_main_config(cf, config);
+    if (config.redis != nullptr) {
+        finish_redis_config(cf, *config.redis);
+    }
     install_shedding(config);
     if (config.in_use) {
         SharedMemory::declare(cf, config);

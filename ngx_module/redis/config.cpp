@@ -104,11 +104,13 @@ RedisConfig* read_redis_directive(ngx_conf_t* cf) {
     options.cert_file = parameters.path("cert_file");
     options.key_file = parameters.path("key_file");
     config->tls = redis::prepare(options);
-
-    const SystemDns dns = read_system_dns();
-    config->search = dns.search;
-    config->system_resolver = create_resolver(cf, dns.servers);
     return config;
+}
+
+void finish_redis_config(ngx_conf_t* cf, RedisConfig& config) {
+    SystemDns dns = read_system_dns();
+    config.search = std::move(dns.search);
+    config.name_servers = choose_name_servers(cf, std::move(dns.servers));
 }
 
 }  // namespace headgate

@@ -12,7 +12,7 @@ namespace headgate {
 namespace {
 
 constexpr const char* hosts_file = "/etc/hosts";
-constexpr ngx_msec_t dns_timeout_ms = 3000;
+constexpr ngx_msec_t dns_timeout_ms = 2000;  // for each server
 
 std::string name_server_text(int family, const void* address, in_port_t port) {
     std::array<char, INET6_ADDRSTRLEN> text{};
@@ -20,13 +20,14 @@ std::string name_server_text(int family, const void* address, in_port_t port) {
     return Endpoint{text.data(), ntohs(port)}.text();
 }
 
-// Tries the names in order. Each move is a posted event, since nginx's resolver may answer from
-// inside the call that asks it.
+// Tries the names in order, and for each the servers in order until one says whether it exists, as
+// glibc does. Each move is a posted event, since nginx's resolver may answer from inside the call
+// that asks it.
 class DnsLookup final : public redis::Lookup {
 public:
-    DnsLookup(ngx_resolver_t* dns, std::vector<std::string> names, std::vector<std::string> known,
+    DnsLookup(NameServers servers, std::vector<std::string> names, std::vector<std::string> known,
               std::function<void(redis::Resolution)> on_resolved, ngx_log_t* log)
-        : dns_(dns),
+        : servers_(std::move(servers)),
           names_(std::move(names)),
           result_{std::move(known), {}},
           on_resolved_(std::move(on_resolved)) {
@@ -49,18 +50,19 @@ public:
 
 private:
     void advance() {
-        if (!result_.addresses.empty() || tried_ == names_.size() || !ask_for_next_name()) {
+        if (!result_.addresses.empty() || tried_ == names_.size() || !ask()) {
             on_resolved_(std::move(result_));
         }
     }
 
-    bool ask_for_next_name() {
+    bool ask() {
         result_.error = "no name server can be asked";
-        ngx_resolver_ctx_t* query = ngx_resolve_start(dns_, nullptr);
+        ngx_resolver_ctx_t* query =
+            servers_.empty() ? nullptr : ngx_resolve_start(servers_[server_], nullptr);
         if (query == nullptr || query == NGX_NO_RESOLVER) {  // NOLINT(performance-no-int-to-ptr)
             return false;
         }
-        query->name = to_ngx(names_[tried_++]);
+        query->name = to_ngx(names_[tried_]);
         query->timeout = dns_timeout_ms;
         query->cancelable = 1;
         query->data = this;
@@ -82,10 +84,7 @@ private:
     void take(const ngx_resolver_ctx_t& answer) {
         if (answer.state != NGX_OK) {
             result_.error = ngx_resolver_strerror(answer.state);
-            // Going on after a lost answer could find another host of the same short name.
-            if (answer.state == NGX_RESOLVE_TIMEDOUT) {
-                tried_ = names_.size();
-            }
+            move_on(answer.state);
             return;
         }
         result_.error.clear();
@@ -97,7 +96,22 @@ private:
         }
     }
 
-    ngx_resolver_t* dns_;
+    void move_on(ngx_int_t failure) {
+        if (failure == NGX_RESOLVE_TIMEDOUT) {
+            // It would only make each further name wait too.
+            servers_.erase(servers_.begin() + static_cast<std::ptrdiff_t>(server_));
+        } else {
+            ++server_;
+        }
+        if (failure == NGX_RESOLVE_NXDOMAIN || server_ == servers_.size()) {
+            // Going on with no answer at all could find another host of the same short name.
+            tried_ = servers_.empty() ? names_.size() : tried_ + 1;
+            server_ = 0;
+        }
+    }
+
+    NameServers servers_;
+    std::size_t server_ = 0;  // to ask next
     std::vector<std::string> names_;
     std::size_t tried_ = 0;
     redis::Resolution result_;
@@ -134,25 +148,41 @@ SystemDns read_system_dns() {
     return dns;
 }
 
-ngx_resolver_t* create_resolver(ngx_conf_t* cf, const std::vector<std::string>& servers) {
+NameServers choose_name_servers(ngx_conf_t* cf, std::vector<std::string> addresses) {
+    const ngx_resolver_t* configured =
+        static_cast<ngx_http_core_loc_conf_t*>(
+            ngx_http_conf_get_module_loc_conf(cf, ngx_http_core_module))
+            ->resolver;
     // The client keeps addresses itself, and asks when it wants fresh ones.
-    std::vector<ngx_str_t> words{copy_to(cf->pool, "valid=1s")};
-    for (const std::string& server : servers) {
-        words.push_back(copy_to(cf->pool, server));
+    std::vector<ngx_str_t> words{{}, copy_to(cf->pool, "valid=1s")};
+    if (configured != nullptr && configured->connections.nelts > 0) {
+        addresses.clear();
+        for (const ngx_resolver_connection_t& connection :
+             std::span(static_cast<ngx_resolver_connection_t*>(configured->connections.elts),
+                       configured->connections.nelts)) {
+            addresses.emplace_back(view(connection.server));
+        }
+        if (!configured->ipv6) {
+            words.push_back(copy_to(cf->pool, "ipv6=off"));
+        }
     }
-    ngx_resolver_t* resolver =
-        ngx_resolver_create(cf, words.data(), servers.empty() ? 0 : words.size());
-    if (resolver == nullptr) {
-        throw std::bad_alloc();
+    NameServers servers;
+    for (const std::string& address : addresses) {
+        words.front() = copy_to(cf->pool, address);
+        ngx_resolver_t* resolver = ngx_resolver_create(cf, words.data(), words.size());
+        if (resolver == nullptr) {
+            throw std::bad_alloc();
+        }
+        resolver->log = silent_log();
+        resolver->resend_timeout = 1;  // seconds
+        servers.push_back(resolver);
     }
-    resolver->log = silent_log();
-    resolver->resend_timeout = 1;  // seconds; each resend goes to the next server
-    return resolver;
+    return servers;
 }
 
 std::unique_ptr<redis::Lookup> HostResolver::resolve(
     const std::string& host, std::function<void(redis::Resolution)> on_resolved) {
-    return std::make_unique<DnsLookup>(dns_, redis::names_to_try(host, search_),
+    return std::make_unique<DnsLookup>(servers_, redis::names_to_try(host, search_),
                                        in_hosts_file(host), std::move(on_resolved), log_);
 }
 

@@ -24,14 +24,17 @@ struct SystemDns {
 // From resolv.conf and the environment, as the C library reads them.
 SystemDns read_system_dns();
 
-// Throws std::bad_alloc.
-ngx_resolver_t* create_resolver(ngx_conf_t* cf, const std::vector<std::string>& servers);
+// A resolver for each, since one of nginx's would take its servers in turn and believe any of them.
+using NameServers = std::vector<ngx_resolver_t*>;
+
+// Once the http block has been read: those of its `resolver`, or else these. Throws std::bad_alloc.
+NameServers choose_name_servers(ngx_conf_t* cf, std::vector<std::string> addresses);
 
 // Finds a host in /etc/hosts, and else through nginx's resolver, with the search list.
 class HostResolver {
 public:
-    HostResolver(ngx_resolver_t* dns, redis::SearchRules search, ngx_log_t* log)
-        : dns_(dns), search_(std::move(search)), log_(log) {}
+    HostResolver(NameServers servers, redis::SearchRules search, ngx_log_t* log)
+        : servers_(std::move(servers)), search_(std::move(search)), log_(log) {}
 
     std::unique_ptr<redis::Lookup> resolve(const std::string& host,
                                            std::function<void(redis::Resolution)> on_resolved);
@@ -39,7 +42,7 @@ public:
 private:
     const std::vector<std::string>& in_hosts_file(const std::string& host);
 
-    ngx_resolver_t* dns_;
+    NameServers servers_;
     redis::SearchRules search_;
     ngx_log_t* log_;
     std::map<std::string, std::vector<std::string>> from_hosts_file_;

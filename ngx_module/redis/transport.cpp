@@ -192,19 +192,10 @@ private:
     ngx_event_t soon_{};
 };
 
-// A `resolver` in the http block, or else the system's name servers.
-ngx_resolver_t* choose_resolver(const RedisConfig& config, ngx_cycle_t* cycle) {
-    auto* http = reinterpret_cast<ngx_http_conf_ctx_t*>(cycle->conf_ctx[ngx_http_module.index]);
-    const auto* core =
-        static_cast<ngx_http_core_loc_conf_t*>(http->loc_conf[ngx_http_core_module.ctx_index]);
-    const bool configured = core->resolver != nullptr && core->resolver->connections.nelts > 0;
-    return configured ? core->resolver : config.system_resolver;
-}
-
 }  // namespace
 
 std::unique_ptr<redis::Client> connect_redis(RedisConfig& config, ngx_cycle_t* cycle) {
-    HostResolver hosts(choose_resolver(config, cycle), config.search, cycle->log);
+    HostResolver hosts(config.name_servers, config.search, cycle->log);
     return redis::make_client(std::make_unique<WorkerTransport>(std::move(hosts), cycle->log),
                               config.options, config.tls);
 }

@@ -101,6 +101,25 @@ def test_a_short_name_is_searched_for_and_followed(start_on, start_redis, dns):
     assert second.client.dbsize() > 0
 
 
+@pytest.mark.parametrize("first_is_silent", [False, True])
+def test_name_servers_are_asked_in_order(start_on, start_redis, dns, cleanup, first_is_silent):
+    other = DnsServer()
+    cleanup.callback(other.stop)
+    other.silent = first_is_silent
+    ports = (other.port, dns.port) if first_is_silent else (dns.port, other.port)
+    first = start_redis()
+    second = start_redis(host="127.0.0.2", port=first.port)
+    dns.addresses["cache.svc.test"] = first.host
+    node = start_on(f"redis://cache:{first.port} {PATIENT}",
+                    "resolver 127.0.0.1:{} 127.0.0.1:{};".format(*ports),
+                    env={"LOCALDOMAIN": "shop.svc.test svc.test", "RES_OPTIONS": "ndots:5"})
+    assert_limits(node)
+    dns.addresses["cache.svc.test"] = second.host
+    first.stop()
+    assert_limits(node)
+    assert bool(other.asked) == first_is_silent
+
+
 def test_nginx_reloads_and_stops_while_dns_is_silent(start_on, dns):
     dns.silent = True
     node = start_on("redis://cache.test", f"resolver 127.0.0.1:{dns.port};")
