@@ -132,6 +132,7 @@ struct MainConfig {
 
     ngx_shm_zone_t* zone = nullptr;
     ngx_shm_zone_t* usage_zone = nullptr;
+    std::vector<ngx_shm_zone_t*> former_usage_zones;  // of other sizes, the latest first
     ngx_shm_zone_t* adaptive_zone = nullptr;
     Worker* worker = nullptr;  // in a worker process
 

@@ -19,7 +19,7 @@ constexpr ngx_msec_t tick_interval = 200;
 constexpr Millis send_interval = 2 * second_ms;
 // How long a worker that is shutting down waits for Redis to take its usage.
 constexpr std::uint64_t ticks_to_linger = 5;
-// A worker from before the zone was resized cannot announce its file.
+// A worker of an earlier nginx, or of a former zone, cannot announce its file.
 constexpr std::uint64_t ticks_per_search = 25;
 constexpr std::string_view spool_suffix = ".usage";
 
@@ -41,9 +41,9 @@ void write_durably(const std::string& path, std::string_view text) {
 
 }  // namespace
 
-UsageKeeper::UsageKeeper(const MainConfig& config, redis::Client& redis, ngx_log_t* log,
-                         std::function<void()> on_failure)
-    : zone_(*config.usage_zone),
+UsageKeeper::UsageKeeper(const MainConfig& config, const ngx_shm_zone_t& zone, redis::Client& redis,
+                         ngx_log_t* log, std::function<void()> on_failure)
+    : zone_(zone),
       redis_(redis),
       names_(*config.limiter.redis),
       on_failure_(std::move(on_failure)),
@@ -52,7 +52,8 @@ UsageKeeper::UsageKeeper(const MainConfig& config, redis::Client& redis, ngx_log
                   headgate::log(NGX_LOG_ERR, log, fmt::format("cannot fold usage: {}", cause));
               }),
       spool_(view(config.usage_spool->name)),
-      file_prefix_(fmt::format("headgate-{}@{}@", names_.prefix(), config.spool_owner)) {
+      file_prefix_(fmt::format("headgate-{}@{}@", names_.prefix(), config.spool_owner)),
+      sends_files_(&zone == config.usage_zone) {
     zone_.duties().heir = ngx_pid;
     timer_.data = this;
     timer_.log = log;
@@ -100,7 +101,7 @@ void UsageKeeper::on_tick() {
         send_ledger();
     }
     const std::uint32_t written = zone_.duties().files_written;
-    if (ngx_worker == 0 &&
+    if (sends_files_ && ngx_worker == 0 &&
         (ticks_++ % ticks_per_search == 0 || std::exchange(files_seen_, written) != written)) {
         adopt_files();
     }

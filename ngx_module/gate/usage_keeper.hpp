@@ -14,8 +14,8 @@ namespace headgate {
 // that exits and leaves nobody behind writes the rest to a file, which a later nginx sends.
 class UsageKeeper {
 public:
-    UsageKeeper(const MainConfig& config, redis::Client& redis, ngx_log_t* log,
-                std::function<void()> on_failure);
+    UsageKeeper(const MainConfig& config, const ngx_shm_zone_t& zone, redis::Client& redis,
+                ngx_log_t* log, std::function<void()> on_failure);
     ~UsageKeeper();
 
     UsageKeeper(const UsageKeeper&) = delete;
@@ -69,6 +69,7 @@ private:
 
     std::filesystem::path spool_;
     std::string file_prefix_;
+    bool sends_files_;  // of a worker's keepers, only that of the current zone does
     std::uint32_t files_seen_ = 0;
     std::set<std::filesystem::path> adopted_;
     std::deque<Spooled> spooled_;

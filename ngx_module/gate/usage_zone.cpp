@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "ngx_module/gate/shared_memory.hpp"
 
 namespace headgate {
@@ -11,8 +13,23 @@ namespace headgate {
 void UsageZone::declare(ngx_conf_t* cf, MainConfig& config) {
     constexpr std::size_t smallest = 1 << 20;
     constexpr std::size_t largest = 1 << 30;
-    config.usage_zone = add_zone(cf, "headgate_usage:" + config.limiter.redis->prefix(),
-                                 std::clamp(config.zone_size, smallest, largest), initialize);
+    constexpr std::size_t most_former_zones = 4;
+    const std::size_t size = std::clamp(config.zone_size, smallest, largest);
+    const std::string family = fmt::format("headgate_usage:{}:", config.limiter.redis->prefix());
+    config.usage_zone = add_zone(cf, family + std::to_string(size), size, initialize);
+
+    // nginx lists zones in the order in which they were added.
+    for (const ngx_list_part_t* part = &cf->cycle->old_cycle->shared_memory.part; part != nullptr;
+         part = part->next) {
+        for (const auto& old : std::span(static_cast<ngx_shm_zone_t*>(part->elts), part->nelts)) {
+            if (old.shm.size != size &&
+                view(old.shm.name) == family + std::to_string(old.shm.size) &&
+                config.former_usage_zones.size() < most_former_zones) {
+                config.former_usage_zones.push_back(
+                    add_zone(cf, view(old.shm.name), old.shm.size, initialize));
+            }
+        }
+    }
 }
 
 UsageZone::UsageZone(const ngx_shm_zone_t& nginx_zone)

@@ -21,8 +21,8 @@ public:
         std::size_t ledger_size;
     };
 
-    // At configuration time. nginx keeps the zone over a reload, unless `headgate_zone` or the
-    // prefix of Redis changes. The old workers then send or spool what the old zone holds.
+    // At configuration time. nginx keeps the zone over a reload. If `headgate_zone` changes, the
+    // old zone stays beside the new one, so that its usage does not depend on the old workers.
     static void declare(ngx_conf_t* cf, MainConfig& config);
 
     explicit UsageZone(const ngx_shm_zone_t& nginx_zone);

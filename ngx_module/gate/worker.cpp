@@ -28,7 +28,11 @@ Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
              [this] { metrics_.add(Count::key_lookups); }}),
       plans_(config, limiter_, [this](std::string_view name) { return keys_.plan_id(name); }) {
     if (config.usage_zone != nullptr) {
-        usage_.emplace(config, *redis_, log_, [this] { metrics_.add(Count::usage_failures); });
+        const auto on_failure = [this] { metrics_.add(Count::usage_failures); };
+        usage_.emplace(config, *config.usage_zone, *redis_, log_, on_failure);
+        for (const ngx_shm_zone_t* zone : config.former_usage_zones) {
+            former_usage_.emplace_back(config, *zone, *redis_, log_, on_failure);
+        }
     }
 
     wake_.data = patrol_.data = this;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 
@@ -69,6 +70,7 @@ private:
     KeyDirectory keys_;
     RefusalLog refusals_;
     std::optional<UsageKeeper> usage_;
+    std::list<UsageKeeper> former_usage_;
     PlanTable plans_;
     bool retiring_ = false;
     bool has_key_waiters_ = false;

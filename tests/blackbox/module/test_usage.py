@@ -115,6 +115,24 @@ def test_usage_waits_out_an_outage(node, redis_server, fault, cure, meanwhile):
     expect_usage(redis_server, node, {("acme", "shop"): [10, 30]})
 
 
+def test_a_resized_zone_does_not_depend_on_its_old_workers(node, redis_server):
+    key = key_for(redis_server, "acme", "big")
+    assert node.get("/unlimited?service=shop", key).status == 200
+    redis_server.client.config_set("maxmemory", 1)
+    for size in ("3m", "4m"):
+        assert node.statuses(3, "/unlimited?service=shop", key) == [200] * 3
+        old = node.workers()
+        for worker in old:
+            os.kill(worker, signal.SIGSTOP)
+        node.begin_reload(http=node.settings["http"].partition("headgate_zone")[0]
+                          + f"headgate_zone {size};")
+        wait_until(lambda: len(node.workers()) == 4, "new workers")
+        for worker in old:
+            node.kill_worker(worker)
+    redis_server.client.config_set("maxmemory", 0)
+    expect_usage(redis_server, node, {("acme", "shop"): [7, 21]})
+
+
 def test_a_row_has_its_plan_and_key(node, redis_server):
     keys = {plan: store_key(redis_server.client, plan + "-co", plan) for plan in ("small", "big")}
     for key in keys.values():
