@@ -100,7 +100,7 @@ cluster-down:
 
 # Slow checks of what is shipped. docs/deploying.md says what each needs.
 DEPLOY_TESTS = tests/blackbox/deploy
-.PHONY: check-packages check-images check-manifests check-nginx check-upgrade
+.PHONY: check-packages check-systemd check-images check-manifests check-nginx check-upgrade
 
 # The last release, from this repository's history, and a fleet that moves from it to this tree.
 RELEASED = fca6449
@@ -116,6 +116,11 @@ check-packages: package
 	@scripts/install-packages test check
 	rm -rf $(BUILD)-roots
 	$(PYTHON) -m pytest -q $(DEPLOY_TESTS)/check_packages.py
+
+check-systemd: package
+	@scripts/install-packages test check
+	rm -rf $(BUILD)-roots
+	$(PYTHON) -m pytest -q -x $(DEPLOY_TESTS)/check_systemd.py
 
 check-images:
 	@scripts/install-packages build test check

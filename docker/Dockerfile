@@ -42,9 +42,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* /tmp/*.deb \
     && install -d -o 10001 -g 10001 -m 0700 /var/lib/headgate
 COPY docker/headgate.yaml /etc/headgate/headgate.yaml
+COPY docker/start-sidecar /usr/local/bin/start-sidecar
 ENV STATE_DIRECTORY=/var/lib/headgate
 USER 10001:10001
 HEALTHCHECK --interval=10s --start-period=30s CMD ["curl", "-fsS", \
     "--unix-socket", "/var/lib/headgate/admin.sock", "http://localhost/readyz"]
-ENTRYPOINT ["/usr/bin/headgate"]
+ENTRYPOINT ["/usr/local/bin/start-sidecar"]
 CMD ["serve", "--config", "/etc/headgate/headgate.yaml"]

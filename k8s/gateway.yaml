@@ -37,11 +37,10 @@ spec:
           image: headgate-sidecar
           restartPolicy: Always
           args: [serve, --config, /etc/headgate/headgate.yaml]
-          # Through nginx, which owns the listener and starts later.
-          livenessProbe:
-            httpGet: {path: /healthz, port: 7777}
-            initialDelaySeconds: 60
-            timeoutSeconds: 5
+          # A container that is down or restarted would take the pod out of service. So this one has
+          # no probes, and replaces a sick control plane itself.
+          env:
+            - {name: HEADGATE_KEEP_RUNNING, value: "1"}
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 1Gi}
@@ -65,12 +64,11 @@ spec:
             tcpSocket: {port: public}
             periodSeconds: 1
             failureThreshold: 120
-          # /readyz waits for a reload in hand, which may take 5 s to fail.
+          # Neither /readyz nor /healthz, which the sidecar answers: nginx starts with all routes, and
+          # serves on without it.
           readinessProbe:
-            httpGet: {path: /readyz, port: admin}
+            tcpSocket: {port: public}
             periodSeconds: 5
-            timeoutSeconds: 6
-          # Not /healthz: a fault of the sidecar is no reason to cut nginx's connections.
           livenessProbe:
             tcpSocket: {port: public}
           # nginx serves on until the ingress has heard that the pod is leaving. Then the image's

@@ -62,6 +62,25 @@ tests:
           - exp_labels: {job: headgate, severity: warning}
             exp_annotations: {summary: "One request in a hundred takes over a second."}
 
+  - name: a disk fills, and Redis refuses writes
+    interval: 1m
+    input_series:
+      - {series: 'gateway_disk_full{job="headgate",instance="a"}', values: 0 1x9}
+      - {series: 'gateway_disk_full{job="headgate",instance="b"}', values: 0x10}
+      - {series: 'gateway_redis_refusing_writes{job="headgate",instance="a",cause="disk"}', values: 0 1x9}
+      - {series: 'gateway_redis_refusing_writes{job="headgate",instance="a",cause="maxmemory"}', values: 0x10}
+    alert_rule_test:
+      - alertname: HeadgateDiskFull
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: headgate, instance: a, severity: critical}
+            exp_annotations: {summary: "The disk of a is full, or nearly so."}
+      - alertname: HeadgateRedisRefusesWrites
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: headgate, cause: disk, severity: critical}
+            exp_annotations: {summary: "Redis refuses writes. The cause: disk."}
+
   - name: one shard is lost
     interval: 1m
     input_series:

@@ -44,6 +44,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot reach Redis, or one of its shards."
+      - alert: HeadgateRedisRefusesWrites
+        expr: max by (job, cause) (gateway_redis_refusing_writes) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis refuses writes. The cause: {{ $labels.cause }}."
       - alert: HeadgateRegistryStale
         expr: gateway_registry_up == 0
         for: 5m
@@ -71,6 +77,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Prometheus knows of no Headgate node.
+      - alert: HeadgateDiskFull
+        expr: gateway_disk_full == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} is full, or nearly so."
       - alert: HeadgateRestarting
         expr: increase(gateway_restarts_total[15m]) > 2.5
         labels: {severity: warning}

@@ -1,5 +1,6 @@
 // What `load_module` looks for. nginx's own build would generate this file.
 
+#include "ngx_module/access_log/log_module.hpp"
 #include "ngx_module/config/config.hpp"
 #include "ngx_module/nginx/nginx.hpp"
 #include "ngx_module/retire/retire_module.hpp"
@@ -9,16 +10,17 @@
 extern "C" {
 
 ngx_module_t* ngx_modules[] = {
-    &ngx_http_headgate_module,
-    &ngx_http_headgate_router_module,
-    &ngx_http_headgate_retire_module,
-    nullptr,
+    &ngx_http_headgate_module,      &ngx_http_headgate_router_module,
+    &ngx_http_headgate_log_module,  &ngx_http_headgate_retire_module,
+    &ngx_headgate_listeners_module, nullptr,
 };
 
 char* ngx_module_names[] = {
     const_cast<char*>("ngx_http_headgate_module"),
     const_cast<char*>("ngx_http_headgate_router_module"),
+    const_cast<char*>("ngx_http_headgate_log_module"),
     const_cast<char*>("ngx_http_headgate_retire_module"),
+    const_cast<char*>("ngx_headgate_listeners_module"),
     nullptr,
 };
 

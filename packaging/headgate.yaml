@@ -1,5 +1,5 @@
 # Headgate's settings. /usr/share/doc/headgate/settings.md describes them all.
-# After a change: headgate check --config /etc/headgate/headgate.yaml && systemctl reload headgate
+# After a change: systemctl reload headgate
 #
 # Anyone on this machine can read this file. Write a secret as ${NAME}, and set NAME in
 # /etc/default/headgate with mode 0600.

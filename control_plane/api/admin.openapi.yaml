@@ -22,7 +22,7 @@ paths:
       tags: [Services]
       operationId: registerService
       summary: Register an instance, or renew its TTL
-      security: &registrar [{}, {registrationToken: []}, {adminToken: []}]
+      security: &registrar [{}, {registrationToken: []}, {serviceToken: []}, {adminToken: []}]
       requestBody:
         required: true
         content:
@@ -490,14 +490,21 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [nodes, redis]
+                required: [nodes, redis, disk]
                 properties:
+                  disk:
+                    type: object
+                    description: That of this node's state folder.
+                    required: [freeBytes, problem]
+                    properties:
+                      freeBytes: {type: integer}
+                      problem: {type: [string, "null"]}
                   nodes: {type: array, items: {$ref: "#/components/schemas/FleetNode"}}
                   redis:
                     type: object
                     required: [shards, problem]
                     properties:
-                      problem: {type: [string, "null"], description: Why the last exchange with the registry failed.}
+                      problem: {type: [string, "null"], description: Why Redis refuses writes or the last exchange with the registry failed.}
                       shards:
                         type: array
                         items:
@@ -522,6 +529,10 @@ paths:
 
 components:
   securitySchemes:
+    serviceToken:
+      type: http
+      scheme: bearer
+      description: One of `admin.serviceTokens`. It changes only the service that it is bound to.
     adminToken:
       type: http
       scheme: bearer

@@ -7,6 +7,7 @@ namespace headgate {
 // Each adds a subcommand, whose callback throws with the cause if it fails.
 void add_serve_command(CLI::App& app);
 void add_check_command(CLI::App& app);
+void add_reload_command(CLI::App& app);
 void add_upgrade_command(CLI::App& app);
 
 // Those that call a running gateway's admin API.

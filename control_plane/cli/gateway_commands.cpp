@@ -1,7 +1,24 @@
+#include <csignal>
+
 #include "control_plane/cli/commands.hpp"
 #include "control_plane/daemon/daemon.hpp"
 
 namespace headgate {
+namespace {
+
+void add_signal_command(CLI::App& app, const char* name, const char* description, int signal,
+                        const char* success) {
+    CLI::App* command = app.add_subcommand(name, description);
+    const CLI::Option* state =
+        command->add_option("--state-dir", "The state folder of a gateway on this machine")
+            ->type_name("DIR");
+    command->callback([=] {
+        signal_gateway(*state ? Path(state->as<std::string>()) : default_state_folder(), signal);
+        fmt::print("{}\n", success);
+    });
+}
+
+}  // namespace
 
 void add_serve_command(CLI::App& app) {
     CLI::App* command = app.add_subcommand("serve", "Run the gateway in the foreground");
@@ -31,15 +48,14 @@ void add_check_command(CLI::App& app) {
 }
 
 void add_upgrade_command(CLI::App& app) {
-    CLI::App* command = app.add_subcommand(
-        "upgrade", "Have the running gateway take up the installed programs, with no pause");
-    const CLI::Option* state =
-        command->add_option("--state-dir", "The state folder of a gateway on this machine")
-            ->type_name("DIR");
-    command->callback([=] {
-        upgrade_gateway(*state ? Path(state->as<std::string>()) : default_state_folder());
-        fmt::print("The gateway runs the installed programs.\n");
-    });
+    add_signal_command(app, "upgrade",
+                       "Have the running gateway take up the installed programs, with no pause",
+                       SIGUSR2, "The gateway runs the installed programs.");
+}
+
+void add_reload_command(CLI::App& app) {
+    add_signal_command(app, "reload", "Have the running gateway read its settings again", SIGHUP,
+                       "The settings are in force.");
 }
 
 }  // namespace headgate

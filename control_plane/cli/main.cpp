@@ -44,6 +44,7 @@ int run_command(int argc, char** argv) {
     app.failure_message(failure_message);
     headgate::add_serve_command(app);
     headgate::add_check_command(app);
+    headgate::add_reload_command(app);
     headgate::add_upgrade_command(app);
     headgate::add_operator_commands(app);
     headgate::add_self_description_commands(app);

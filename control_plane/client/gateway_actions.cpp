@@ -79,10 +79,15 @@ void show_gateway(const Session& session) {
     const auto state = [](const AdminClient::Reply& reply) {
         return reply.status == 200 ? "ok" : cause_of(reply);
     };
+    const Json stores = parse_json(session.admin.get("/internal/status"));
+    const auto problem_of = [&](const char* part) {
+        return Field(stores)[part]["problem"].optional_text().value_or("ok");
+    };
     const Json status = {
         {"admin", session.admin.url()},
         {"routing", state(ready)},
-        {"redis", state(busiest)},
+        {"redis", problem_of("redis") != "ok" ? problem_of("redis") : state(busiest)},
+        {"disk", problem_of("disk")},
         {"services", services},
         {"busiest", busiest.status == 200 ? parse_json(busiest.body) : Json::array()}};
     if (session.json) {
@@ -91,12 +96,15 @@ void show_gateway(const Session& session) {
         print_table(Json::array({status}), {{"GATEWAY", "admin"},
                                             {"SERVICES", "services"},
                                             {"ROUTING", "routing"},
-                                            {"REDIS", "redis"}});
+                                            {"REDIS", "redis"},
+                                            {"DISK", "disk"}});
         fmt::print("\n");
         print_busiest(status.at("busiest"));
     }
-    if (ready.status != 200 || busiest.status != 200) {
-        throw std::runtime_error(cause_of(ready.status != 200 ? ready : busiest));
+    for (const char* part : {"disk", "routing", "redis"}) {
+        if (status.at(part) != "ok") {
+            throw std::runtime_error(status.at(part).get<std::string>());
+        }
     }
 }
 

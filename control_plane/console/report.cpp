@@ -62,6 +62,9 @@ Json traffic_in(std::string_view exposition) {
 }
 
 std::string problem_of(const Node& node, const std::optional<std::string>& exposition) {
+    if (DiskState disk = state_of_disk(node.site.state); !disk.problem.empty()) {
+        return std::move(disk.problem);
+    }
     if (!node.reloader.error().empty()) {
         return "nginx is not serving the current routes: " + node.reloader.error();
     }
@@ -95,12 +98,19 @@ std::optional<Json> read_node_report(std::string_view text) {
     }
 }
 
-Json redis_report(const Node& node) {
+Json redis_report(const Node& node, const WriteProbe& writes) {
     Json shards = Json::array();
     for (const redis::ShardStatus& shard : node.redis.status().shards) {
         shards.push_back({{"endpoint", shard.endpoint}, {"up", shard.available}});
     }
-    return {{"shards", shards}, {"problem", reason_or_null(node.registry.error())}};
+    const std::string refusal = writes.problem();
+    return {{"shards", shards},
+            {"problem", reason_or_null(refusal.empty() ? node.registry.error() : refusal)}};
+}
+
+Json disk_report(const Node& node) {
+    const DiskState disk = state_of_disk(node.site.state);
+    return {{"freeBytes", disk.free_bytes}, {"problem", reason_or_null(disk.problem)}};
 }
 
 }  // namespace headgate

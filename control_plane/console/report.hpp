@@ -4,6 +4,7 @@
 #include <string>
 
 #include "control_plane/api/node.hpp"
+#include "control_plane/console/store_health.hpp"
 
 namespace headgate {
 
@@ -15,6 +16,9 @@ Json node_report(const Node& node, Millis uptime, const std::optional<std::strin
 std::optional<Json> read_node_report(std::string_view text);
 
 // How this node's control plane finds Redis.
-Json redis_report(const Node& node);
+Json redis_report(const Node& node, const WriteProbe& writes);
+
+// The room on its state folder's disk.
+Json disk_report(const Node& node);
 
 }  // namespace headgate

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "control_plane/nginx/control.hpp"
+#include "control_plane/system/log.hpp"
+#include "shared/text/disk_reserve.hpp"
 
 namespace headgate {
 namespace {
@@ -31,11 +34,20 @@ void prepare_access_log(const Site& site) {
 
 void rotate_access_log(const Site& site) {
     namespace fs = std::filesystem;
+    constexpr std::uintmax_t smallest = 256 << 10;
     constexpr std::uintmax_t largest = 100 << 20;
     const Path log = site.access_log();
+    const Path older = log.string() + ".1";
+    const fs::space_info disk = fs::space(log.parent_path());
+    const std::uintmax_t reserve = disk_reserve(disk.capacity);
     std::error_code absent;
-    if (fs::file_size(log, absent) > largest && !absent) {
-        fs::rename(log, log.string() + ".1");
+    if (disk.available < reserve && fs::remove(older, absent)) {
+        logging::warning("{} is deleted, as its disk is nearly full", older.string());
+    }
+    // On a small disk it moves sooner, so that new lines have room in place of old ones.
+    const std::uintmax_t room = disk.available - std::min(disk.available, reserve);
+    if (fs::file_size(log, absent) > std::clamp(room, smallest, largest) && !absent) {
+        fs::rename(log, older);
     } else if (site.sidecar || fs::equivalent(log, site.nginx_folder() / log.filename(), absent)) {
         return;
     }

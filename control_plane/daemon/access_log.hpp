@@ -9,7 +9,8 @@ namespace headgate {
 // Before nginx loads a config that names it.
 void prepare_access_log(const Site& site);
 
-// Moves a large one aside. nginx writes on to that file until it has opened the new one.
+// Moves a large one aside, and gives up the older one if the disk runs low. nginx writes on to the
+// moved file until it has opened the new one.
 void rotate_access_log(const Site& site);
 
 // For a log of the operator's own, which nginx's workers may be unable to open: moving it aside

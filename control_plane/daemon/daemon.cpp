@@ -8,6 +8,7 @@
 #include "control_plane/api/service_endpoints.hpp"
 #include "control_plane/api/store_jobs.hpp"
 #include "control_plane/console/endpoints.hpp"
+#include "control_plane/daemon/ballast.hpp"
 #include "control_plane/daemon/private_redis.hpp"
 #include "control_plane/docs/password_file.hpp"
 #include "control_plane/net/lookup.hpp"
@@ -68,11 +69,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
       node_{loop_,  premises_.site(), settings_, guard_,        *redis_,
             hosts_, registry_,        reloader_, documentation_},
       startup_timer_(loop_, [this] { continue_startup(); }),
-      rotation_timer_(loop_, [this] {
-          if (settings_->access_log == Path()) {
-              rotate_access_log(node_.site);
-          }
-      }) {
+      disk_timer_(loop_, [this] { tend_disk(); }) {
     const Site& site = premises_.site();
     adopt_settings(settings_);
     if (!settings_->redis.address) {
@@ -89,9 +86,11 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_usage_endpoints(api_, node_);
     add_support_endpoints(api_, node_);
     add_own_description(api_);
-    add_status_endpoints(api_, node_, presence_);
+    add_status_endpoints(api_, node_, presence_, write_probe_);
     add_health_endpoints(api_, node_, [this] {
         std::vector<Metric> metrics = own_metrics();
+        metrics.push_back(write_probe_.metric());
+        std::ranges::move(state_of_disk(node_.site.state).metrics(), std::back_inserter(metrics));
         std::ranges::move(docs_metrics(documentation_.figures()), std::back_inserter(metrics));
         return metrics;
     });
@@ -113,8 +112,7 @@ void Daemon::run() {
                         api_.handle(request, admin_, respond);
                     });
     if (private_redis_) {
-        private_redis_->start();
-        await_private_redis(node_.site, *private_redis_);
+        start_private_redis(node_.site, *private_redis_);
     }
     registry_.start();
     key_upkeep_.start();
@@ -139,7 +137,8 @@ void Daemon::continue_startup() {
             publish_all();
             reloader_.when_applied([this](const std::string& error) { on_first_config(error); });
             reloader_.start();
-            rotation_timer_.every(second_ms);
+            keep_ballast(node_.site.state);
+            disk_timer_.every(second_ms);
         }
     }
 }
@@ -157,9 +156,17 @@ void Daemon::on_first_config(const std::string& error) {
     presence_.start();
     own_log_.note(settings_->access_log.value_or(Path()));
     upgrade_.report(error);
+    tell_service_manager("READY=1");
     logging::info("serving on {}://{}, admin on http://{}, state in {}",
                   settings_->tls ? "https" : "http", settings_->listen.text(), admin_.listen.text(),
                   node_.site.state.string());
+}
+
+void Daemon::tend_disk() const {
+    if (settings_->access_log == Path()) {
+        rotate_access_log(node_.site);
+    }
+    keep_ballast(node_.site.state);
 }
 
 void Daemon::publish_all() {
@@ -263,6 +270,7 @@ void Daemon::reload_settings() {
     const auto refuse = [this](std::string_view cause) {
         settings_refused_ = true;
         logging::error("the settings stay as they were: {}", cause);
+        upgrade_.report(fmt::format("the settings stay as they were: {}", cause));
     };
     SettingsPtr wanted;
     try {
@@ -289,6 +297,7 @@ void Daemon::reload_settings() {
             own_log_.note(wanted->access_log.value_or(Path()));
             settings_refused_ = false;
             logging::info("the settings were reloaded");
+            upgrade_.report({});
         } else if (settings_ == wanted) {
             adopt_settings(proven_settings_);
             refuse(error);
@@ -349,6 +358,8 @@ void Daemon::shut_down() {
     } else if (phase_ < Phase::stopping) {
         phase_ = Phase::stopping;
         startup_timer_.cancel();
+        disk_timer_.cancel();
+        drop_ballast(node_.site.state);
         presence_.leave();
         reloader_.stop([this] { stop_nginx(failure_.empty() ? settings_->drain_timeout : 0); });
     }

@@ -3,6 +3,7 @@
 #include "control_plane/api/health_endpoints.hpp"
 #include "control_plane/api/socket_server.hpp"
 #include "control_plane/console/presence.hpp"
+#include "control_plane/console/store_health.hpp"
 #include "control_plane/consumers/key_upkeep.hpp"
 #include "control_plane/daemon/access_log.hpp"
 #include "control_plane/daemon/premises.hpp"
@@ -27,6 +28,8 @@ public:
 private:
     void continue_startup();
     void on_first_config(const std::string& error);
+
+    void tend_disk() const;
 
     void publish_all();
     void publish_service(const std::string& name);
@@ -77,6 +80,7 @@ private:
     docs::Documentation documentation_;
     Node node_;
     Presence presence_{node_, [this] { key_upkeep_.run_early(); }};
+    WriteProbe write_probe_{loop_, *redis_};
     KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     usage::Upkeep usage_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     AdminApi api_;
@@ -84,7 +88,7 @@ private:
 
     PacedTask catalog_followers_{loop_, [this] { follow_catalog(); }};
     Timer startup_timer_;
-    Timer rotation_timer_;
+    Timer disk_timer_;
     std::string failure_;
 };
 

@@ -9,6 +9,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/daemon/ballast.hpp"
 #include "control_plane/daemon/private_redis.hpp"
 #include "control_plane/system/process.hpp"
 #include "control_plane/system/secrets.hpp"
@@ -18,7 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view run_folder_prefix = "/tmp/headgate-";
 constexpr rlim_t most_open_files = 65536;
 
 Descriptor lock_folder(const Path& folder, std::string_view what, mode_t mode) {
@@ -69,12 +69,21 @@ const passwd& worker_account(const std::string& chosen) {
     return *account;
 }
 
-// Anyone can make a folder in /tmp under a name that has fallen free.
-bool is_own_run_folder(const Path& folder) {
-    struct stat status{};
-    return folder.string().starts_with(run_folder_prefix) && folder.parent_path() == "/tmp" &&
-           lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-           status.st_uid == geteuid();
+bool has_servers(const Path& run_folder) {
+    return accepts_connections(run_folder / "control.sock") ||
+           accepts_connections(run_folder / "redis.sock");
+}
+
+// Release 0.1.0 kept its run folder in /tmp. A second Redis on the same files would ruin them.
+void refuse_older_servers(const Path& state) {
+    std::error_code absent;
+    const Path run = fs::read_symlink(state / "run", absent);
+    if (run.is_absolute() && fs::read_symlink(run / "state", absent) == state && has_servers(run)) {
+        throw InvalidInput(
+            "the nginx or Redis of an earlier release still runs: stop the processes that "
+            "{}/*.process name",
+            run.string());
+    }
 }
 
 }  // namespace
@@ -83,8 +92,9 @@ Premises::Premises(const Path& state, const Settings& settings) {
     site_.state = fs::weakly_canonical(fs::absolute(state));
     site_.sidecar = settings.nginx.sidecar;
     locks_.push_back(lock_folder(site_.state, "state folder", 0700));
+    drop_ballast(site_.state);
     if (site_.sidecar) {
-        site_.run = fs::weakly_canonical(site_.sidecar->folder);
+        site_.run = site_.short_run = fs::weakly_canonical(site_.sidecar->folder);
         if (site_.control_socket().string().size() >= sizeof(sockaddr_un::sun_path)) {
             throw InvalidInput("nginx.sidecar.folder is too long a path for Unix sockets");
         }
@@ -102,6 +112,7 @@ Premises::Premises(const Path& state, const Settings& settings) {
         fs::permissions(site_.nginx_folder(), fs::perms{0711});
         open_private_run_folder(settings);
     }
+    site_.has_private_redis = !settings.redis.address;
     site_.redis = settings.redis.address ? *settings.redis.address : private_redis_address(site_);
     if (!site_.redis.password.empty()) {
         replace_file(site_.redis_password_file(), site_.redis.password + '\n');
@@ -111,27 +122,23 @@ Premises::Premises(const Path& state, const Settings& settings) {
     }
 }
 
-// Not in the state folder, whose path may be too long for a socket and closed to nginx's workers.
-// A link there leads the next daemon to the servers that a killed one left running.
+// In the state folder, where nothing cleans it and every command finds it. What a killed daemon's
+// servers still use is kept, for this one to adopt.
 void Premises::open_private_run_folder(const Settings& settings) {
     const passwd* account = geteuid() == 0 ? &worker_account(settings.nginx.user) : nullptr;
-    const Path link = site_.state / "run";
-    std::error_code absent;
-    site_.run = fs::read_symlink(link, absent);
-    // The link of a copied state folder leads to its original's servers.
-    if (!is_own_run_folder(site_.run) ||
-        fs::read_symlink(site_.run / "state", absent) != site_.state) {
-        std::string name = std::string(run_folder_prefix) + "XXXXXX";
-        if (mkdtemp(name.data()) == nullptr) {
-            throw_system_error("make a folder in", "/tmp");
-        }
-        site_.run = name;
-        fs::create_directory_symlink(site_.state, site_.run / "state");
-        fs::remove(link);
-        fs::create_directory_symlink(site_.run, link);
-    }
-    // systemd-tmpfiles leaves a locked folder alone.
+    refuse_older_servers(site_.state);
+    site_.run = site_.short_run = site_.nginx_folder() / "run";
     locks_.push_back(lock_folder(site_.run, "run folder", 0700));
+    if (site_.control_socket().string().size() >= sizeof(sockaddr_un::sun_path)) {
+        site_.short_run = fmt::format("/proc/self/fd/{}", locks_.back().number());
+    }
+    if (!has_servers(site_.short_run)) {
+        for (const auto& stale : fs::directory_iterator(site_.run)) {
+            fs::remove_all(stale);
+        }
+    }
+    fs::remove_all(site_.state / "run");
+    fs::create_directory_symlink(site_.run.lexically_relative(site_.state), site_.state / "run");
     if (account != nullptr) {
         site_.user = account->pw_name;
         site_.group = getgrgid(account->pw_gid)->gr_name;
@@ -153,8 +160,7 @@ void Premises::leave_admin_note(const AdminSettings& admin) const {
 }
 
 Premises::~Premises() {
-    if (!site_.sidecar && !accepts_connections(site_.control_socket()) &&
-        !accepts_connections(private_redis_socket(site_))) {
+    if (!site_.sidecar && !has_servers(site_.short_run)) {
         std::error_code ignored;
         fs::remove_all(site_.run, ignored);
         fs::remove(site_.state / "run", ignored);

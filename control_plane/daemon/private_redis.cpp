@@ -4,14 +4,19 @@
 
 #include <hiredis/hiredis.h>
 
+#include "control_plane/daemon/redis_repair.hpp"
 #include "control_plane/nginx/config_text.hpp"
 
 namespace headgate {
 namespace {
 
+Path data_folder(const Site& site) {
+    return site.state / "redis";
+}
+
 bool has_loaded(const Site& site) {
     const std::unique_ptr<redisContext, decltype(&redisFree)> link(
-        redisConnectUnixWithTimeout(private_redis_socket(site).c_str(), {1, 0}), redisFree);
+        redisConnectUnixWithTimeout(site.redis_socket().c_str(), {1, 0}), redisFree);
     const auto answered = [](void* answer) {
         const std::unique_ptr<redisReply, decltype(&freeReplyObject)> reply(
             static_cast<redisReply*>(answer), freeReplyObject);
@@ -24,22 +29,20 @@ bool has_loaded(const Site& site) {
 
 }  // namespace
 
-Path private_redis_socket(const Site& site) {
-    return site.run / "redis.sock";
-}
-
 RedisAddress private_redis_address(const Site& site) {
     RedisAddress address;
-    address.endpoints = {{private_redis_socket(site).string(), 0}};
+    address.endpoints = {{site.redis_socket().string(), 0}};
     address.password = stored_secret(site.redis_password_file());
     return address;
 }
 
 Supervised::Program private_redis_program(const Site& site) {
-    const Path data = site.state / "redis";
+    const Path data = data_folder(site);
     std::filesystem::create_directories(data);
     std::filesystem::permissions(data, std::filesystem::perms::owner_all);
     const Path config = site.run / "redis.conf";
+    const Path run =
+        site.short_run == site.run ? site.run : std::filesystem::relative(site.run, data);
     // Redis reads quoted words as nginx does.
     replace_file(config, fmt::format("port 0\n"
                                      "unixsocket {}\n"
@@ -49,22 +52,24 @@ Supervised::Program private_redis_program(const Site& site) {
                                      "save \"\"\n"
                                      "logfile redis.log\n"
                                      "loglevel warning\n",
-                                     quoted_word(private_redis_socket(site).string()),
+                                     quoted_word((run / site.redis_socket().filename()).string()),
                                      quoted_word(site.redis.password)));
     return {"redis-server",
             {{find_program("redis-server"), config}, data},
-            private_redis_socket(site),
+            site.redis_socket(),
             site.run / "redis.process"};
 }
 
-void await_private_redis(const Site& site, const Supervised& server) {
+void start_private_redis(const Site& site, Supervised& server) {
+    if (!server.running()) {
+        repair_zeroed_tails(data_folder(site));
+    }
+    server.start();
     // After a minute the gateway starts without it, as in any other outage.
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
     while (!has_loaded(site) && std::chrono::steady_clock::now() < deadline) {
         if (!start_time_of(server.pid())) {
-            throw std::runtime_error(
-                fmt::format("the private redis-server ended at its start: see {}",
-                            (site.state / "redis/redis.log").string()));
+            throw std::runtime_error(explain_failed_start(data_folder(site)));
         }
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }

@@ -7,15 +7,13 @@
 
 namespace headgate {
 
-Path private_redis_socket(const Site& site);
-
 // With a password, since other programs may run as the user of nginx's workers.
 RedisAddress private_redis_address(const Site& site);
 
 // Writes its config.
 Supervised::Program private_redis_program(const Site& site);
 
-// Blocks until it has loaded its data. Throws if it ends first.
-void await_private_redis(const Site& site, const Supervised& server);
+// Unless it runs already. Blocks until it has loaded its data, and throws if it ends first.
+void start_private_redis(const Site& site, Supervised& server);
 
 }  // namespace headgate

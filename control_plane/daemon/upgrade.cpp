@@ -101,15 +101,17 @@ void Upgrade::release_signals() {
     mask_daemon_signals(SIG_UNBLOCK);
 }
 
-void upgrade_gateway(const Path& state_folder) {
+void signal_gateway(const Path& state_folder, int signal) {
     using namespace std::chrono_literals;
     const Path file = daemon_record_in(state_folder);
     const DaemonRecord before(file);
     if (!before.is_running()) {
-        throw InvalidInput("no gateway that can upgrade in place runs with the state folder {}",
-                           state_folder.string());
+        throw InvalidInput(
+            "no gateway that can upgrade in place, or confirm a reload, runs with the state folder "
+            "{}",
+            state_folder.string());
     }
-    if (kill(before.pid, SIGUSR2) != 0) {
+    if (kill(before.pid, signal) != 0) {
         throw_system_error("signal the gateway in", file);
     }
     const auto deadline = std::chrono::steady_clock::now() + 2min;
@@ -124,7 +126,7 @@ void upgrade_gateway(const Path& state_folder) {
             return;
         }
     }
-    throw std::runtime_error("the gateway did not finish its upgrade in time: see its log");
+    throw std::runtime_error("the gateway did not answer in time: see its log");
 }
 
 }  // namespace headgate

@@ -7,8 +7,8 @@
 
 namespace headgate {
 
-// The daemon's side: how it was started, and the file in which it tells `headgate upgrade` how it
-// fares. Failures throw with the cause.
+// The daemon's side: how it was started, and the file in which it tells `headgate upgrade` and
+// `headgate reload` how it fares. Failures throw with the cause.
 class Upgrade {
 public:
     explicit Upgrade(const Path& state_folder);
@@ -17,7 +17,8 @@ public:
     Upgrade(const Upgrade&) = delete;
     Upgrade& operator=(const Upgrade&) = delete;
 
-    // Once it serves, and after an upgrade has failed. `failure` is empty on success.
+    // Once it serves, after a reload, and after an upgrade has failed. `failure` is empty on
+    // success.
     void report(std::string_view failure) const;
 
     // Whether the installed program runs, and takes the settings.
@@ -35,7 +36,8 @@ private:
     Path program_;
 };
 
-// The command's side. Returns once the new program serves; throws with the cause otherwise.
-void upgrade_gateway(const Path& state_folder);
+// The commands' side: SIGUSR2 upgrades, and SIGHUP reloads. Returns once that has taken effect;
+// throws with the cause otherwise.
+void signal_gateway(const Path& state_folder, int signal);
 
 }  // namespace headgate

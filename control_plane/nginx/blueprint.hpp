@@ -8,8 +8,8 @@ namespace headgate {
 struct Site {
     Path state;  // the state folder
 
-    // Sockets and temporary files. Its path is short, and nginx's workers can reach it.
-    Path run;
+    Path run;        // sockets and temporary files
+    Path short_run;  // the same folder for this process, by a path that fits a socket's address
 
     std::optional<SidecarSettings> sidecar;
     Path nginx;  // the program; unused beside a sidecar's nginx, as are the next five
@@ -20,6 +20,7 @@ struct Site {
     std::int64_t open_files = 0;  // what a worker may have
 
     RedisAddress redis;
+    bool has_private_redis = false;
 
     [[nodiscard]] Path config() const {
         return sidecar ? run / "headgate.conf" : state / "nginx.conf";
@@ -40,12 +41,23 @@ struct Site {
     [[nodiscard]] Path usage_spool() const { return workers_folder() / "usage"; }
 
     [[nodiscard]] Path emergency_log() const { return run / "emergency.log"; }
-    [[nodiscard]] Path admin_socket() const { return run / "admin.sock"; }      // the daemon's
-    [[nodiscard]] Path control_socket() const { return run / "control.sock"; }  // nginx's
+    [[nodiscard]] Path admin_socket() const { return short_run / "admin.sock"; }  // the daemon's
+    [[nodiscard]] Path control_socket() const { return short_run / "control.sock"; }  // nginx's
+    [[nodiscard]] Path redis_socket() const { return short_run / "redis.sock"; }
     [[nodiscard]] Path docs_folder() const { return run / "docs"; }
     [[nodiscard]] Path docs_password_file() const { return run / "docs.passwords"; }
     [[nodiscard]] Path redis_password_file() const { return run / "redis.password"; }
     [[nodiscard]] Path sentinel_password_file() const { return run / "sentinel.password"; }
+
+    // With the paths by which nginx's workers reach the run folder.
+    [[nodiscard]] Site as_nginx_sees_it() const {
+        Site seen = *this;
+        seen.run = seen.short_run = sidecar ? run : workers_folder() / run.filename();
+        if (has_private_redis) {
+            seen.redis.endpoints = {{seen.redis_socket().string(), 0}};
+        }
+        return seen;
+    }
 };
 
 // Everything that nginx.conf is made from.

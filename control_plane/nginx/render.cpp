@@ -140,7 +140,8 @@ std::string render_http(ConfigText& out, const Blueprint& blueprint) {
 
 }  // namespace
 
-RenderedConfig render_config(const Blueprint& blueprint) {
+RenderedConfig render_config(Blueprint blueprint) {
+    blueprint.site = blueprint.site.as_nginx_sees_it();
     ConfigText out;
     std::string hash;
     out.line(fmt::format("# Written by headgate, which overwrites any change. Edition: {}.",

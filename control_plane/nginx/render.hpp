@@ -11,6 +11,6 @@ struct RenderedConfig {
 };
 
 // The same blueprint always gives the same text. Throws InvalidInput.
-RenderedConfig render_config(const Blueprint& blueprint);
+RenderedConfig render_config(Blueprint blueprint);
 
 }  // namespace headgate

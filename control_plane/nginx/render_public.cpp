@@ -2,16 +2,16 @@
 
 #include "control_plane/nginx/render_parts.hpp"
 #include "shared/routing/upstream_config.hpp"
+#include "shared/text/disk_reserve.hpp"
 
 namespace headgate {
 namespace {
 
 void render_public_preamble(ConfigText& out, const Blueprint& blueprint) {
-    out.add("log_format headgate_json escape=none $headgate_log_line");
     out.add(
         "proxy_cache_path {} levels=2 use_temp_path=off keys_zone=headgate_answers:16m "
-        "max_size=256m inactive=1h",
-        quoted_word((blueprint.site.run / "answers").string()));
+        "max_size=256m min_free={} inactive=1h",
+        quoted_word((blueprint.site.run / "answers").string()), 2 * largest_disk_reserve);
     out.block("upstream headgate_routed", [&] {
         out.add("server 127.0.0.1:1 down");  // never used, but an upstream must have one
         out.add("headgate_routed");
@@ -46,14 +46,13 @@ void render_listener(ConfigText& out, const Blueprint& blueprint) {
     if (settings.ietf_headers) {
         out.add("headgate_ietf_headers on");
     }
+    out.add("access_log off");
     if (settings.access_log) {
         const Site& site = blueprint.site;
         const Path file = settings.access_log->empty()
                               ? site.workers_folder() / site.access_log().filename()
                               : *settings.access_log;
-        out.add("access_log {} headgate_json buffer=64k flush=1s", quoted_literal(file.string()));
-    } else {
-        out.add("access_log off");
+        out.add("headgate_access_log {}", quoted_word(file.string()));
     }
 }
 

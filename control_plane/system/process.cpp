@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstddef>
 #include <fstream>
 #include <iterator>
 #include <sstream>
@@ -118,6 +119,23 @@ bool accepts_connections(const Path& unix_socket) {
     const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     return connect(probe.number(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
            errno == EAGAIN;
+}
+
+void tell_service_manager(std::string_view state) {
+    const char* const name = std::getenv("NOTIFY_SOCKET");
+    if (name == nullptr) {
+        return;
+    }
+    sockaddr_un address{};
+    address.sun_family = AF_UNIX;
+    const std::size_t length =
+        std::string_view(name).copy(address.sun_path, sizeof address.sun_path);
+    if (name[0] == '@') {
+        address.sun_path[0] = '\0';  // an abstract name
+    }
+    const Descriptor channel(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    sendto(channel.number(), state.data(), state.size(), 0, reinterpret_cast<sockaddr*>(&address),
+           static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + length));
 }
 
 }  // namespace headgate

@@ -36,4 +36,7 @@ std::optional<std::vector<pid_t>> children_of(pid_t pid);
 
 bool accepts_connections(const Path& unix_socket);
 
+// As sd_notify(3) does. Nothing happens without systemd.
+void tell_service_manager(std::string_view state);
+
 }  // namespace headgate

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <sstream>
+#include <thread>
 #include <utility>
 
 #include "control_plane/system/log.hpp"
@@ -14,6 +15,7 @@ namespace {
 
 constexpr Millis watch_interval = 50;
 constexpr Millis time_to_terminate = 3 * second_ms;
+constexpr Millis orphan_interval = 10;
 constexpr Millis shortest_pause = 100;
 constexpr Millis longest_pause = 5 * second_ms;
 
@@ -75,7 +77,7 @@ void Supervised::adopt() {
         }
         logging::info("adopted the running {} (pid {})", program_.name, pid());
     } else if (!start_time && accepts_connections(program_.socket)) {
-        kill(-group_, SIGKILL);  // workers without a master, which hold its ports
+        end_orphans();
     }
 }
 
@@ -105,6 +107,17 @@ bool Supervised::Process::has_ended() const {
     return reaped == pid || (reaped < 0 && start_time_of(pid) != start_time);
 }
 
+// Workers without a master hold its ports, and the only copy of their usage. Asked to end, they
+// write that down, which takes them milliseconds.
+void Supervised::end_orphans() const {
+    kill(-group_, SIGTERM);
+    for (Millis waited = 0; waited < time_to_terminate && accepts_connections(program_.socket);
+         waited += orphan_interval) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(orphan_interval));
+    }
+    kill(-group_, SIGKILL);
+}
+
 void Supervised::on_ended() {
     // A stop waits for the predecessors too.
     if (stopped_ && !predecessors_.empty()) {
@@ -113,7 +126,7 @@ void Supervised::on_ended() {
         return;
     }
     process_ = {};
-    kill(-group_, SIGKILL);
+    end_orphans();
     const Millis age = loop_.now() - launched_at_;
     pause_ = age > 2 * longest_pause ? 0 : std::clamp(2 * pause_, shortest_pause, longest_pause);
     if (!stopped_) {

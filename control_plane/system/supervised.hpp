@@ -50,6 +50,7 @@ private:
     void launch();
     void watch();
     void keep_record() const;
+    void end_orphans() const;
     void on_ended();
 
     Loop& loop_;

@@ -17,6 +17,7 @@
 
 #include "ngx_module/nginx/internals.hpp"
 #include "ngx_module/nginx/module.hpp"
+#include "ngx_module/nginx/port_sharing.hpp"
 #include "ngx_module/nginx/timer.hpp"
 #include "ngx_module/nginx/variables.hpp"
 #include "ngx_module/retire/worker_roll.hpp"
@@ -41,6 +42,10 @@ struct RetireConfig {
     WorkerRoll::Generation generation = 0;
 
     [[nodiscard]] WorkerRoll& roll() const { return object_in<WorkerRoll>(*zone); }
+
+    [[nodiscard]] bool names(const ngx_listening_t& listener) const {
+        return std::ranges::find(listeners, view(listener.addr_text)) != listeners.end();
+    }
 };
 
 void on_retirement_tick();
@@ -55,9 +60,8 @@ struct Retirement {
 ngx_http_output_header_filter_pt next_header_filter;
 
 bool is_client(const ngx_connection_t& connection) {
-    const auto& listeners = retirement.config->listeners;
     return connection.fd != -1 && connection.listening != nullptr &&
-           std::ranges::find(listeners, view(connection.listening->addr_text)) != listeners.end();
+           retirement.config->names(*connection.listening);
 }
 
 bool is_unused_client(const ngx_connection_t& connection) {
@@ -126,6 +130,21 @@ ngx_int_t number_generation(ngx_cycle_t* cycle) noexcept {
     return NGX_OK;
 }
 
+char* let_listeners_move(ngx_cycle_t* cycle, void* /*config*/) noexcept {
+    const RetireConfig* config = retire_config_of(cycle);
+    guarded(cycle->log, [&] {
+        internals::share_ports(*cycle, [&](const ngx_listening_t& listener) {
+            return config != nullptr && config->names(listener);
+        });
+    });
+    return NGX_CONF_OK;
+}
+
+ngx_int_t settle_listeners(ngx_cycle_t* cycle) noexcept {
+    internals::end_port_sharing(*cycle);
+    return NGX_OK;
+}
+
 ngx_int_t start_retirement_watch(ngx_cycle_t* cycle) noexcept {
     const RetireConfig* config = retire_config_of(cycle);
     if (config == nullptr || ngx_process != NGX_PROCESS_WORKER) {
@@ -185,8 +204,21 @@ ngx_http_module_t retire_context = {
     .merge_loc_conf = nullptr,
 };
 
+ngx_core_module_t listeners_context = {
+    .name = to_ngx("headgate_listeners"),
+    .create_conf = nullptr,
+    .init_conf = let_listeners_move,
+};
+
 }  // namespace
 }  // namespace headgate::gateway
+
+ngx_module_t ngx_headgate_listeners_module = {NGX_MODULE_V1, &headgate::gateway::listeners_context,
+                                              nullptr,       NGX_CORE_MODULE,
+                                              nullptr,       headgate::gateway::settle_listeners,
+                                              nullptr,       nullptr,
+                                              nullptr,       nullptr,
+                                              nullptr,       NGX_MODULE_V1_PADDING};
 
 ngx_module_t ngx_http_headgate_retire_module = headgate::http_module(
     headgate::gateway::retire_context, headgate::gateway::retire_commands,

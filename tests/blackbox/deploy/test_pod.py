@@ -1,6 +1,8 @@
 """k8s/: the pods' own commands, settings and probes, as processes."""
 
+import os
 import re
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -10,7 +12,8 @@ import yaml
 
 from harness.client import request
 from harness.dockerfile import STAGES
-from harness.system import ROOT, free_port, is_listening, wait_until
+from harness.gateway import title_of
+from harness.system import ROOT, children_of, free_port, is_listening, wait_until
 
 K8S = ROOT / "k8s"
 
@@ -84,7 +87,8 @@ def cluster(new_container, new_folder, secrets):
         for probe in (value for name, value in spec.items() if name.endswith("Probe")):
             nginx.process.wait_for(lambda: passes(probe), f"{probe} passes")
     return SimpleNamespace(public=ports[8085], admin=ports[7777], nginx=nginx, sidecar=sidecar,
-                           redis=redis, redis_probe=redis_spec["readinessProbe"]["exec"]["command"])
+                           passes=passes, redis=redis,
+                           redis_probe=redis_spec["readinessProbe"]["exec"]["command"])
 
 
 @pytest.fixture
@@ -122,6 +126,21 @@ def test_a_leaving_pod_finishes_its_requests(cluster, service, route_to_service)
         assert reply.result().status == 200
     assert cluster.nginx.process.popen.wait(30) == 0
     assert cluster.sidecar.stop() == 0
+
+
+def test_a_sick_sidecar_leaves_the_pod_in_service(cluster, route_to_service):
+    def daemon():
+        return [pid for pid in children_of(cluster.sidecar.process.pid) if "serve" in title_of(pid)]
+
+    assert not [name for name in SIDECAR if name.endswith("Probe")]
+    [first] = daemon()
+    os.kill(first, signal.SIGSTOP)
+    assert all(cluster.passes(probe) for name, probe in NGINX.items() if name.endswith("Probe"))
+    assert request(cluster.public, "GET", "/").status == 200
+    os.kill(first, signal.SIGKILL)
+    cluster.sidecar.process.wait_for(
+        lambda: daemon() not in ([], [first])
+        and request(cluster.admin, "GET", "/readyz").status == 200, "another control plane")
 
 
 def test_client_addresses_survive_the_ingress_alone(cluster, route_to_service):

@@ -80,14 +80,14 @@ class Gateway:
         self.settings = merged(self.settings, changes)
         self.settings_file.write_text(json.dumps(self.settings, indent=1, default=str))
 
-    def launch(self):
+    def launch(self, stdout=None):
         self.process = Process(
             [*self.command, "serve", "--config", self.settings_file, "--state-dir", self.state],
-            self.folder / "headgate.log")
+            self.folder / "headgate.log", stdout=stdout)
 
-    def start(self):
+    def start(self, stdout=None):
         starts = self.process.output().count("serving on") if self.process else 0
-        self.launch()
+        self.launch(stdout)
         self.process.wait_for(lambda: self.log().count("serving on") > starts, "the gateway serves")
         if (workers := self.settings["nginx"].get("workers")) and self.pid_of("nginx"):
             wait_until(lambda: len(self.workers()) >= workers, "every worker has started")
@@ -106,8 +106,6 @@ class Gateway:
             for pid in filter(None, map(self.pid_of, ("nginx", "redis"))):
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(os.getpgid(pid), signal.SIGKILL)
-            if (self.state / "run").is_symlink():
-                shutil.rmtree((self.state / "run").resolve(), ignore_errors=True)
         assert_no_alerts(self.log(), self.expected_alerts)
 
     def reload_settings(self, **changes):

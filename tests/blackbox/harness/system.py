@@ -59,12 +59,12 @@ def children_of(pid):
 class Process:
     """A child in a process group of its own, so that stopping it leaves nothing behind."""
 
-    def __init__(self, command, log, env=None):
+    def __init__(self, command, log, env=None, stdout=None):
         self.log = Path(log)
         with self.log.open("ab") as output:
             self.popen = subprocess.Popen(
-                [str(word) for word in command], stdin=subprocess.DEVNULL, stdout=output,
-                stderr=subprocess.STDOUT, env={**os.environ, **(env or {})},
+                [str(word) for word in command], stdin=subprocess.DEVNULL, stdout=stdout or output,
+                stderr=output, env={**os.environ, **(env or {})},
                 start_new_session=True)
         self.pid = self.popen.pid
 

@@ -1,0 +1,109 @@
+#include "control_plane/console/store_health.hpp"
+
+#include <array>
+
+#include "shared/text/disk_reserve.hpp"
+
+namespace headgate {
+namespace {
+
+constexpr Millis write_probe_interval = 2 * second_ms;
+
+// With a "#!" line and no flags, Redis runs a script only where it would take a write.
+constexpr const char* would_write_script = "#!lua\nreturn 1";
+
+struct WriteRefusal {
+    const char* error;
+    const char* label;
+    const char* problem;
+};
+
+constexpr std::array<WriteRefusal, 3> write_refusals{{
+    {"OOM", "maxmemory", "Redis is out of memory (OOM) and refuses writes: raise its maxmemory"},
+    {"MISCONF", "disk",
+     "Redis cannot write to its disk (MISCONF) and refuses writes: the disk may be full"},
+    {"NOREPLICAS", "replicas",
+     "Redis refuses writes (NOREPLICAS): it has fewer replicas than min-replicas-to-write"},
+}};
+
+}  // namespace
+
+WriteProbe::WriteProbe(Loop& loop, redis::Client& client)
+    : client_(client),
+      timer_(loop, [this] { ask([this] { timer_.after(write_probe_interval); }); }) {
+    timer_.after(write_probe_interval);
+}
+
+void WriteProbe::ask(Task answered) {
+    struct Round {
+        std::size_t shards_left;
+        Task answered;
+        std::set<std::string> refusals{};
+    };
+    const redis::Words keys = client_.key_for_each_shard();
+    if (keys.empty()) {
+        answered();
+        return;
+    }
+    const auto round = std::make_shared<Round>(Round{keys.size(), std::move(answered)});
+    for (const std::string& key : keys) {
+        client_.call(key, {"EVAL", would_write_script, "0"},
+                     [this, round](const redis::Reply& reply) {
+                         // The client passes on a refusal of its own greeting in longer words.
+                         for (const WriteRefusal& refusal : write_refusals) {
+                             if (reply.text.find(refusal.error) != std::string::npos) {
+                                 round->refusals.insert(refusal.error);
+                             }
+                         }
+                         if (--round->shards_left == 0) {
+                             refusals_ = std::move(round->refusals);
+                             round->answered();
+                         }
+                     });
+    }
+}
+
+std::string WriteProbe::problem() const {
+    for (const WriteRefusal& refusal : write_refusals) {
+        if (refusals_.contains(refusal.error)) {
+            return refusal.problem;
+        }
+    }
+    return {};
+}
+
+Metric WriteProbe::metric() const {
+    Metric metric{Metric::Kind::gauge,
+                  "gateway_redis_refusing_writes",
+                  "1 while a shard of Redis refuses writes for this cause.",
+                  {}};
+    for (const WriteRefusal& refusal : write_refusals) {
+        metric.samples.push_back(
+            {refusals_.contains(refusal.error) ? 1.0 : 0.0, {{"cause", refusal.label}}});
+    }
+    return metric;
+}
+
+std::vector<Metric> DiskState::metrics() const {
+    return {{Metric::Kind::gauge,
+             "gateway_disk_free_bytes",
+             "The room on the state folder's disk.",
+             {{static_cast<double>(free_bytes)}}},
+            {Metric::Kind::gauge,
+             "gateway_disk_full",
+             "1 while the state folder's disk is full, or nearly so.",
+             {{problem.empty() ? 0.0 : 1.0}}}};
+}
+
+DiskState state_of_disk(const Path& state_folder) {
+    std::error_code unknown;
+    const auto disk = std::filesystem::space(state_folder, unknown);
+    // The access log stops at the reserve, so something else has taken the rest.
+    if (unknown || disk.available >= disk_reserve(disk.capacity) / 2) {
+        return {unknown ? 0 : disk.available, {}};
+    }
+    return {disk.available, fmt::format("the disk of {} is full: {} kB of space are left",
+                                        state_folder.string(), disk.available / 1000)};
+}
+
+}  // namespace headgate

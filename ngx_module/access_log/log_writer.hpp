@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "ngx_module/nginx/timer.hpp"
+
+namespace headgate::gateway {
+
+// One worker's lines for a file, pipe or socket that other workers write to as well. Lines stay
+// whole, a slow reader holds up no request, and a file never takes the last room on its disk.
+// Lines that cannot be written under those terms are dropped, and the error log counts them.
+class LogWriter {
+public:
+    // nginx puts another descriptor there when it reopens its logs.
+    explicit LogWriter(const ngx_fd_t& target);
+
+    // `line` has no line end.
+    void add(std::string_view line);
+
+    // As the worker exits. Waits for as long as the reader keeps reading.
+    void drain();
+
+private:
+    [[nodiscard]] std::string_view unwritten() const {
+        return std::string_view(pending_).substr(written_);
+    }
+
+    void flush();
+    void write_to_file();
+    void write_to_stream();
+    bool write_some(std::string_view text);
+    void drop_pending(std::string_view cause);
+    void report_dropped();
+
+    const ngx_fd_t& target_;
+    BackgroundTimer timer_;
+    std::string pending_;
+    std::size_t written_ = 0;  // of `pending_`
+    bool is_mid_line_ = false;
+    bool awaits_reader_ = false;
+
+    std::uint64_t dropped_ = 0;  // since the last report
+    std::string drop_cause_;
+    ngx_msec_t quiet_until_ = 0;
+};
+
+}  // namespace headgate::gateway

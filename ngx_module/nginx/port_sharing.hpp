@@ -1,0 +1,23 @@
+#pragma once
+
+// Lets a reload move a listener between one address and all of them on the same port, as from
+// 127.0.0.1:8085 to :8085. nginx binds the new socket while the old one listens, which Linux allows
+// only if both have SO_REUSEPORT.
+//
+// Relies on the order in ngx_init_cycle (ngx_cycle.c), and on ngx_event.c and ngx_connection.c.
+// Checked against 1.22.1.
+
+#include <functional>
+
+#include "ngx_module/nginx/nginx.hpp"
+
+namespace headgate::internals {
+
+// In `init_conf` of a core module that comes after nginx's own. The events module has then made its
+// copies of `reuseport` listeners for each worker, and so makes none of these.
+void share_ports(ngx_cycle_t& cycle, const std::function<bool(const ngx_listening_t&)>& may_move);
+
+// In `init_module`: the sockets are bound, and no worker has started.
+void end_port_sharing(ngx_cycle_t& cycle);
+
+}  // namespace headgate::internals

@@ -1,0 +1,145 @@
+"""Full disks, a full Redis, and files that a power cut has damaged."""
+
+import contextlib
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from harness.callers import key_header, statuses
+from harness.gateway import HEADGATE
+from harness.system import wait_until
+
+MEGABYTE = 1 << 20
+
+
+def command(gateway, *words):
+    return subprocess.run([HEADGATE, *words, "--state-dir", gateway.state], capture_output=True,
+                          text=True)
+
+
+def billed(gateway):
+    return sum(row["requests"] for row in gateway.operate("GET", "/internal/usage").json())
+
+
+@pytest.fixture
+def small_disk(new_folder, cleanup):
+    folder = new_folder()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", folder]).returncode:
+        pytest.skip("it takes root to mount a file system")
+    cleanup.callback(subprocess.run, ["umount", "--lazy", folder])
+    return folder
+
+
+def fill(file):
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)), file.open("ab", 0) as stream:
+        for _ in range(10_000):
+            stream.write(bytes(4096))
+
+
+def test_the_access_log_leaves_room_for_the_store(small_disk, start_gateway, service):
+    gateway = start_gateway(state=small_disk / "state")
+    gateway.register("shop", service.uri, "/shop")
+    with gateway.connect() as connection:
+        for _ in range(2000):
+            assert connection.get("/" + "x" * 30_000).status == 404
+            assert shutil.disk_usage(small_disk).free > 4 * MEGABYTE
+    assert statuses(gateway, 3, gateway.issue_key("acme", "free"), "/shop") == [200] * 3
+    assert command(gateway, "status").returncode == 0
+
+    def is_logged():
+        gateway.get("/latest")
+        with contextlib.suppress(FileNotFoundError):
+            return '"/latest"' in (gateway.state / "access.log").read_text()
+
+    wait_until(is_logged, "new lines take the place of old ones")
+
+
+def test_a_full_disk_is_named_and_a_stop_loses_nothing(small_disk, start_gateway, service):
+    gateway = start_gateway(state=small_disk / "state", accessLog="off")
+    gateway.register("shop", service.uri, "/shop")
+    key = key_header(gateway.issue_key("acme", "free"))
+    fill(small_disk / "filler")
+    served = []
+
+    def redis_refuses():
+        served.append(gateway.get("/shop", key).status == 200)
+        return gateway.metrics()['gateway_redis_refusing_writes{cause="disk"}']
+
+    wait_until(redis_refuses, "Redis cannot write")
+    status = command(gateway, "status")
+    assert status.returncode == 1 and "is full" in status.stderr and "MISCONF" in status.stdout
+    assert gateway.metrics()["gateway_disk_full"] == 1
+    assert gateway.stop() == 0
+
+    (small_disk / "filler").unlink()
+    gateway.start()
+    wait_until(lambda: billed(gateway) == sum(served) > 0, "all usage is stored")
+    assert command(gateway, "status").returncode == 0
+
+
+def test_a_full_redis_is_named_and_a_stop_loses_nothing(start_gateway, redis_server, service):
+    gateway = start_gateway(redis=redis_server.url)
+    gateway.register("shop", service.uri, "/shop")
+    key = gateway.issue_key("acme", "free")
+    served = statuses(gateway, 5, key, "/shop")
+    redis_server.client.config_set("maxmemory", 1)
+    served += statuses(gateway, 20, key, "/shop")
+    status = command(gateway, "status", "--json")
+    assert status.returncode == 1 and "maxmemory" in json.loads(status.stdout)["redis"]
+    assert gateway.metrics()['gateway_redis_refusing_writes{cause="maxmemory"}'] == 1
+    assert gateway.stop() == 0
+
+    redis_server.client.config_set("maxmemory", 0)
+    gateway.start()
+    wait_until(lambda: billed(gateway) == served.count(200), "all usage is stored")
+    assert command(gateway, "status").returncode == 0
+
+
+def test_a_killed_master_loses_no_usage(start_gateway, redis_server, service):
+    gateway = start_gateway(redis=redis_server.url)
+    gateway.register("shop", service.uri, "/shop")
+    served = statuses(gateway, 9, gateway.issue_key("acme", "free"), "/shop")
+    redis_server.client.config_set("maxmemory", 1)
+    master = gateway.pid_of("nginx")
+    os.kill(master, signal.SIGKILL)
+    wait_until(lambda: gateway.pid_of("nginx") not in (None, master), "a new nginx")
+    redis_server.client.config_set("maxmemory", 0)
+    wait_until(lambda: billed(gateway) == served.count(200) == 9, "all usage is stored")
+
+
+def stopped_with_a_key(gateway, service):
+    """The key, and Redis's append-only file."""
+    gateway.register("shop", service.uri, "/shop")
+    key = gateway.issue_key("acme", "free")
+    assert gateway.stop() == 0
+    [journal] = gateway.state.glob("redis/appendonlydir/*.incr.aof")
+    return key, journal
+
+
+@pytest.mark.parametrize("cut_command", [
+    b"", b"*", b"*3\r\n$3\r\nSE", b"*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSET\r\n$1\r\na\r\n$9\r\nb\nc"])
+def test_a_file_that_ends_in_zeros_is_repaired(gateway, service, cut_command):
+    key, journal = stopped_with_a_key(gateway, service)
+    damaged = journal.read_bytes() + cut_command + bytes(100_000)
+    journal.write_bytes(damaged)
+    gateway.start()
+    assert statuses(gateway, 1, key, "/shop") == [200]
+    [copy] = gateway.state.glob("redis/*.damaged-*")
+    assert copy.read_bytes() == damaged and f"a copy is kept as {copy}" in gateway.log()
+
+
+def test_damage_elsewhere_stops_the_start_with_the_steps(gateway, service):
+    _, journal = stopped_with_a_key(gateway, service)
+    whole = journal.read_bytes()
+    journal.write_bytes(whole + bytes(4096) + whole)
+    gateway.launch()
+    assert gateway.process.popen.wait(30) == 1
+    assert journal.read_bytes() == whole + bytes(4096) + whole
+    fix = gateway.log().splitlines()[-1].split('"')[-2].split()
+    subprocess.run(fix, input="y\n", text=True, check=True)
+    gateway.start()
