@@ -306,13 +306,17 @@ local function serve_one(kind)
     return ANSWERED
 end
 
+local function answer(kind, bytes)
+    listed, written_off, reply.ask_again, reply.standing = nil, nil, 0, false
+    read_request(bytes)
+    return write_reply(serve_one(kind))
+end
+
 local function serve(kind)
-    local replies = {}
+    local replies, answer_one = {}, kind.answer or answer
     for i = 1, #KEYS do
-        key, listed, written_off = KEYS[i], nil, nil
-        reply.ask_again, reply.standing = 0, false
-        read_request(ARGV[i])
-        replies[i] = write_reply(serve_one(kind))
+        key = KEYS[i]
+        replies[i] = answer_one(kind, ARGV[i])
     end
     return table.concat(replies)
 end

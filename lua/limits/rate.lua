@@ -6,8 +6,8 @@
 --
 -- Debt counts in tokens times the period, so that a millisecond drains a whole number of it.
 
--- DEBT is as of MARK. HISTORY has what came later, as pairs of a time and a number: more debt or, if
--- negative, the rate of a slice that went back to the pool.
+-- DEBT is as of MARK. HISTORY has what came later, as pairs of a time and a number: more debt or,
+-- if negative, the rate of a slice that went back to the pool.
 local DEBT, MARK, HISTORY, LAST_CALL, SKEW, SLICED_BURST, SLICED_RATE, RECENT, CAPACITY, LARGEST,
     SET_ASIDE = 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19
 -- Of a holder of a slice, whose burst is HELD. Only a look heeds what was missing at its last sync.
@@ -19,6 +19,7 @@ local LONGEST_HISTORY = 32
 local LEAST_POOL = 0.09    -- of the rate
 local CALM_LOAD = 0.5      -- of the rate: above it no slice is cut, since an idle one wastes refill
 local CATCH_UP_MS = 2000
+local HOLDER_ID_SIZE = 16
 
 local rate = {grace_ms = 0}
 local slice = {action = 0, burst = 0, share = 0, entitled = 0, load = 0, left = 0, spent = 0,
@@ -295,6 +296,48 @@ function rate.time_to_live()
     end
     local last = max(totals[LAST_ANSWER], now + 1)
     return last - now + math.ceil(min(debt, totals[LARGEST] * request.period) / request.amount) + 1
+end
+
+-- Most strangers never come back. So their counter starts as a string, a note of the first request
+-- and its time, which takes one command. Whoever meets the note serves that request in earnest.
+local note_start = struct.pack('<Bd', FORMAT, clock)
+
+-- A note's life and the reply that goes with it; nothing unless a note can stand for the request.
+local function note_terms(bytes)
+    local r = request
+    read_request(bytes)
+    if r.sequence == 1 and r.action + r.term + r.spare + r.overdraft == 0 and r.need <= r.capacity
+    then
+        local life_ms = max(r.lease, r.life) + r.life / 4 + r.need * r.period / r.amount
+        reply.held, reply.free, reply.owed, reply.lease = r.need, r.capacity - r.need, 0, r.lease
+        reply.ask_again, reply.others_may_return, reply.recalled, reply.standing =
+            0, false, false, false
+        return string.format('%d', life_ms + 2), write_reply(ANSWERED)
+    end
+end
+
+-- Strangers' requests mostly differ only in the holder.
+local last_asked, note_life_ms, note_reply
+
+function rate.answer(_, bytes)
+    local asked = bytes:sub(HOLDER_ID_SIZE + 1)
+    if asked ~= last_asked then
+        last_asked, note_life_ms, note_reply = asked, note_terms(bytes)
+    end
+    if note_reply and call('SET', key, note_start .. bytes, 'NX', 'PX', note_life_ms) then
+        return note_reply
+    end
+    if call('TYPE', key).ok == 'string' then
+        local note, present = call('GET', key), clock
+        if note:byte() ~= FORMAT then
+            return write_reply(NEWER)
+        end
+        call('DEL', key)
+        clock = struct.unpack('<d', note, 2)
+        answer(rate, note:sub(#note_start + 1))
+        clock = present
+    end
+    return answer(rate, bytes)
 end
 
 return serve(rate)

@@ -64,6 +64,23 @@ function commands.PEXPIRE(key, lifetime)
     deadlines[key] = clock + lifetime
 end
 
+-- Always with NX and PX.
+function commands.SET(key, value, _, _, lifetime)
+    if commands.TYPE(key).ok ~= 'none' then
+        return false
+    end
+    write(key)
+    values[key], deadlines[key] = value, clock + lifetime
+    return true
+end
+
+commands.GET = read
+
+function commands.TYPE(key)
+    read(key)
+    return {ok = ({string = 'string', table = 'hash'})[type(values[key])] or 'none'}
+end
+
 function commands.HMGET(key, first, second)
     local hash = read(key)
     return {hash[first] or false, hash[second] or false}

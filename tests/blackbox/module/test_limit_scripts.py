@@ -15,6 +15,9 @@ local redis = {pcall = real.pcall}
 function redis.call(command, ...)
     if command == 'TIME' then
         return {tostring(math.floor(time / 1000)), tostring(time % 1000 * 1000)}
+    elseif command == 'SET' then
+        local key, value = ...
+        return real.call('SET', key, value, 'NX')
     end
     return command == 'PEXPIRE' or real.call(command, ...)
 end
@@ -61,6 +64,13 @@ def test_a_clock_that_steps_back_neither_makes_tokens_nor_stops_the_refill(ask):
     assert ask(NOW + 1, RATE, need=10, sequence=2, spent_total=10).held == 0
     assert ask(NOW - 10_000, RATE, need=10, sequence=3, spent_total=10).held == 0
     assert ask(NOW - 9_450, RATE, need=10, sequence=4, spent_total=10).held == 5
+
+
+def test_a_strangers_first_token_takes_one_write_and_is_still_held_in_escrow(ask, raw):
+    assert ask(NOW, RATE, need=4).free == 6
+    assert raw.type("counter") == b"string"
+    assert ask(NOW + 900, RATE, holder=2, need=10).held == 6
+    assert ask(NOW + 901, RATE, need=4).status != 0, "the first request is not served twice"
 
 
 @pytest.mark.parametrize("kind", [RATE, MONTHLY_QUOTA, CONCURRENCY])
