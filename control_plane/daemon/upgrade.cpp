@@ -5,6 +5,7 @@
 #include <chrono>
 #include <climits>
 #include <csignal>
+#include <fstream>
 #include <sstream>
 #include <thread>
 
@@ -64,12 +65,14 @@ Upgrade::~Upgrade() {
 }
 
 void Upgrade::report(std::string_view failure) const {
+    const std::string text = fmt::format(
+        "{} {} {} {}\n", getpid(), start_time_of(getpid()).value_or("0"), random_hex(4), failure);
     try {
-        replace_file(record_,
-                     fmt::format("{} {} {} {}\n", getpid(), start_time_of(getpid()).value_or("0"),
-                                 random_hex(4), failure));
+        replace_file(record_, text);
     } catch (const std::system_error& error) {
         logging::warning("{}", error.what());
+        // On a full disk the old file's block still has room. Readers take only the first line.
+        std::fstream(record_, std::ios::in | std::ios::out) << text;
     }
 }
 

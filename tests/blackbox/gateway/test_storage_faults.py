@@ -74,6 +74,7 @@ def test_a_full_disk_is_named_and_a_stop_loses_nothing(small_disk, start_gateway
     status = command(gateway, "status")
     assert status.returncode == 1 and "is full" in status.stderr and "MISCONF" in status.stdout
     assert gateway.metrics()["gateway_disk_full"] == 1
+    assert "No space left" in command(gateway, "reload").stderr
     assert gateway.stop() == 0
 
     (small_disk / "filler").unlink()

@@ -41,7 +41,7 @@ def test_a_client_retries_renews_and_leaves(source, new_gateway, service, new_fo
     def shop(method="GET"):
         return gateway.admin(method, "/internal/service/shop", token=TOKEN)
 
-    assert shop("DELETE").status == 204
+    assert gateway.operate("DELETE", "/internal/service/shop").status == 204
     wait_until(lambda: shop().status == 200, "the next heartbeat")
 
     replica = {"name": "shop", "uri": f"http://localhost:{service.port}", "routes": "/products/**"}
