@@ -73,6 +73,12 @@ def test_a_strangers_first_token_takes_one_write_and_is_still_held_in_escrow(ask
     assert ask(NOW + 901, RATE, need=4).status != 0, "the first request is not served twice"
 
 
+def test_a_quota_counts_what_a_silent_node_held_as_used(ask):
+    assert ask(NOW, MONTHLY_QUOTA, need=4).held == 4
+    reply = ask(NOW + 3_600_000, MONTHLY_QUOTA, holder=2, need=10)
+    assert (reply.held, reply.others_may_return) == (6, 0)
+
+
 @pytest.mark.parametrize("kind", [RATE, MONTHLY_QUOTA, CONCURRENCY])
 def test_a_call_reads_no_other_holder_while_tokens_are_plenty(ask, raw, kind):
     for sequence in (1, 2):
