@@ -62,7 +62,7 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
     // Bodies stream both ways, and nothing is written to disk.
     out.add("proxy_request_buffering off");
     out.add("proxy_buffering off");
-    out.add("proxy_buffer_size 16k");
+    out.add("proxy_buffer_size 16k");  // the module enlarges it for a reply with longer headers
     out.add("proxy_buffers 4 16k");
     out.add("client_body_buffer_size 64k");
     out.add("proxy_connect_timeout {}",
@@ -74,11 +74,12 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
     out.add("proxy_next_upstream_timeout {}", timeout);
     out.add("proxy_next_upstream_tries 0");  // the balancer counts them
     out.add("proxy_next_upstream error timeout");
-    // A redirect to the service's own address leads back through the gateway.
     out.add("absolute_redirect off");
-    out.add("proxy_redirect http://$headgate_service_host/ $headgate_route_prefix/");
-    out.add("proxy_redirect https://$headgate_service_host/ $headgate_route_prefix/");
-    out.add("proxy_ignore_headers X-Accel-Redirect X-Accel-Buffering");
+    out.add("proxy_redirect off");  // the router rewrites a reply's links
+    // A service does not steer this nginx. It may steer one in front, which would hold events back.
+    out.add("proxy_ignore_headers {}",
+            "X-Accel-Redirect X-Accel-Buffering X-Accel-Expires X-Accel-Limit-Rate");
+    out.add("proxy_pass_header X-Accel-Buffering");
     out.add("proxy_hide_header X-Request-Id");
 
     // The router writes its own of these.
@@ -86,11 +87,10 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
                                "X-Forwarded-Proto", "X-Forwarded-Host", "X-Forwarded-Prefix"}) {
         out.add("proxy_set_header {} \"\"", header);
     }
-    // With these a caller could pose as another, or have the service act on another path or method
-    // than the one that was matched.
+    // With these a caller could pose as another, or have the service act on another path than the
+    // one that was matched.
     for (const char* header :
-         {"Forwarded", "X-Forwarded-Port", "X-Real-IP", "X-Original-URL", "X-Rewrite-URL",
-          "X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"}) {
+         {"Forwarded", "X-Forwarded-Port", "X-Real-IP", "X-Original-URL", "X-Rewrite-URL"}) {
         out.add("proxy_set_header {} \"\"", header);
     }
 }
@@ -107,6 +107,7 @@ void render_routed_locations(ConfigText& out) {
         route();
         out.add("proxy_buffering on");
         out.add("proxy_cache headgate_answers");
+        out.add("proxy_cache_bypass $headgate_cache_bypass");
         out.add(R"(proxy_cache_key "$headgate_service $headgate_caller $remote_addr )"
                 R"($headgate_request_digest")");
     });

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/registry/foreign_pattern.hpp"
 #include "control_plane/registry/route_terms.hpp"
 
 namespace headgate {
@@ -25,7 +26,12 @@ void allow_registration_members(const Field& body) {
 }
 
 routing::Pattern read_pattern(const Field& field) {
-    return field.parsed([](const std::string& text) { return routing::Pattern(text); });
+    return field.parsed([&](const std::string& text) {
+        if (!field.is_stored()) {  // release 0.1.0 stored such patterns, as plain text
+            refuse_foreign_pattern(text);
+        }
+        return routing::Pattern(text);
+    });
 }
 
 routing::Methods read_methods(const Field& field) {

@@ -9,6 +9,9 @@ namespace {
 
 constexpr Millis fade_step = 100;
 
+// After this long without a request, what is known of failures is let go.
+constexpr Millis pause_in_traffic = 5 * second_ms;
+
 // Some requests always go through, or nothing would show that the service has recovered.
 constexpr double least_tried_share = 0.1;
 
@@ -17,11 +20,12 @@ constexpr float present = 0.1F;
 
 }  // namespace
 
-std::optional<Controller::Cohort> Controller::admit(Rank rank, const AdaptiveSettings& settings,
-                                                    Millis now) {
+std::optional<Controller::Cohort> Controller::admit(CallerTag caller, Rank rank,
+                                                    const AdaptiveSettings& settings, Millis now) {
     advance(now);
+    offered_at_ = now;
     offered_.at(rank) += 1;
-    if (!is_worth_trying(rank, settings.errors)) {
+    if (!is_worth_trying(caller, rank, settings.errors)) {
         return std::nullopt;
     }
     if (const auto limit = latency_.limit(now); limit && !has_room(rank, *limit)) {
@@ -29,21 +33,20 @@ std::optional<Controller::Cohort> Controller::admit(Rank rank, const AdaptiveSet
         return std::nullopt;
     }
     ++in_flight_[cohort_ % 2];
-    sent_ += 1;
+    failures_.on_sent();
     return cohort_;
 }
 
-void Controller::finish(Cohort cohort, Ending ending, Millis latency,
+void Controller::finish(CallerTag caller, Cohort cohort, Ending ending, Millis latency,
                         const AdaptiveSettings& settings, Now now) {
     advance(now.monotonic);
     if (cohort_ - cohort < 2 && in_flight_[cohort % 2] > 0) {
         --in_flight_[cohort % 2];
     }
     if (ending == Ending::unsent) {
-        sent_ = std::max(sent_ - 1, 0.0);
+        failures_.on_unsent();
     } else if (ending != Ending::abandoned) {
-        replies_ += 1;
-        failures_ += ending == Ending::answered ? 0 : 1;
+        failures_.on_reply(caller, ending != Ending::answered);
     }
     // An answer that never came would have taken longer still, which is news only if it was late.
     const bool cut_short = ending == Ending::timed_out || ending == Ending::abandoned;
@@ -59,9 +62,7 @@ void Controller::advance(Millis now) {
     }
     faded_at_ = now;
     const double left = std::exp2(-static_cast<double>(elapsed) / second_ms);
-    sent_ *= left;
-    replies_ *= left;
-    failures_ *= left;
+    failures_.fade(left, now - offered_at_ < pause_in_traffic);
     for (float& offered : offered_) {
         offered *= static_cast<float>(left);
     }
@@ -71,13 +72,6 @@ void Controller::advance(Millis now) {
         in_flight_[++cohort_ % 2] = 0;
         cohort_began_ = now;
     }
-}
-
-// Less what chance could explain, so that a handful of failures sheds nothing. Failures often
-// come back first, so when traffic rises the requests that are still out count too.
-double Controller::failure_share() const {
-    const double beyond_chance = failures_ - (2 * std::sqrt(failures_)) - 2;
-    return beyond_chance > 0 ? beyond_chance / std::max(replies_, sent_) : 0;
 }
 
 // The lowest rank that is present stops at the limit, and each one above it somewhat later, at up
@@ -92,9 +86,9 @@ bool Controller::has_room(Rank rank, double limit) const {
 
 // The share that is tried follows the share that succeeds, and goes to the highest ranks. It does
 // not build on its own last value, so failures that load does not cause cannot wind it down.
-bool Controller::is_worth_trying(Rank rank, double tolerated) {
-    const double failing = failure_share();
-    if (failing <= tolerated) {
+bool Controller::is_worth_trying(CallerTag caller, Rank rank, double tolerated) {
+    const double failing = failures_.share_for(caller, tolerated);
+    if (failing <= tolerated || failures_.take_second_chance()) {
         return true;
     }
     const double tried = std::max((1 - failing) / (1 - tolerated), least_tried_share);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "ngx_module/adaptive/failure_record.hpp"
 #include "ngx_module/adaptive/latency_limit.hpp"
 #include "ngx_module/adaptive/shed_order.hpp"
 
@@ -33,32 +34,32 @@ public:
     using Cohort = std::uint32_t;
 
     // Nothing if the request is shed.
-    std::optional<Cohort> admit(Rank rank, const AdaptiveSettings& settings, Millis now);
+    std::optional<Cohort> admit(CallerTag caller, Rank rank, const AdaptiveSettings& settings,
+                                Millis now);
 
-    void finish(Cohort cohort, Ending ending, Millis latency, const AdaptiveSettings& settings,
-                Now now);
+    void finish(CallerTag caller, Cohort cohort, Ending ending, Millis latency,
+                const AdaptiveSettings& settings, Now now);
 
     // Lets time pass. The other calls do so themselves.
     void advance(Millis now);
 
     [[nodiscard]] std::uint32_t in_flight() const { return in_flight_[0] + in_flight_[1]; }
     [[nodiscard]] const LatencyLimit& latency() const { return latency_; }
-    [[nodiscard]] double failure_share() const;
+    [[nodiscard]] double failure_share() const { return failures_.share(0); }
 
 private:
     [[nodiscard]] bool has_room(Rank rank, double limit) const;
-    bool is_worth_trying(Rank rank, double tolerated);
+    bool is_worth_trying(CallerTag caller, Rank rank, double tolerated);
 
     LatencyLimit latency_;
+    Millis offered_at_ = 0;
     Cohort cohort_ = 0;
     Millis cohort_began_ = 0;
     std::array<std::uint32_t, 2> in_flight_{};
 
     // These counts fade, by half each second.
     Millis faded_at_ = 0;
-    double sent_ = 0;
-    double replies_ = 0;
-    double failures_ = 0;
+    FailureRecord failures_;
     std::array<float, rank_count> offered_{};
 
     std::array<float, rank_count> credit_{};  // a whole one admits a request

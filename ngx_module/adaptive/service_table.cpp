@@ -46,7 +46,7 @@ bool is_service_name(std::string_view name) {
            });
 }
 
-ServiceTable::Outcome ServiceTable::admit(std::string_view name, Rank rank,
+ServiceTable::Outcome ServiceTable::admit(std::string_view name, CallerTag caller, Rank rank,
                                           const AdaptiveSettings& settings, Millis now,
                                           Ticket& ticket) {
     Service* service = find_or_add(name, now);
@@ -55,8 +55,9 @@ ServiceTable::Outcome ServiceTable::admit(std::string_view name, Rank rank,
     }
     const Change change(*this, *service);
     service->used_at = now;
-    if (const auto cohort = service->controller.admit(rank, settings, now)) {
-        ticket = {static_cast<std::size_t>(service - services_.data()), service->tenancy, *cohort};
+    if (const auto cohort = service->controller.admit(caller, rank, settings, now)) {
+        ticket = {static_cast<std::size_t>(service - services_.data()), service->tenancy, *cohort,
+                  caller};
         return Outcome::admitted;
     }
     ++service->shed;
@@ -69,7 +70,7 @@ void ServiceTable::finish(const Ticket& ticket, Ending ending, Millis latency,
     Service& service = services_.at(ticket.place);
     const Change change(*this, service);
     if (service.tenancy == ticket.tenancy) {
-        service.controller.finish(ticket.cohort, ending, latency, settings, now);
+        service.controller.finish(ticket.caller, ticket.cohort, ending, latency, settings, now);
     }
 }
 
@@ -135,7 +136,7 @@ std::string exposition_of(const std::vector<ServiceReport>& services) {
         [](const auto& service) { return service.limit.value_or(0); });
     add("baseline_seconds", "gauge", "The service's latency without load, as learned.",
         [](const auto& service) { return service.unloaded_latency_ms / second_ms; });
-    add("failure_ratio", "gauge", "The recent share of 5xx answers, less what chance explains.",
+    add("failure_ratio", "gauge", "The recent share of 5xx answers; 0 for a mere handful.",
         [](const auto& service) { return service.failure_share; });
     return text;
 }

@@ -35,6 +35,7 @@ public:
         std::size_t place;
         std::uint32_t tenancy;
         Controller::Cohort cohort;
+        CallerTag caller;
     };
 
     enum class Outcome : std::uint8_t {
@@ -45,8 +46,8 @@ public:
     };
 
     // `name` is a service name. Fills in the ticket of an admitted request.
-    Outcome admit(std::string_view name, Rank rank, const AdaptiveSettings& settings, Millis now,
-                  Ticket& ticket);
+    Outcome admit(std::string_view name, CallerTag caller, Rank rank,
+                  const AdaptiveSettings& settings, Millis now, Ticket& ticket);
 
     void finish(const Ticket& ticket, Ending ending, Millis latency,
                 const AdaptiveSettings& settings, Now now);

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "ngx_module/gate/ignored_keys.hpp"
 #include "ngx_module/gate/key_headers.hpp"
 #include "ngx_module/gate/worker.hpp"
 #include "shared/callers/records.hpp"
@@ -70,6 +71,9 @@ const PatternConfig* accepting_pattern(Identity& identity, const KeysConfig& key
 void settle(Passage& passage, const KeysConfig& keys, const Caller& address) {
     Identity& identity = *passage.identity;
     const KeyStatus status = identity.answer.status;
+    if (!identity.ignored_token.empty()) {
+        conclude_ignored_token(passage, address);
+    }
     identity.settled = true;
     identity.caller = address;
     if (identity.key.empty()) {
@@ -107,7 +111,9 @@ bool identify(Passage& passage, const AuthRule& rule) {
         Identity& identity = *(passage.identity = make_in<Identity>(r->pool, passage));
         const SentKey sent = read_key_headers(r, keys);
         if (mode == "ignored") {
-            replace_key_headers(r, keys, sent.key, "");
+            if (!remove_ignored_keys(passage, sent, address)) {
+                return false;
+            }
         } else if (sent.sent_twice) {
             passage.refusal = Refusal::two_keys;
             return true;

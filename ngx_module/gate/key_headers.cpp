@@ -77,16 +77,18 @@ std::string_view bearer_token(const ngx_table_elt_t& header) {
 
 SentKey read_key_headers(ngx_http_request_t* r, const KeysConfig& keys) {
     SentKey sent;
-    bool in_own_header = false;
+    bool has_own_header = false;
     bool claims_user = false;
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
         claims_user |= claims_a_user(header, keys);
         const auto token = keys.bearer ? bearer_token(header) : "";
         if (token.empty() && is_named(header, keys.header)) {
-            sent.sent_twice |= std::exchange(in_own_header, true);
+            sent.sent_twice |= std::exchange(has_own_header, true);
+            sent.in_own_header |= header.value.len > 0;
             sent.key = header.value.len > 0 ? view(header.value) : sent.key;
-        } else if (sent.key.empty()) {
-            sent.key = token;
+        } else if (!token.empty()) {
+            sent.bearer_token = token;
+            sent.key = sent.key.empty() ? token : sent.key;
         }
     });
     if (claims_user) {

@@ -9,7 +9,9 @@
 namespace headgate {
 
 struct SentKey {
-    std::string_view key;  // empty if there is none
+    std::string_view key;           // empty if there is none
+    std::string_view bearer_token;  // if that may be a key
+    bool in_own_header = false;
     bool sent_twice = false;
 };
 

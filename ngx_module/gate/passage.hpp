@@ -50,8 +50,9 @@ struct Identity final : KeyWaiter {
     void keep_long_terms();
 
     Passage& passage;
-    std::string_view key;           // empty for an anonymous caller
-    std::optional<KeyShape> shape;  // worked out only off the hot path
+    std::string_view key;            // empty for an anonymous caller
+    std::optional<KeyShape> shape;   // worked out only off the hot path
+    std::string_view ignored_token;  // while `answer` is about this, and not about `key`
     KeyAnswer answer;
     bool settled = false;  // the rest is filled in
 

@@ -119,6 +119,14 @@ Rank rank_of(const Passage& passage, const LocationConfig& location) {
     return 0;
 }
 
+// Only a consumer's name is beyond the caller's choice.
+CallerTag tag_of_caller(const Passage& passage) {
+    const std::string_view consumer =
+        passage.identity != nullptr ? passage.identity->consumer() : "";
+    return std::hash<std::string_view>{}(
+        consumer.empty() ? caller_at(*passage.request->connection->sockaddr).bytes : consumer);
+}
+
 // Throws InvalidInput.
 AdaptiveSettings parse_settings(std::string_view latency, std::string_view errors) {
     AdaptiveSettings settings;
@@ -217,7 +225,8 @@ void install_shedding(MainConfig& config) {
     const Rank rank = rank_of(passage, location_config(r));
     ServiceTable::Ticket ticket{};
     const auto outcome = LockedServices(*main_config(r).adaptive_zone)
-                             ->admit(service, rank, place.settings, nginx_now().monotonic, ticket);
+                             ->admit(service, tag_of_caller(passage), rank, place.settings,
+                                     nginx_now().monotonic, ticket);
     switch (outcome) {
         case ServiceTable::Outcome::admitted: place.ticket = ticket; break;
         case ServiceTable::Outcome::first_shed:

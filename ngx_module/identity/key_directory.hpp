@@ -20,6 +20,7 @@ enum class KeyShape : std::uint8_t {
     other,
     known_bad,  // any key that needs no lookup to be refused. Its misses hold no lookup up.
     listed,     // any key that the filter of ids let through
+    foreign,    // a token that is most likely a service's own
 };
 
 class KeyWaiter {
@@ -68,6 +69,11 @@ public:
     bool look_up(std::string_view key, KeyShape shape, const Caller& address, KeyAnswer& answer,
                  KeyWaiter& waiter);
     void cancel(KeyWaiter& waiter);
+
+    // After a look-up was refused: whether the filter of ids shows that the key is not stored.
+    [[nodiscard]] bool rules_out(std::string_view key) const {
+        return filter_ && filter_->rules_out(digest_of(key));
+    }
 
     // Counts a key that is not valid. Returns how long the address must wait, if it is over its
     // limit.

@@ -86,11 +86,13 @@ void KeyIdFilter::on_digits(const redis::Reply& reply) {
         return;
     }
     state_ = state_ == State::reading ? State::current : State::outdated;
+    is_whole_ = reply.ok();
     on_read_();
 }
 
 void KeyIdFilter::forget() {
     prefixes_ = std::vector<std::uint32_t>();
+    is_whole_ = false;
     digits_read_ = 0;
     last_digits_.clear();
 }

@@ -20,6 +20,11 @@ public:
     // True by chance for 1 in 4,000 invented keys where a million are stored.
     [[nodiscard]] bool may_hold(const Digest& key_id) const;
 
+    // The opposite, but false unless the copy has been read to its end.
+    [[nodiscard]] bool rules_out(const Digest& key_id) const {
+        return is_whole_ && !may_hold(key_id);
+    }
+
     // Returns false if the copy is recent. Otherwise it reads what has been added to the list.
     bool refresh();
 
@@ -43,6 +48,7 @@ private:
     std::function<void()> on_read_;
     State state_ = State::outdated;
     bool subscribed_ = false;
+    bool is_whole_ = false;
     Millis read_at_ = 0;
     std::vector<std::uint32_t> prefixes_;  // sorted
     std::size_t digits_read_ = 0;

@@ -6,10 +6,6 @@
 namespace headgate::internals {
 namespace {
 
-ngx_http_upstream_conf_t& own_upstream_conf(ngx_http_request_t* r) {
-    return *(r->upstream->conf = make_in<ngx_http_upstream_conf_t>(r->pool, *r->upstream->conf));
-}
-
 decltype(ngx_event_actions.process_events) process_events = nullptr;
 void (*on_order_to_quit)() noexcept = nullptr;
 
@@ -81,6 +77,10 @@ void RequestSlot::reserve(ngx_conf_t* cf, std::string_view name) {
     }
     variable->get_handler = [](ngx_http_request_t*, ngx_http_variable_value_t*,
                                uintptr_t) -> ngx_int_t { return NGX_ERROR; };
+}
+
+ngx_http_upstream_conf_t& own_upstream_conf(ngx_http_request_t* r) {
+    return *(r->upstream->conf = make_in<ngx_http_upstream_conf_t>(r->pool, *r->upstream->conf));
 }
 
 void set_upstream_timeout(ngx_http_request_t* r, ngx_msec_t timeout) {

@@ -60,8 +60,19 @@ inline void take_over(ngx_http_upstream_srv_conf_t& upstream, ngx_http_upstream_
 }
 
 // These run in `peer.init`, and give one request terms of its own. They throw std::bad_alloc.
+ngx_http_upstream_conf_t& own_upstream_conf(ngx_http_request_t* r);
 void set_upstream_timeout(ngx_http_request_t* r, ngx_msec_t timeout);
 void use_tls(ngx_http_request_t* r, ngx_ssl_t& tls);
+
+// In `peer.init`, for HTTP/1. With this the proxy passes over interim replies, takes long headers,
+// hears a reply that comes before the request's end, and survives a broken TLS stream
+// (ngx_event_openssl.c). Throws std::bad_alloc.
+void mend_http1_proxy(ngx_http_request_t* r);
+
+// Before the reply's header is sent. Its body then flows as it comes, and is not cached.
+inline void stop_buffering(ngx_http_upstream_t& upstream) {
+    upstream.buffering = 0;
+}
 
 // The proxy has written the request's line and headers into one buffer before it asks for a peer.
 struct RequestHead {

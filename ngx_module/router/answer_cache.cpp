@@ -3,24 +3,96 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/core.h>
+
+#include "ngx_module/http/cache_control.hpp"
+#include "ngx_module/http/fields.hpp"
+#include "ngx_module/nginx/module.hpp"
+#include "ngx_module/router/router_config.hpp"
 #include "shared/callers/names.hpp"
 
 namespace headgate::gateway {
 namespace {
 
 // These differ between requests that are otherwise the same.
-constexpr std::array<std::string_view, 8> incidental_headers{
-    "connection",      "x-request-id",      "traceparent",   "tracestate",
-    "x-amzn-trace-id", "if-modified-since", "if-none-match", "x-cloud-trace-context"};
+constexpr std::array<std::string_view, 10> incidental_headers{
+    "connection",    "x-request-id",          "traceparent",
+    "tracestate",    "x-amzn-trace-id",       "if-modified-since",
+    "if-none-match", "x-cloud-trace-context", "cache-control",
+    "pragma"};
 
-// The cache would hold the events back.
-bool asks_for_events(ngx_http_request_t* r) {
-    bool asks = false;
+constexpr std::string_view event_stream = "text/event-stream";
+
+http::CacheUse cache_use_of(ngx_http_request_t* r, const routing::Route& route) {
+    http::CacheUse use = http::CacheUse::read;
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
-        asks |= lower_name(header) == "accept" &&
-                view(header.value).find("text/event-stream") != std::string_view::npos;
+        const std::string_view name = lower_name(header);
+        const std::string_view value = view(header.value);
+        if (name == "accept" && value.find(event_stream) != std::string_view::npos) {
+            use = http::CacheUse::none;
+        } else if (name == "cache-control" || name == "pragma") {
+            use = std::max(use, http::allowed_cache_use(value, route.cache_seconds));
+        }
     });
-    return asks;
+    return use;
+}
+
+PathVersions& path_versions(ngx_http_request_t* r) {
+    return object_in<PathVersions>(*router_config(r).path_versions);
+}
+
+// The same for every spelling of a path.
+std::atomic<std::uint32_t>& version_of(PathVersions& versions, std::string_view path) {
+    std::string decoded;
+    routing::for_each_piece(path, "/", [&](std::string_view segment) {
+        routing::percent_decode(segment, decoded += '/');
+    });
+    return versions.counts[routing::digest_of(decoded) % versions.counts.size()];
+}
+
+// The first of that name, as the service sent it; empty if there is none.
+std::string_view service_header(ngx_http_request_t* r, std::string_view name) {
+    std::string_view value;
+    for_each_header(r->upstream->headers_in.headers, [&](const ngx_table_elt_t& header) {
+        value = value.empty() && lower_name(header) == name ? view(header.value) : value;
+    });
+    return value;
+}
+
+// In seconds, at the time when it was received. Other caches may have held it before.
+time_t initial_age(ngx_http_request_t* r, time_t received) {
+    const ngx_str_t date = to_ngx(service_header(r, "date"));
+    const time_t made = date.len != 0 ? ngx_parse_http_time(date.data, date.len) : NGX_ERROR;
+    return std::max<time_t>(http::parse_seconds(service_header(r, "age")).value_or(0),
+                            made != NGX_ERROR ? received - made : 0);
+}
+
+// The last second in which the service's headers let the answer be used.
+time_t fresh_until(ngx_http_request_t* r, time_t latest) {
+    const time_t now = ngx_time();
+    if (r->cache->valid_sec != 0) {
+        latest = std::min(latest, r->cache->valid_sec - initial_age(r, now) - 1);
+    }
+    if (const auto seconds = http::parse_seconds(service_header(r, "x-accel-expires"))) {
+        latest = std::min(latest, now + *seconds - 1);
+    }
+    return latest;
+}
+
+bool is_stream(ngx_http_request_t* r) {
+    return http::starts_in_any_case(service_header(r, "content-type"), event_stream) ||
+           http::equal_in_any_case(service_header(r, "x-accel-buffering"), "no");
+}
+
+// Empty for a relative URL.
+std::string_view path_in(std::string_view url) {
+    url = url.substr(0, url.find_first_of("?#"));
+    if (const auto scheme_end = url.find("://"); !url.starts_with('/')) {
+        return scheme_end == std::string_view::npos
+                   ? ""
+                   : url.substr(std::min(url.find('/', scheme_end + 3), url.size()));
+    }
+    return url;
 }
 
 }  // namespace
@@ -28,11 +100,22 @@ bool asks_for_events(ngx_http_request_t* r) {
 bool may_use_cache(ngx_http_request_t* r, const routing::Route& route) {
     const ngx_http_headers_in_t& in = r->headers_in;
     return route.cache_seconds != 0 && (r->method & (NGX_HTTP_GET | NGX_HTTP_HEAD)) != 0 &&
-           in.content_length_n <= 0 && !in.chunked && in.upgrade == nullptr && !asks_for_events(r);
+           in.content_length_n <= 0 && !in.chunked && in.upgrade == nullptr &&
+           cache_use_of(r, route) != http::CacheUse::none;
+}
+
+bool asks_for_fresh_answer(ngx_http_request_t* r, const routing::Route& route) {
+    return cache_use_of(r, route) != http::CacheUse::read;
 }
 
 std::string request_digest(ngx_http_request_t* r, const routing::Route& route) {
-    std::string text = std::to_string(route.cache_seconds).append(view(r->request_line));
+    PathVersions& versions = path_versions(r);
+    if (!versions.in_use) {
+        versions.in_use = true;
+    }
+    std::string text = fmt::format("{}.{} {} {} {}", versions.epoch.sec, versions.epoch.msec,
+                                   version_of(versions, routed_request(r)->path()).load(),
+                                   route.cache_seconds, view(r->request_line));
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
         const std::string_view name = lower_name(header);
         if (std::ranges::find(incidental_headers, name) == incidental_headers.end()) {
@@ -43,14 +126,38 @@ std::string request_digest(ngx_http_request_t* r, const routing::Route& route) {
 }
 
 void set_time_in_cache(ngx_http_request_t* r, const routing::Route& route) {
-    ngx_http_cache_t* cache = r->cache;
-    if (cache == nullptr || r->cached) {
+    ngx_http_cache_t& cache = *r->cache;
+    cache.valid_sec = fresh_until(r, ngx_time() + route.cache_seconds);
+    cache.updating_sec = cache.error_sec = 0;  // never served stale
+    if (r->headers_out.status != NGX_HTTP_OK || !r->upstream->cacheable ||
+        cache.valid_sec < ngx_time() || is_stream(r)) {
+        internals::stop_buffering(*r->upstream);
+    }
+}
+
+void set_age(ngx_http_request_t* r) {
+    const time_t received = r->cache->date;
+    const time_t age = initial_age(r, received) + std::max<time_t>(ngx_time() - received, 0);
+    for_each_header(r->headers_out.headers, [](ngx_table_elt_t& header) {
+        header.hash = http::equal_in_any_case(view(header.key), "age") ? 0 : header.hash;
+    });
+    add_reply_header(r, "Age", view(copy_to(r->pool, std::to_string(age))));
+}
+
+void outdate_answers(ngx_http_request_t* r, std::string_view path) {
+    PathVersions& versions = path_versions(r);
+    if (!versions.in_use) {
         return;
     }
-    const time_t latest = ngx_time() + route.cache_seconds;
-    const time_t asked = cache->valid_sec != 0 ? cache->valid_sec : latest;
-    cache->valid_sec = r->headers_out.status == NGX_HTTP_OK ? std::min(asked, latest) : 0;
-    cache->updating_sec = cache->error_sec = 0;  // never served stale
+    ++version_of(versions, path);
+    for_each_header(r->headers_out.headers, [&](const ngx_table_elt_t& header) {
+        if (http::equal_in_any_case(view(header.key), "location") ||
+            http::equal_in_any_case(view(header.key), "content-location")) {
+            if (const std::string_view named = path_in(view(header.value)); !named.empty()) {
+                ++version_of(versions, named);
+            }
+        }
+    });
 }
 
 }  // namespace headgate::gateway

@@ -17,6 +17,13 @@ bool opens_websocket(const ngx_http_request_t* r) {
 
 }  // namespace
 
+// nginx points into the list, so the header stays there, under a name that the config drops.
+void drop_header(ngx_table_elt_t& header) {
+    header.key = to_ngx("forwarded");
+    header.lowcase_key = header.key.data;
+    header.hash = ngx_hash_key(header.key.data, header.key.len);
+}
+
 void fold_underscores(ngx_http_request_t* r) {
     for_each_header(r->headers_in.headers, [&](ngx_table_elt_t& header) {
         const std::string_view sent = lower_name(header);
@@ -27,7 +34,8 @@ void fold_underscores(ngx_http_request_t* r) {
         std::replace(folded.data, folded.data + folded.len, '_', '-');
         // The gateway itself reads this one, as a variable, which would take any spelling.
         if (view(folded) == "x-forwarded-proto") {
-            header.key = folded = to_ngx("forwarded");
+            drop_header(header);
+            return;
         }
         header.lowcase_key = folded.data;
         header.hash = ngx_hash_key(folded.data, folded.len);

@@ -1,9 +1,12 @@
 #include "ngx_module/router/routed_request.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "ngx_module/gate/worker.hpp"
 #include "ngx_module/router/answer_cache.hpp"
+#include "ngx_module/router/method_override.hpp"
+#include "ngx_module/router/reply_links.hpp"
 #include "ngx_module/router/request_headers.hpp"
 #include "shared/routing/path.hpp"
 
@@ -30,6 +33,16 @@ void add_requirement(ngx_http_request_t* r, const Target& target, RoutePolicy& p
     }
 }
 
+bool have_same_terms(const Target& a, const Target& b) {
+    return &a == &b ||
+           (&a.service == &b.service && a.terms.strip_prefix == b.terms.strip_prefix &&
+            routing::is_as_strict(a.terms, b.terms) && routing::is_as_strict(b.terms, a.terms));
+}
+
+bool is_safe_method(std::string_view method) {
+    return method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "QUERY";
+}
+
 }  // namespace
 
 std::string_view raw_path(const ngx_http_request_t* r) {
@@ -39,18 +52,20 @@ std::string_view raw_path(const ngx_http_request_t* r) {
 
 ngx_int_t RoutedRequest::route(const routing::Router& router) {
     ngx_http_request_t* r = request_;
-    const routing::Match match = router.match(view(r->method_name), path_);
+    const std::string_view method = view(r->method_name);
+    const routing::Match match = router.match(method, path_);
     if (match.outcome != Outcome::found) {
         return match.outcome == Outcome::none ? NGX_HTTP_NOT_FOUND : refuse_spelling(match.outcome);
     }
     take_terms(Target::of(match));
-    for (const routing::Router& dissent : service_->dissents()) {
-        const routing::Match other = dissent.match(view(r->method_name), path_);
-        if (other.outcome == Outcome::found) {
-            tighten_terms(Target::of(other));
-        } else if (other.outcome != Outcome::none) {
-            return refuse_spelling(other.outcome);
-        }
+    fold_underscores(r);
+    const auto other_method = overriding_method(r);
+    ngx_int_t status = heed_dissents(method);
+    if (status == NGX_DECLINED && other_method) {
+        status = check_override(router, *other_method);
+    }
+    if (status != NGX_DECLINED) {
+        return status;
     }
     if (r->headers_in.content_length_n > service_->config().max_body_bytes) {
         return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
@@ -62,9 +77,10 @@ ngx_int_t RoutedRequest::route(const routing::Router& router) {
         policy_.refusal = upstream.drained() ? Refusal::service_drained : Refusal::service_full;
     }
     set_route_policy(r, policy_);
-    set_upstream_uri();
-    fold_underscores(r);
-    if (may_use_cache(r, target_->terms)) {
+    set_upstream_uri(path_.find("//") != std::string_view::npos &&
+                     (other_method || !may_keep_slashes(router, method)));
+    may_write_ = !is_safe_method(method) || (other_method && !is_safe_method(*other_method));
+    if (!may_write_ && may_use_cache(r, target_->terms)) {
         internals::go_to_location(r, routing::caching_location);
     }
     return NGX_DECLINED;
@@ -89,6 +105,30 @@ void RoutedRequest::take_terms(Target& target) {
     add_requirement(request_, target, policy_);
 }
 
+ngx_int_t RoutedRequest::heed_dissents(std::string_view method) {
+    for (const routing::Router& dissent : service_->dissents()) {
+        const routing::Match other = dissent.match(method, path_);
+        if (other.outcome == Outcome::found) {
+            tighten_terms(Target::of(other));
+        } else if (other.outcome != Outcome::none) {
+            return refuse_spelling(other.outcome);
+        }
+    }
+    return NGX_DECLINED;
+}
+
+// The gateway cannot know which of the two methods the service will act on.
+ngx_int_t RoutedRequest::check_override(const routing::Router& router, std::string_view method) {
+    const routing::Match match = method.empty() ? routing::Match{} : router.match(method, path_);
+    if (match.outcome != Outcome::found || !have_same_terms(*target_, Target::of(match))) {
+        fault_ =
+            "The method override names a method that has no route here, or one on other terms. "
+            "Send the request with that method itself.";
+        return NGX_HTTP_BAD_REQUEST;
+    }
+    return heed_dissents(method);
+}
+
 // The request may reach any instance, so none gets it on laxer terms than it has registered.
 void RoutedRequest::tighten_terms(Target& dissent) {
     policy_.auth = routing::stricter(policy_.auth, dissent.terms.auth);
@@ -102,25 +142,37 @@ void RoutedRequest::tighten_terms(Target& dissent) {
     }
 }
 
-// The service gets the caller's own encoding, less the prefix and with runs of slashes merged, so
-// that it sees the very segments that were matched.
-void RoutedRequest::set_upstream_uri() {
+bool RoutedRequest::may_keep_slashes(const routing::Router& router, std::string_view method) const {
+    const auto allows = [&](const routing::Router& routes) {
+        return routes.may_keep_slashes(method, path_, target_->terms.strip_prefix);
+    };
+    return allows(router) && std::ranges::all_of(service_->dissents(), allows);
+}
+
+// The service gets the caller's own spelling, less the prefix. It starts with a single slash, as
+// some servers take what follows two for a host.
+void RoutedRequest::set_upstream_uri(bool merge_slashes) {
     const std::size_t stripped = routing::prefix_length(path_, target_->terms.strip_prefix);
     prefix_ = path_.substr(0, stripped);
     while (prefix_.starts_with("//")) {
         prefix_.remove_prefix(1);
     }
     const std::string_view whole = view(request_->unparsed_uri);
-    if (stripped == 0 && whole.starts_with('/') && path_.find("//") == std::string_view::npos) {
+    if (stripped == 0 && whole.starts_with('/') && !whole.starts_with("//") && !merge_slashes) {
         internals::set_proxied_uri(request_, request_->unparsed_uri);
         return;
     }
-    std::string uri = '/' + std::string(path_.substr(stripped));
-    uri.erase(
-        std::unique(uri.begin(), uri.end(), [](char a, char b) { return a == '/' && b == a; }),
-        uri.end());
-    uri += whole.substr(std::min(whole.find('?'), whole.size()));
-    internals::set_proxied_uri(request_, copy_to(request_->pool, uri));
+    const std::string_view rest =
+        path_.substr(std::min(path_.find_first_not_of('/', stripped), path_.size()));
+    const std::string_view query = whole.substr(std::min(whole.find('?'), whole.size()));
+    std::string merged;
+    if (merge_slashes) {
+        std::ranges::unique_copy(rest, std::back_inserter(merged),
+                                 [](char a, char b) { return a == '/' && b == a; });
+    }
+    internals::set_proxied_uri(
+        request_,
+        join_in(request_->pool, "/", merge_slashes ? std::string_view(merged) : rest, query));
 }
 
 bool RoutedRequest::count_body(const ngx_chain_t* buffers) {
@@ -136,22 +188,25 @@ void RoutedRequest::forward(std::string_view scheme, std::string_view request_id
 }
 
 void RoutedRequest::on_reply_header() {
+    ngx_http_request_t* r = request_;
     if (forwarding_ != nullptr) {
         forwarding_->on_reply_header();
     } else {
         give_up_place();  // a caller that is refused may linger, and must not crowd others out
     }
-    if (request_->cache != nullptr && target_ != nullptr) {
-        set_time_in_cache(request_, target_->terms);
+    if (forwarding_ == nullptr && !r->cached) {
+        return;
     }
-}
-
-std::string_view RoutedRequest::host() const {
-    const Peer* peer = forwarding_ != nullptr ? forwarding_->peer() : nullptr;
-    if (peer != nullptr) {
-        return peer->instance().host;
+    rewrite_reply_links(r, service_->config(), prefix_);
+    // Without a reply the status is 0, and the write may still have happened.
+    const ngx_uint_t status = r->upstream->headers_in.status_n;
+    if (r->cached) {
+        set_age(r);
+    } else if (r->cache != nullptr && status != 0) {
+        set_time_in_cache(r, target_->terms);
+    } else if (may_write_ && status < NGX_HTTP_BAD_REQUEST) {
+        outdate_answers(r, path_);
     }
-    return {};
 }
 
 void RoutedRequest::give_up_place() {

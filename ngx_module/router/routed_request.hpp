@@ -34,18 +34,18 @@ public:
 
     [[nodiscard]] const Target* target() const { return target_; }
     [[nodiscard]] std::string_view path() const { return path_; }
-    [[nodiscard]] std::string_view prefix() const { return prefix_; }
     [[nodiscard]] std::string_view fault() const { return fault_; }
     [[nodiscard]] std::string_view service_name() const { return policy_.service; }
-
-    // Of the instance that was tried last.
-    [[nodiscard]] std::string_view host() const;
 
 private:
     ngx_int_t refuse_spelling(routing::Match::Outcome outcome);
     void take_terms(Target& target);
     void tighten_terms(Target& dissent);
-    void set_upstream_uri();
+    ngx_int_t heed_dissents(std::string_view method);
+    ngx_int_t check_override(const routing::Router& router, std::string_view method);
+    [[nodiscard]] bool may_keep_slashes(const routing::Router& router,
+                                        std::string_view method) const;
+    void set_upstream_uri(bool merge_slashes);
     void give_up_place();
 
     ngx_http_request_t* request_;
@@ -57,6 +57,7 @@ private:
     RoutePolicy policy_;
     Forwarding* forwarding_ = nullptr;
     off_t body_bytes_ = 0;
+    bool may_write_ = false;    // its method is not a safe one
     bool holds_place_ = false;  // it counts among the service's open requests
 };
 

@@ -13,6 +13,7 @@ struct RouterConfig {
     std::optional<LiveConfig> live;  // without it, requests pass no hook of the router's
     ngx_http_upstream_srv_conf_t* upstream = nullptr;  // that stands for every service
     std::optional<Value> scheme;                       // if it is not the connection's
+    ngx_shm_zone_t* path_versions = nullptr;
     internals::RequestSlot routed_slot;
     internals::RequestSlot id_slot;
 };

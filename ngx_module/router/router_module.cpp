@@ -4,6 +4,7 @@
 #include "ngx_module/config/parameters.hpp"
 #include "ngx_module/gate/shedding.hpp"
 #include "ngx_module/nginx/module.hpp"
+#include "ngx_module/router/answer_cache.hpp"
 #include "ngx_module/router/request_id.hpp"
 #include "ngx_module/router/router_config.hpp"
 #include "ngx_module/router/router_variables.hpp"
@@ -79,6 +80,8 @@ void read_upstreams(ngx_conf_t* cf, RouterConfig& config) {
     }
     config.live.emplace(cf, ngx_http_headgate_router_module, std::string(view(arguments(cf)[0])),
                         parameters.find("ca_file=").value_or(""));
+    config.path_versions =
+        add_zone_for<PathVersions>(cf, "headgate_path_versions", ngx_http_headgate_router_module);
     enable_shedding(cf);
 }
 

@@ -30,16 +30,23 @@ std::string_view digest_variable(ngx_http_request_t* r) {
                : view(copy_to(r->pool, request_digest(r, routed->target()->terms)));
 }
 
+std::string_view cache_bypass_variable(ngx_http_request_t* r) {
+    const RoutedRequest* routed = routed_request(r);
+    return routed != nullptr && routed->target() != nullptr &&
+                   asks_for_fresh_answer(r, routed->target()->terms)
+               ? "1"
+               : "";
+}
+
 std::string_view log_line_variable(ngx_http_request_t* r) {
     return access_log_line(r, routed_request(r), request_id(r));
 }
 
-constexpr std::array<TextVariable, 8> router_variables{{
+constexpr std::array<TextVariable, 7> router_variables{{
     {"headgate_service", of_routed<&RoutedRequest::service_name>},
-    {"headgate_service_host", of_routed<&RoutedRequest::host>},
-    {"headgate_route_prefix", of_routed<&RoutedRequest::prefix>},
     {"headgate_route_fault", of_routed<&RoutedRequest::fault>},
     {"headgate_request_digest", digest_variable},
+    {"headgate_cache_bypass", cache_bypass_variable},
     {"headgate_log_line", log_line_variable},
     {"headgate_upstreams", of_live_config<&LiveConfig::report>},
     {"headgate_health", of_live_config<&LiveConfig::health_report>},

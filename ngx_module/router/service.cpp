@@ -25,7 +25,7 @@ Service::Service(routing::ServiceConfig config, UpstreamState& state)
         }
     }
     for (const std::vector<routing::Route>& routes : config_.dissents) {
-        add_routes(dissents_.emplace_back(), routes, make_targets(routes));
+        add_routes(dissents_.emplace_back(Target::is_as_strict), routes, make_targets(routes));
     }
 }
 

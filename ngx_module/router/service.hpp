@@ -18,8 +18,13 @@ struct Target {
     PlanConfig own_limits;  // its counters are made for the first request
 
     // A router knows a target by its address.
-    static Target& of(const routing::Match& match) {
-        return *reinterpret_cast<Target*>(match.target);  // NOLINT(performance-no-int-to-ptr)
+    static Target& at(std::size_t address) {
+        return *reinterpret_cast<Target*>(address);  // NOLINT(performance-no-int-to-ptr)
+    }
+    static Target& of(const routing::Match& match) { return at(match.target); }
+
+    static bool is_as_strict(std::size_t a, std::size_t b) {
+        return routing::is_as_strict(at(a).terms, at(b).terms);
     }
 };
 

@@ -29,6 +29,7 @@ Forwarding::Forwarding(ngx_http_request_t* r, Upstream& upstream, std::string_vi
     if (std::ranges::any_of(upstream.peers(), &Peer::uses_tls)) {
         internals::use_tls(r, upstream.state().tls());
     }
+    internals::mend_http1_proxy(r);
     ngx_peer_connection_t& connection = r->upstream->peer;
     connection.data = this;
     connection.tries = tries_left();
@@ -84,6 +85,10 @@ void Forwarding::address_request_to(const Peer& peer) {
 }
 
 void Forwarding::on_reply_header() {
+    // If the reply ends before the upload, nginx closes the connection. The caller should know.
+    if (request_->reading_body) {
+        request_->keepalive = 0;
+    }
     const ngx_uint_t status = request_->upstream->headers_in.status_n;
     if (awaits_verdict_ && status != 0) {
         // These two are about the request, not about the peer.

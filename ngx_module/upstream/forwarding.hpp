@@ -19,9 +19,6 @@ public:
     // The peer's health is judged by its reply's header, however long the body then takes.
     void on_reply_header();
 
-    // The latest to be tried; null before the first.
-    [[nodiscard]] const Peer* peer() const { return peer_; }
-
 private:
     static constexpr std::size_t most_tries = 10;
 
@@ -37,7 +34,7 @@ private:
     Upstream& upstream_;
     internals::RequestHead head_;
     std::string_view headers_;
-    Peer* peer_ = nullptr;
+    Peer* peer_ = nullptr;  // the latest to be tried
     std::array<std::uint32_t, most_tries> tried_;
     std::size_t tries_ = 0;
     bool was_ejected_ = false;

@@ -23,16 +23,20 @@ bool overlap(const Methods& a, const Methods& b) {
     return a.empty() || any_allowed(a, b) || any_allowed(b, a);
 }
 
-std::string parse_method(std::string_view text) {
+bool is_known_method(std::string_view method) {
     // A closed list, so that a misspelt method cannot leave a route unguarded. nginx itself refuses
     // CONNECT and TRACE.
     static constexpr std::array<std::string_view, 18> known{
         "GET",  "HEAD", "POST", "PUT",    "PATCH", "DELETE",   "OPTIONS",   "QUERY",  "PURGE",
         "COPY", "MOVE", "LOCK", "UNLOCK", "MKCOL", "PROPFIND", "PROPPATCH", "REPORT", "SEARCH"};
+    return std::ranges::find(known, method) != known.end();
+}
+
+std::string parse_method(std::string_view text) {
     std::string method(text);
     std::ranges::transform(method, method.begin(),
                            [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
-    if (std::ranges::find(known, method) == known.end()) {
+    if (!is_known_method(method)) {
         throw InvalidInput("\"{}\" is not an HTTP method that can be routed", text);
     }
     return method;
@@ -45,6 +49,19 @@ Auth parse_auth(std::string_view name) {
         }
     }
     throw InvalidInput(R"(must be "required", "optional" or "ignored")");
+}
+
+// `b` is tightened towards `a`, so a term that is not named here has to be the same in both.
+bool is_as_strict(const Route& a, const Route& b) {
+    Route tightened = b;
+    tightened.auth = stricter(a.auth, b.auth);
+    tightened.cost = std::max(a.cost, b.cost);
+    tightened.shadow = a.shadow && b.shadow;
+    tightened.own_limits = b.own_limits.limits.empty() ? a.own_limits : b.own_limits;
+    tightened.requirement = b.requirement.empty() ? a.requirement : b.requirement;
+    tightened.strip_prefix = a.strip_prefix;
+    tightened.cache_seconds = a.cache_seconds;
+    return tightened.terms() == a.terms();
 }
 
 bool is_stricter(const Plan& a, const Plan& b) {

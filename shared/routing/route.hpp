@@ -22,6 +22,9 @@ bool allows(const Methods& methods, std::string_view method);
 // Whether both allow some method.
 bool overlap(const Methods& a, const Methods& b);
 
+// `method` is in capitals.
+bool is_known_method(std::string_view method);
+
 // "get" gives "GET". Throws InvalidInput.
 std::string parse_method(std::string_view text);
 
@@ -58,6 +61,9 @@ struct Route {
 
     bool operator==(const Route&) const = default;
 };
+
+// Whether a request that is let through and charged by `a` has met all that `b` asks.
+bool is_as_strict(const Route& a, const Route& b);
 
 // Of a route's own limits: enforced ones before shadows, and then by what they allow in the long
 // run.

@@ -14,6 +14,16 @@ std::string folded_text(const Segment& segment) {
     return folded;
 }
 
+// Visits the empty pieces too.
+template <typename Visit>
+void split(std::string_view text, std::string_view separators, const Visit& visit) {
+    for (std::size_t start = 0; start <= text.size();) {
+        const std::size_t end = std::min(text.find_first_of(separators, start), text.size());
+        visit(text.substr(start, end - start));
+        start = end + 1;
+    }
+}
+
 }  // namespace
 
 Router::NodeId& Router::link(NodeId parent, const Segment& segment) {
@@ -82,21 +92,29 @@ Match Router::match(std::string_view method, std::string_view path) const {
         return {Match::Outcome::none};
     }
     const std::size_t target = plain.exact->target;
-    const auto agrees = [&](const Best& other) {
-        return other.exact != nullptr && other.exact->target == target &&
-               other.any_case->target == target;
-    };
-    const auto agrees_reread = [&](bool split_slashes, bool drop_parameters) {
-        reread(split_slashes, drop_parameters);
-        return agrees(best(method, reading_));
-    };
     const bool unusual =
         std::ranges::any_of(decoded_, [](char c) { return c == '/' || c == '\\' || c == ';'; });
-    if (!agrees(plain) || (unusual && !(agrees_reread(true, false) && agrees_reread(false, true) &&
-                                        agrees_reread(true, true)))) {
+    if (plain.any_case->target != target ||
+        (unusual && !all_readings_agree(method, segments_, *plain.exact))) {
         return {Match::Outcome::ambiguous};
     }
     return {Match::Outcome::found, target};
+}
+
+bool Router::may_keep_slashes(std::string_view method, std::string_view path,
+                              std::size_t first) const {
+    const Entry* own = decode(path) ? best(method, segments_).exact : nullptr;
+    if (own == nullptr) {
+        return false;
+    }
+    unmerged_.clear();
+    std::size_t taken = 0;
+    split(path, "/", [&](std::string_view piece) {
+        if (!piece.empty() || taken > first) {
+            unmerged_.push_back(piece.empty() ? piece : segments_[taken++]);
+        }
+    });
+    return all_readings_agree(method, unmerged_, *own);
 }
 
 bool Router::decode(std::string_view path) const {
@@ -113,16 +131,63 @@ bool Router::decode(std::string_view path) const {
     return well_formed;
 }
 
-void Router::reread(bool split_slashes, bool drop_parameters) const {
-    reading_.clear();
-    for (const std::string_view segment : segments_) {
-        for_each_piece(segment, split_slashes ? "/\\" : "", [&](std::string_view piece) {
-            piece = drop_parameters ? piece.substr(0, piece.find(';')) : piece;
-            if (!piece.empty()) {
-                reading_.push_back(piece);
+bool Router::all_readings_agree(std::string_view method, std::span<const std::string_view> segments,
+                                const Entry& own) const {
+    const auto occurs = [&](char c) { return decoded_.find(c) != std::string::npos; };
+    for (const std::string_view separators : {"", "/", "\\", "/\\"}) {
+        for (const Parameters parameters : {Parameters::kept, Parameters::cut_before_splitting,
+                                            Parameters::cut_after_splitting}) {
+            if (std::ranges::all_of(separators, occurs) &&
+                (parameters == Parameters::kept || occurs(';'))) {
+                reread(segments, separators, parameters);
+                if (!reading_agrees(method, own)) {
+                    return false;
+                }
             }
-        });
+        }
     }
+    return true;
+}
+
+void Router::reread(std::span<const std::string_view> segments, std::string_view separators,
+                    Parameters parameters) const {
+    const auto cut = [&](std::string_view text, Parameters when) {
+        return parameters == when ? text.substr(0, text.find(';')) : text;
+    };
+    reading_.clear();
+    for (const std::string_view segment : segments) {
+        split(cut(segment, Parameters::cut_before_splitting), separators,
+              [&](std::string_view piece) {
+                  reading_.push_back(cut(piece, Parameters::cut_after_splitting));
+              });
+    }
+    if (!reading_.empty() && reading_.back().empty()) {
+        reading_.pop_back();  // a trailing slash
+    }
+}
+
+bool Router::reading_agrees(std::string_view method, const Entry& own) const {
+    // A reading may find no route because it splits a parameter, as in "/repos/a%2Fb/issues". It
+    // may also fall back to a wider route, as long as that asks no more of the request.
+    const auto is_harmless = [&](const Entry* other) {
+        if (other == nullptr) {
+            return reading_.size() > segments_.size();
+        }
+        return other->target == own.target ||
+               (is_as_strict_ != nullptr && own.pattern.more_specific_than(other->pattern) &&
+                is_as_strict_(own.target, other->target));
+    };
+    const auto agrees = [&](bool one_takes_empty) {
+        const Best other = best(method, reading_, one_takes_empty);
+        return is_harmless(other.exact) && is_harmless(other.any_case);
+    };
+    if (std::ranges::find(reading_, std::string_view()) != reading_.end()) {
+        if (!agrees(true) || !agrees(false)) {
+            return false;
+        }
+        std::erase(reading_, std::string_view());
+    }
+    return agrees(true);
 }
 
 void Router::enter(NodeId id) const {
@@ -136,8 +201,8 @@ void Router::enter(NodeId id) const {
     }
 }
 
-Router::Best Router::best(std::string_view method,
-                          std::span<const std::string_view> segments) const {
+Router::Best Router::best(std::string_view method, std::span<const std::string_view> segments,
+                          bool one_takes_empty) const {
     reached_.clear();
     enter(0);
     for (const std::string_view segment : segments) {
@@ -150,7 +215,7 @@ Router::Best Router::best(std::string_view method,
             if (const auto child = node.literals.find(folded_); child != node.literals.end()) {
                 enter(child->second);
             }
-            if (node.one != no_node) {
+            if (node.one != no_node && (one_takes_empty || !segment.empty())) {
                 enter(node.one);
             }
             if (node.is_many) {

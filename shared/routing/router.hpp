@@ -27,21 +27,32 @@ struct Match {
 
 // Finds the most specific route in a time that depends on the path, not on the number of routes.
 //
-// Servers disagree on whether case counts, whether ";x" belongs to a segment, and whether "%2F" and
-// '\' separate segments. A path is matched under each of these readings, and is found only if all
-// of them lead to one target.
+// Servers disagree on whether case counts, whether ";x" belongs to a segment, whether "%2F" and
+// '\' separate segments, and whether a segment can be empty. A path is matched under each of these
+// readings, and is found only if none of them could get it past another route's terms.
 //
 // Matching reuses buffers, so that it allocates nothing once warm: one thread at a time.
 class Router {
 public:
+    // Whether the first target asks of a request all that the second does.
+    using IsAsStrict = bool (*)(std::size_t, std::size_t);
+
+    Router() = default;
+    explicit Router(IsAsStrict is_as_strict) : is_as_strict_(is_as_strict) {}
+
     // Routes that treat a request alike should share a target.
     void add(const Pattern& pattern, const Methods& methods, std::size_t target);
 
     // Takes out what was added with this pattern and target, and frees the nodes that held it.
     void remove(const Pattern& pattern, std::size_t target);
 
-    // `path` is as it came on the wire, without its query.
+    // `path` is as it came on the wire, without its query. Repeated slashes count as one.
     [[nodiscard]] Match match(std::string_view method, std::string_view path) const;
+
+    // For a path that is found: whether it is as safe with the repeated slashes that follow its
+    // segment number `first`, counted from 0.
+    [[nodiscard]] bool may_keep_slashes(std::string_view method, std::string_view path,
+                                        std::size_t first) const;
 
 private:
     using NodeId = std::uint32_t;
@@ -67,20 +78,29 @@ private:
         const Entry* any_case = nullptr;
     };
 
+    enum class Parameters : std::uint8_t { kept, cut_before_splitting, cut_after_splitting };
+
     NodeId& link(NodeId parent, const Segment& segment);
     void prune(NodeId id, std::span<const Segment> rest, const Pattern& pattern,
                std::size_t target);
     bool decode(std::string_view path) const;
-    void reread(bool split_slashes, bool drop_parameters) const;
+    bool all_readings_agree(std::string_view method, std::span<const std::string_view> segments,
+                            const Entry& own) const;
+    void reread(std::span<const std::string_view> segments, std::string_view separators,
+                Parameters parameters) const;
+    bool reading_agrees(std::string_view method, const Entry& own) const;
     void enter(NodeId id) const;
-    Best best(std::string_view method, std::span<const std::string_view> segments) const;
+    Best best(std::string_view method, std::span<const std::string_view> segments,
+              bool one_takes_empty = true) const;
 
+    IsAsStrict is_as_strict_ = nullptr;
     std::vector<Node> nodes_{1};
     std::vector<NodeId> free_nodes_;
 
     mutable std::string decoded_;
     mutable std::string folded_;
     mutable std::vector<std::string_view> segments_;
+    mutable std::vector<std::string_view> unmerged_;
     mutable std::vector<std::string_view> reading_;
     mutable std::vector<NodeId> reached_;
     mutable std::vector<NodeId> previous_;

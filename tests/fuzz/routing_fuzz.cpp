@@ -24,6 +24,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
             return;
         }
     });
+    [[maybe_unused]] const bool as_sent = router.may_keep_slashes("GET", path, added % 3);
     const Match match = router.match("GET", path);
     if (match.outcome == Match::Outcome::found &&
         (match.target >= added || path.find("/../") != std::string::npos ||

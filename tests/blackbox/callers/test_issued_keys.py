@@ -134,3 +134,23 @@ def test_keys_and_used_quota_outlast_a_restart_on_the_private_redis(start_shop):
     assert statuses(shop, 7, key) == [200] * 7
     assert shop.stop() == 0
     assert statuses(shop.start(), 5, key) == [200] * 3 + [429] * 2
+
+
+def test_a_services_own_token_passes_where_keys_are_ignored(start_shop):
+    shop = start_shop([{"path": "/**", "auth": "ignored", "exempt": True}], keys={
+        "bearer": True, "patterns": [{"match": "TRIAL_*", "plan": "pro", "ceiling": "large"}]})
+    rows = [{"key": "imported-key", "consumer": "old", "plan": "pro"},
+            {"key": "revoked-key", "consumer": "old", "plan": "pro", "revokedAt": "2020-01-01"}]
+    assert shop.operate("POST", "/internal/key/import", {"keys": rows}).status == 200
+    issued = shop.issue_key("acme", "pro")["key"]
+
+    def received(token, more=None):
+        seen = shop.get("/", {"Authorization": f"Bearer {token}", **(more or {})}).json()["headers"]
+        assert not {"x-api-key", "x-user-id"} & set(seen)
+        return seen.get("authorization")
+
+    for number in range(100):  # more than an address may send of unknown keys
+        assert received(f"own-token-{number}") == f"Bearer own-token-{number}"
+    assert received("own-token", key_header(issued)) == "Bearer own-token"
+    for key in (issued, "imported-key", "revoked-key", "TRIAL_1") * 2:
+        assert received(key) is None and received(key, key_header("another")) is None

@@ -108,6 +108,17 @@ def test_a_failing_service_is_spared_at_no_cost_to_callers_and_recovers(start_fr
     assert int(node.get().headers["X-RateLimit-Remaining"]) == 100000 - len(shop.requests)
 
 
+def test_nine_in_ten_are_shed_of_a_slow_trickle_and_none_of_other_callers(start_front):
+    node = start_front()
+    first_shed(node)
+    statuses = []
+    for _ in range(80):
+        statuses.append(node.get("/fail").status)
+        time.sleep(1 / 12)
+    assert 70 <= statuses.count(503) <= 74
+    assert node.get("/", source="127.0.0.2").status == 200
+
+
 def test_a_service_that_turns_slow_is_limited_across_a_reload(start_front):
     node = start_front(workers=2)
     wait_until(lambda: node.statuses(20) and node.metrics()[BASELINE] > 0, "a baseline")

@@ -127,16 +127,55 @@ TEST_CASE("failures shed in proportion, from the cheapest plan up, and only whil
     world.failing = 0.4;
     world.run(5, {300, 0, 200});
     const Tally failing = world.run(30, {300, 0, 200});
-    CHECK(failing.shed_share(0) == Approx(0.45).margin(0.1));
+    CHECK(failing.shed_share(0) == Approx(0.55).margin(0.1));
     CHECK(failing.shed_share(2) == 0);
 
     world.failing = 1;
     world.run(10, {500, 0, 0});
-    CHECK(world.run(10, {500, 0, 0}).shed_share(0) == Approx(0.78).margin(0.12));
+    CHECK(world.run(10, {500, 0, 0}).shed_share(0) == Approx(0.9).margin(0.01));
 
     world.failing = 0;
     world.run(3, {500, 0, 0});
     CHECK(world.run(5, {500, 0, 0}).all_shed() == 0);
+}
+
+TEST_CASE("the share that is shed is the same at any rate, and ends soon after the failures") {
+    const double rate = GENERATE(2, 5, 12, 50, 400);
+    const auto [failing, shed] = GENERATE(std::pair(1.0, 0.9), std::pair(0.7, 0.67));
+    Simulation world(GENERATE(range(1U, 4U)));
+    world.callers = GENERATE(1U, 2U, 50U);
+    CAPTURE(rate, failing, world.callers);
+    world.failing = failing;
+    world.run(60 / rate, {rate, 0, 0});
+    CHECK(world.run(2000 / rate, {rate, 0, 0}).shed_share(0) == Approx(shed).margin(0.08));
+
+    world.failing = 0;
+    world.run(std::max(60 / rate, 1.0), {rate, 0, 0});
+    CHECK(world.run(100 / rate, {rate, 0, 0}).all_shed() == 0);
+}
+
+TEST_CASE("failures are forgotten in a pause of the traffic") {
+    Simulation world(1);
+    world.failing = 1;
+    CHECK(world.run(10, {12, 0, 0}).all_shed() > 80);
+    world.nodes[0].advance(2'000'000);
+    CHECK(world.nodes[0].failure_share() == 0);
+}
+
+TEST_CASE("a caller who makes the service fail gets nobody else shed") {
+    Controller controller;
+    std::array<int, 4> shed{};
+    for (Millis now = 10'000; now < 40'000; now += 5) {
+        const auto caller = static_cast<CallerTag>(now % 100 == 0 ? 1 + (now % 3) : 0);
+        if (const auto cohort = controller.admit(caller, 0, {}, now)) {
+            controller.finish(caller, *cohort, caller == 0 ? Ending::failed : Ending::answered, 1,
+                              {}, {now, now});
+        } else {
+            ++shed.at(caller);
+        }
+    }
+    CHECK(shed[0] > 3000);
+    CHECK(shed[1] + shed[2] + shed[3] == 0);
 }
 
 TEST_CASE("a service that refuses its own excess is relieved, and still kept busy") {
@@ -151,12 +190,12 @@ TEST_CASE("a service that refuses its own excess is relieved, and still kept bus
 
 TEST_CASE("places that are never given back lapse, and a late return frees no other") {
     Controller controller;
-    const auto lost = controller.admit(0, {}, 10'000);
+    const auto lost = controller.admit(0, 0, {}, 10'000);
     controller.advance(11'000);
     CHECK(controller.in_flight() == 1);
-    controller.admit(0, {}, 12'000);
+    controller.admit(0, 0, {}, 12'000);
     CHECK(controller.in_flight() == 1);
-    controller.finish(*lost, Ending::answered, 2000, {}, {12'000, 0});
+    controller.finish(0, *lost, Ending::answered, 2000, {}, {12'000, 0});
     CHECK(controller.in_flight() == 1);
 }
 

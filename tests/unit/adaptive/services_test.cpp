@@ -41,16 +41,16 @@ TEST_CASE("a full table keeps its busy services, and gives idle places to new on
     ServiceTable::Ticket ticket{};
     std::vector<ServiceTable::Ticket> old_tickets;
     for (int number = 0; number < 20'000; ++number) {
-        if (table->admit(std::to_string(number), 0, {}, hour_ms, ticket) == Outcome::admitted) {
+        if (table->admit(std::to_string(number), 0, 0, {}, hour_ms, ticket) == Outcome::admitted) {
             old_tickets.push_back(ticket);
         } else {
             REQUIRE(number > 2000);
         }
     }
-    CHECK(table->admit("new", 0, {}, hour_ms, ticket) == Outcome::no_room);
-    CHECK(table->admit("7", 0, {}, hour_ms, ticket) == Outcome::admitted);
+    CHECK(table->admit("new", 0, 0, {}, hour_ms, ticket) == Outcome::no_room);
+    CHECK(table->admit("7", 0, 0, {}, hour_ms, ticket) == Outcome::admitted);
 
-    CHECK(table->admit("new", 0, {}, 2 * hour_ms, ticket) == Outcome::admitted);
+    CHECK(table->admit("new", 0, 0, {}, 2 * hour_ms, ticket) == Outcome::admitted);
     for (const auto& old : old_tickets) {
         table->finish(old, Ending::failed, 1, {}, {2 * hour_ms, 0});
     }

@@ -55,6 +55,7 @@ public:
     std::size_t longest_queue = 1'000'000;  // beyond it the service fails at once
     Duration work = about(20);
     double failing = 0;
+    std::size_t callers = 1;
     Millis skew = 0;  // between one node's wall clock and the next one's
 
     // The service holds its answers back for this long.
@@ -84,21 +85,23 @@ private:
         double began;
         std::size_t node;
         Controller::Cohort cohort;
+        CallerTag caller;
 
         bool operator<(const Request& other) const { return done > other.done; }
     };
 
     void arrive(Rank rank) {
         const std::size_t node = random_() % nodes.size();
+        const CallerTag caller = random_() % callers;
         ++tally_.offered.at(rank);
-        const auto cohort = nodes[node].admit(rank, settings, static_cast<Millis>(now_));
+        const auto cohort = nodes[node].admit(caller, rank, settings, static_cast<Millis>(now_));
         if (!cohort) {
             ++tally_.shed.at(rank);
         } else if (queue_.size() >= longest_queue ||
                    std::bernoulli_distribution(failing)(random_)) {
-            finish({now_, now_, node, *cohort}, Ending::failed);
+            finish({now_, now_, node, *cohort, caller}, Ending::failed);
         } else {
-            queue_.push_back({0, now_, node, *cohort});
+            queue_.push_back({0, now_, node, *cohort, caller});
             start_work();
         }
     }
@@ -121,8 +124,8 @@ private:
 
     void finish(const Request& request, Ending ending) {
         const auto now = static_cast<Millis>(now_);
-        nodes[request.node].finish(request.cohort, ending, now - static_cast<Millis>(request.began),
-                                   settings,
+        nodes[request.node].finish(request.caller, request.cohort, ending,
+                                   now - static_cast<Millis>(request.began), settings,
                                    {now, now + (skew * static_cast<Millis>(request.node))});
     }
 

@@ -1,6 +1,7 @@
 #include "shared/routing/router.hpp"
 
 #include <catch2/catch.hpp>
+#include <optional>
 #include <random>
 
 #include "shared/routing/path.hpp"
@@ -55,12 +56,13 @@ TEST_CASE("a route that names the method beats one that takes any") {
 }
 
 TEST_CASE("no spelling of a path reaches another route") {
-    const std::vector<std::string> patterns{"/api/**", "/api/admin/**", "/file/:name"};
+    const std::vector<std::string> patterns{"/api/**", "/api/admin/**", "/file/:name",
+                                            "/file/:name/raw"};
     for (const char* path : {"/api/%61dmin", "//api///admin/", "/api/admin/a%2Fb;c"}) {
         CHECK(routed(patterns, path) == "/api/admin/**");
     }
     for (const char* path : {"/api/Admin", "/api/admin;x", "/api/;x/admin", "/api/admin%2Fx",
-                             "/api/admin\\x", "/api/ADMIN%3bx", "/file/a%2fb"}) {
+                             "/api/admin\\x", "/api/ADMIN%3bx", "/file/;x", "/file/a\\b%2Fraw"}) {
         CHECK(routed(patterns, path) == "ambiguous");
     }
     for (const char* path :
@@ -71,6 +73,33 @@ TEST_CASE("no spelling of a path reaches another route") {
     for (const char* path : {"/api/...", "/api/.well-known", "/api/A;v=1", "/api/100%25"}) {
         CHECK(routed(patterns, path) == "/api/**");
     }
+}
+
+TEST_CASE("a parameter may hold a slash, unless a wider route asks for more") {
+    // A higher target is stricter.
+    const auto outcome = [](std::size_t narrow, std::optional<std::size_t> wide) {
+        Router router([](std::size_t a, std::size_t b) { return a >= b; });
+        router.add(Pattern("/repos/:id/issues"), {}, narrow);
+        if (wide) {
+            router.add(Pattern("/**"), {}, *wide);
+        }
+        return router.match("GET", "/repos/a%2Fb/issues").outcome;
+    };
+    CHECK(outcome(0, {}) == Match::Outcome::found);
+    CHECK(outcome(1, 0) == Match::Outcome::found);
+    CHECK(outcome(0, 1) == Match::Outcome::ambiguous);
+}
+
+TEST_CASE("repeated slashes stay unless they could lead to another route") {
+    Router router;
+    router.add(Pattern("/v1/api/**"), {}, 0);
+    router.add(Pattern("/v1/api/public/**"), {}, 1);
+    router.add(Pattern("/v1/api/:tenant/admin"), {}, 2);
+    CHECK(router.may_keep_slashes("GET", "/v1/api/public/a//b//", 0));
+    CHECK(router.may_keep_slashes("GET", "/v1/api//public/a", 2));
+    CHECK(!router.may_keep_slashes("GET", "//v1/api//public/a", 0));
+    CHECK(!router.may_keep_slashes("GET", "/v1//api//public/a", 1));
+    CHECK(!router.may_keep_slashes("GET", "/v1/api//admin", 0));
 }
 
 TEST_CASE("a pattern that could mislead is refused") {

@@ -1,0 +1,37 @@
+#pragma once
+
+// Small pieces of HTTP's header syntax.
+
+#include <algorithm>
+#include <string_view>
+
+#include "shared/routing/path.hpp"
+
+namespace headgate::http {
+
+inline bool equal_in_any_case(std::string_view a, std::string_view b) {
+    return std::ranges::equal(a, b, {}, routing::fold_case, routing::fold_case);
+}
+
+inline bool starts_in_any_case(std::string_view text, std::string_view start) {
+    return equal_in_any_case(text.substr(0, start.size()), start);
+}
+
+inline std::string_view without_blanks(std::string_view text) {
+    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+    return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+// "name=value", or a name alone. Both are views into the text.
+struct Attribute {
+    explicit Attribute(std::string_view text)
+        : name(without_blanks(text.substr(0, text.find('=')))),
+          value(without_blanks(text.substr(std::min(text.find('='), text.size() - 1) + 1))) {}
+
+    [[nodiscard]] bool is(std::string_view wanted) const { return equal_in_any_case(name, wanted); }
+
+    std::string_view name;
+    std::string_view value;
+};
+
+}  // namespace headgate::http

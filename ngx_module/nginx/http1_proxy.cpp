@@ -1,0 +1,176 @@
+// Where nginx's proxy mishandles what an HTTP/1 service may do.
+
+extern "C" {
+#include <nginx.h>
+}
+
+#include <algorithm>
+#include <cstring>
+
+#include "ngx_module/http/head_scanner.hpp"
+#include "ngx_module/nginx/boundary.hpp"
+#include "ngx_module/nginx/internals.hpp"
+
+namespace headgate::internals {
+namespace {
+
+constexpr std::size_t longest_reply_head = std::size_t{128} << 10U;
+constexpr std::size_t most_interim_replies = 1000;
+
+// Before 1.23.3 the connection stays ready after an error, and the unbuffered proxy reads it again
+// and again for as long as the caller does not take what it has been sent.
+ssize_t receive_tls(ngx_connection_t* connection, u_char* bytes, size_t size) noexcept {
+    const ssize_t received = ngx_ssl_recv(connection, bytes, size);
+    if (received == NGX_ERROR) {
+        connection->read->ready = 0;
+    }
+    return received;
+}
+
+// Before 1.23 an HTTP/2 caller gets a stream's headers only with its first event.
+void flush_http2_head(ngx_http_request_t* r) {
+    if (nginx_version < 1'023'000 && r->stream != nullptr) {
+        ngx_post_event(r->stream->connection->connection->write, &ngx_posted_events);
+    }
+}
+
+// Stands between the upstream module and three of the proxy's functions.
+class Http1Proxy {
+public:
+    explicit Http1Proxy(ngx_http_request_t* r)
+        : request_(r),
+          upstream_(*r->upstream),
+          write_(std::exchange(upstream_.output.output_filter, on_output)),
+          writer_(std::exchange(upstream_.output.filter_ctx, this)),
+          parse_head_(std::exchange(upstream_.process_header, on_head_bytes)),
+          start_again_(std::exchange(upstream_.reinit_request, on_next_try)) {}
+
+private:
+    using Kind = http::HeadScanner::Kind;
+
+    static Http1Proxy& of(ngx_http_request_t* r) {
+        return *static_cast<Http1Proxy*>(r->upstream->output.filter_ctx);
+    }
+
+    static ngx_int_t on_output(void* self, ngx_chain_t* buffers) noexcept {
+        return static_cast<Http1Proxy*>(self)->send(buffers);
+    }
+
+    static ngx_int_t on_head_bytes(ngx_http_request_t* r) noexcept {
+        return guarded<ngx_int_t>(r->connection->log, NGX_ERROR, [&] { return of(r).read_head(); });
+    }
+
+    static ngx_int_t on_next_try(ngx_http_request_t* r) noexcept {
+        Http1Proxy& self = of(r);
+        self.scanner_ = {};
+        const ngx_int_t result = self.start_again_(r);
+        self.upstream_.process_header = on_head_bytes;
+        return result;
+    }
+
+    // A service that refuses an upload closes the connection with its answer already sent. So a
+    // failed write only ends the sending, and the next read finds that answer or the same error.
+    ngx_int_t send(ngx_chain_t* buffers) {
+        if (!request_->request_body_no_buffering) {
+            return write_(writer_, buffers);
+        }
+        ngx_connection_t& connection = *upstream_.peer.connection;
+        const off_t sent = connection.sent;
+        const ngx_int_t result = connection.write->error ? NGX_ERROR : write_(writer_, buffers);
+        if (connection.sent != sent) {
+            restart_read_timeout();
+        }
+        return connection.write->error ? NGX_AGAIN : result;
+    }
+
+    // The proxy's parser sees only the last head, and only when that is whole.
+    ngx_int_t read_head() {
+        ngx_buf_t& buffer = upstream_.buffer;
+        for (;;) {
+            const auto size = static_cast<std::size_t>(buffer.last - buffer.pos);
+            const auto [kind, length] = scanner_.scan(view({size, buffer.pos}));
+            if (kind == Kind::last) [[likely]] {
+                return parse_head();
+            }
+            if (kind == Kind::incomplete) {
+                return buffer.last == buffer.end ? enlarge_buffer() : NGX_AGAIN;
+            }
+            if (kind == Kind::not_http || ++interim_replies_ > most_interim_replies) {
+                return refuse_reply(kind == Kind::not_http ? "the service's reply is not HTTP"
+                                                           : "the service sent too many 1xx");
+            }
+            std::memmove(buffer.pos, buffer.pos + length, size - length);
+            buffer.last -= length;
+            restart_read_timeout();
+        }
+    }
+
+    ngx_int_t parse_head() {
+        if (upstream_.peer.connection->ssl != nullptr) {
+            upstream_.peer.connection->recv = receive_tls;
+        }
+        const ngx_uint_t version = request_->http_version;
+        const ngx_int_t result = parse_head_(request_);
+        // nginx would pass a broken status line on as HTTP/0.9, and record a 200.
+        if (result == NGX_AGAIN || (result == NGX_OK && upstream_.headers_in.status_n == 0)) {
+            request_->http_version = version;
+            return refuse_reply("the service's status line is malformed");
+        }
+        if (upstream_.buffer.pos == upstream_.buffer.last) {
+            flush_http2_head(request_);
+        }
+        return result;
+    }
+
+    ngx_int_t enlarge_buffer() {
+        ngx_buf_t& buffer = upstream_.buffer;
+        if (static_cast<std::size_t>(buffer.last - buffer.pos) >= longest_reply_head) {
+            return refuse_reply("the service's reply has more than 128 kB of headers");
+        }
+        // The cache keeps room for its own header before the reply's.
+        const auto reserved = static_cast<std::size_t>(buffer.pos - buffer.start);
+        auto* bytes =
+            static_cast<u_char*>(ngx_palloc(request_->pool, reserved + longest_reply_head));
+        if (bytes == nullptr) {
+            throw std::bad_alloc();
+        }
+        buffer.last = std::copy(buffer.pos, buffer.last, bytes + reserved);
+        buffer.start = bytes;
+        buffer.pos = bytes + reserved;
+        buffer.end = buffer.pos + longest_reply_head;
+        stop_buffering(upstream_);  // that and the cache rely on the configured size
+        return NGX_AGAIN;
+    }
+
+    ngx_int_t refuse_reply(std::string_view cause) {
+        log(NGX_LOG_ERR, request_->connection->log, cause);
+        return NGX_HTTP_UPSTREAM_INVALID_HEADER;
+    }
+
+    void restart_read_timeout() {
+        if (ngx_event_t* read = upstream_.peer.connection->read; read->timer_set) {
+            ngx_add_timer(read, upstream_.conf->read_timeout);
+        }
+    }
+
+    ngx_http_request_t* request_;
+    ngx_http_upstream_t& upstream_;
+    ngx_output_chain_filter_pt write_;
+    void* writer_;
+    ngx_int_t (*parse_head_)(ngx_http_request_t*);
+    ngx_int_t (*start_again_)(ngx_http_request_t*);
+    http::HeadScanner scanner_;
+    std::size_t interim_replies_ = 0;
+};
+
+}  // namespace
+
+void mend_http1_proxy(ngx_http_request_t* r) {
+    make_in<Http1Proxy>(r->pool, r);
+    // Otherwise the reply's header ends the upload, and a service that goes on reading it stalls.
+    if (r->request_body_no_buffering) {
+        own_upstream_conf(r).preserve_output = 1;
+    }
+}
+
+}  // namespace headgate::internals

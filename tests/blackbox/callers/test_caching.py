@@ -1,0 +1,106 @@
+"""A cached route follows RFC 9111."""
+
+import itertools
+import time
+from email.utils import formatdate
+
+import pytest
+
+from harness.callers import key_header
+from harness.system import wait_until
+
+
+@pytest.fixture
+def cached_shop(start_shop, service, request):
+    """Its answers count the GETs. A request names its reply's status and headers, as Reply-*."""
+    numbers = itertools.count(1)
+
+    def answer(handler):
+        handler.read_body()
+        wanted = {name[6:]: value for name, value in handler.headers.items()
+                  if name.startswith("Reply-")}
+        handler.send_response_only(int(wanted.pop("Status", 200)))
+        body = b"%d" % next(numbers) if handler.command == "GET" else b""
+        for name, value in {"Content-Length": len(body), **wanted}.items():
+            handler.send_header(name, value)
+        handler.end_headers()
+        handler.wfile.write(body)
+
+    service.handlers.update(dict.fromkeys(["/a", "/%61", "/b"], answer))
+    terms = {"path": "/shop/**", "stripPrefix": 1, "exempt": True}
+    routes = [terms, {**terms, "methods": ["GET"], "cacheSeconds": 600}]
+    # A second worker could look for an answer that the first has sent and not yet stored.
+    return start_shop(routes, nginx={"workers": getattr(request, "param", 1)})
+
+
+def test_a_write_ends_every_callers_answers(cached_shop):
+    shop = cached_shop
+    acme = key_header(shop.issue_key("acme", "pro"))
+
+    def answers():
+        return [shop.get("/shop/a").text, shop.get("/shop/a?page=2", acme).text]
+
+    other = shop.get("/shop/b").text
+    for method, path in [("PUT", "/shop/a"), ("POST", "/shop/a?x"), ("DELETE", "/shop/%61"),
+                         ("PATCH", "/shop/a")]:
+        before = answers()
+        assert shop.request(method, path, {"Reply-Status": 403}).status == 403
+        assert shop.request("OPTIONS", path).status == 200
+        assert answers() == before
+        assert shop.request(method, path, body="x").status == 200
+        assert not set(answers()) & set(before), method
+    assert shop.get("/shop/b").text == other
+
+    for name in ("Reply-Location", "Reply-Content-Location"):
+        before = answers()
+        shop.request("POST", "/shop/b", {"Reply-Status": 201, name: "/a"})
+        assert not set(answers()) & set(before), name
+
+
+@pytest.mark.parametrize("cached_shop", [2], indirect=True)
+def test_a_write_reaches_every_worker(cached_shop):
+    wait_until(lambda: cached_shop.get("/shop/a").headers["Age"], "a cached answer")
+    old = cached_shop.get("/shop/a").text
+    cached_shop.request("PUT", "/shop/a")
+    for _ in cached_shop.each_worker_alone():
+        assert int(cached_shop.get("/shop/a").text) > int(old)
+
+
+def test_a_restart_brings_no_old_answer_back(cached_shop):
+    old = cached_shop.get("/shop/a").text
+    cached_shop.request("PUT", "/shop/a")
+    cached_shop.stop()
+    cached_shop.start().settle()
+    assert cached_shop.get("/shop/a").text != old
+
+
+def test_a_caller_can_ask_for_a_fresh_answer(cached_shop):
+    def answer(headers=None):
+        return int(cached_shop.get("/shop/a", headers).text)
+
+    for headers in [{"Cache-Control": "no-cache"}, {"Cache-Control": "max-age=0"},
+                    {"Pragma": "no-cache"}, {"Cache-Control": "min-fresh=700"}]:
+        old = answer()
+        assert [answer(headers), answer(headers), answer()] == [old + 1, old + 2, old + 2]
+    old = answer()
+    assert [answer({"Cache-Control": "no-store"}) for _ in "ab"] == [old + 1, old + 2]
+    assert answer() == answer({"Cache-Control": "max-age=600"}) == old
+
+
+def test_what_the_service_forbids_or_has_outlived_is_not_kept(cached_shop):
+    for headers in [
+        {"X-Accel-Expires": 60, "Cache-Control": "no-store"},
+        {"X-Accel-Expires": 60, "Cache-Control": "private"}, {"X-Accel-Expires": 0},
+        {"Cache-Control": "max-age=60", "Age": 60}, {"Vary": "*"},
+        {"Cache-Control": "max-age=60", "Date": formatdate(time.time() - 90, usegmt=True)},
+    ]:
+        sent = {f"Reply-{name}": value for name, value in headers.items()}
+        assert len({cached_shop.get("/shop/a", sent).text for _ in "ab"}) == 2, headers
+
+
+def test_a_cached_answer_has_its_age(cached_shop):
+    assert cached_shop.get("/shop/a").headers["Age"] is None
+    wait_until(lambda: int(cached_shop.get("/shop/a").headers["Age"]) > 0, "the age grows")
+    first, second = (cached_shop.get("/shop/b", {"Reply-Age": 1000}) for _ in "ab")
+    [age] = second.headers.get_all("Age")
+    assert first.text == second.text and 1000 <= int(age) < 1600

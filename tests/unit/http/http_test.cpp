@@ -1,0 +1,51 @@
+#include <catch2/catch.hpp>
+
+#include "ngx_module/http/cache_control.hpp"
+#include "ngx_module/http/head_scanner.hpp"
+#include "ngx_module/http/link_rewriter.hpp"
+
+namespace headgate::http {
+
+TEST_CASE("a reply's head ends at the same byte in whatever pieces it comes", "[http]") {
+    using Kind = HeadScanner::Kind;
+    const auto [head, kind] = GENERATE(table<std::string, Kind>({
+        {"HTTP/1.1 200 OK\r\nA: b\r\n\r\n", Kind::last},
+        {"HTTP/1.0 204\n\n", Kind::last},
+        {"HTTP/1.1 101 Switching Protocols\r\n\r\n", Kind::last},
+        {"HTTP/1.1  103 Early Hints\r\nLink: </a>\n\r\n", Kind::interim},
+    }));
+    HeadScanner scanner;
+    for (std::size_t size = 0; size < head.size(); ++size) {
+        REQUIRE(scanner.scan(head.substr(0, size)).kind == Kind::incomplete);
+    }
+    for (int round = 0; round < 2; ++round) {
+        const HeadScanner::Head found = scanner.scan(head + "\r\nbody");
+        CHECK((found.kind == kind && found.length == head.size()));
+    }
+    CHECK(scanner.scan("SSH-").kind == Kind::not_http);
+}
+
+TEST_CASE("a request's directives say how far the cache may serve it", "[http]") {
+    CHECK(allowed_cache_use("max-age=60, no-transform, x-no-cache", 60) == CacheUse::read);
+    for (const char* text : {"No-Cache", "a , max-age=0", "max-age=59", "max-age", "min-fresh=5"}) {
+        CHECK(allowed_cache_use(text, 60) == CacheUse::refresh);
+    }
+    CHECK(allowed_cache_use("no-store,no-cache", 60) == CacheUse::none);
+    CHECK(parse_seconds("99999999999999999999999, 1") == std::int64_t{1} << 31U);
+    CHECK(!parse_seconds("-1"));
+}
+
+TEST_CASE("a prefix that the caller chose stays a path", "[http]") {
+    const std::vector<routing::InstanceConfig> instances{{"shop.internal", ""}};
+    const auto rewritten = [&](const char* prefix, const char* name, const char* value) {
+        return LinkRewriter({instances, prefix, "api.test", nullptr}).rewrite(name, value);
+    };
+    CHECK(rewritten("/\\other.test", "Location", "/a") == "/%5Cother.test/a");
+    CHECK(rewritten("/a;Secure", "Set-Cookie", "a=b;path=/c") == "a=b;path=/a%3BSecure/c");
+    CHECK(rewritten("/a>", "Link", "</b>") == "</a%3E/b>");
+    CHECK(rewritten("", "Location", "http://SHOP.internal:80//other.test") == "/.//other.test");
+    CHECK(rewritten("", "Set-Cookie", "a=b; Domain=.shop.internal; Secure") == "a=b; Secure");
+    CHECK(!rewritten("/p", "Set-Cookie", "Path=/a; Domain=api.test;;Path"));
+}
+
+}  // namespace headgate::http
