@@ -204,3 +204,23 @@ tests:
         exp_alerts:
           - exp_labels: {job: headgate, service: shop, severity: info}
             exp_annotations: {summary: "The OpenAPI document of shop cannot be fetched whole."}
+
+  - name: one fleet's usage waits for Stripe, and another's is only on its way
+    interval: 1m
+    input_series:
+      - {series: 'gateway_billing_pending_seconds{job="headgate",instance="a"}', values: 0+60x40}
+      - {series: 'gateway_billing_refused_units{job="headgate",instance="a"}', values: 7x40}
+      - {series: 'gateway_billing_pending_seconds{job="other",instance="b"}', values: 600x40}
+      - {series: 'gateway_billing_failing{job="other",instance="b"}', values: 0x20 1x10 0x10}
+    alert_rule_test:
+      - {alertname: HeadgateBillingHeldUp, eval_time: 29m}
+      - alertname: HeadgateBillingHeldUp
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {job: headgate, severity: warning}
+            exp_annotations: {summary: "Usage does not reach Stripe."}
+      - alertname: HeadgateBillingRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: headgate, severity: warning}
+            exp_annotations: {summary: "Stripe has refused 7 units of usage."}

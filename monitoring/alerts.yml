@@ -124,6 +124,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refuses requests to a service that has too many open ones."
+      - alert: HeadgateBillingHeldUp
+        expr: >
+          max by (job) (gateway_billing_pending_seconds) > 900
+          or max by (job) (gateway_billing_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Usage does not reach Stripe."
+      - alert: HeadgateBillingRefused
+        expr: max by (job) (gateway_billing_refused_units) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Stripe has refused {{ $value }} units of usage."
       - alert: HeadgateDocsStale
         expr: max by (job, service) (gateway_docs_stale) == 1
         for: 30m

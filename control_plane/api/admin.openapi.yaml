@@ -365,6 +365,57 @@ paths:
                     limits: &allowances {type: array, items: {$ref: "#/components/schemas/Allowance"}}
         default: *problem
 
+  /internal/billing:
+    get:
+      tags: [Usage]
+      operationId: getBilling
+      summary: What waits for Stripe and for webhooks, in the whole fleet
+      responses:
+        "200":
+          description: As of a few seconds ago.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [stripe]
+                properties:
+                  stripe:
+                    oneOf: [{$ref: "#/components/schemas/StripeStatus"}, {type: "null"}]
+        default: *problem
+
+  /internal/billing/resend:
+    post:
+      tags: [Usage]
+      operationId: resendRefusedUsage
+      summary: Send a consumer's refused usage now, even if Stripe may have it
+      requestBody: &whose_refusals
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [consumer]
+              additionalProperties: false
+              properties: {consumer: {type: string}}
+            example: {consumer: acme}
+      responses: &remedied
+        "200":
+          description: How many meter events that was.
+          content:
+            application/json:
+              schema: {type: object, required: [events], properties: {events: {type: integer}}}
+        "400": *wrong
+        "404": *unknown
+        default: *problem
+
+  /internal/billing/dismiss:
+    post:
+      tags: [Usage]
+      operationId: dismissRefusedUsage
+      summary: Give up sending a consumer's refused usage
+      requestBody: *whose_refusals
+      responses: *remedied
+
   /internal/caller/status:
     post:
       tags: [Support]
@@ -616,6 +667,28 @@ components:
             - {type: array, items: {$ref: "#/components/schemas/Limit"}}
         billingDay: {type: [integer, "null"], minimum: 1, maximum: 31, description: The day that starts its month.}
         billingId: {type: [string, "null"], description: What the billing system calls it.}
+    StripeStatus:
+      type: object
+      required: [pendingUnits, pendingSince, refusedUnits, refused, problem]
+      properties:
+        pendingUnits: {type: integer}
+        pendingSince: {type: [string, "null"], format: date-time}
+        problem: {type: [string, "null"], description: What holds the export up.}
+        refusedUnits: {type: integer}
+        refused:
+          type: array
+          description: The first 100 meter events.
+          items:
+            type: object
+            required: [consumer, billingId, date, units, identifier, cause]
+            properties:
+              consumer: {type: string}
+              billingId: {type: string}
+              date: {type: string, format: date}
+              units: {type: integer}
+              identifier: {type: string}
+              cause: {type: string}
+
     Allowance:
       type: object
       required: [plan, limit, capacity, remaining, resetSeconds]

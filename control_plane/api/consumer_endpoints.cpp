@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
+#include "control_plane/billing/stored_books.hpp"
 #include "control_plane/consumers/api_key.hpp"
 #include "control_plane/consumers/consumer.hpp"
 #include "control_plane/consumers/counters.hpp"
@@ -52,9 +53,17 @@ Response put_consumer(Job& job) {
     if (const Plan* old = job.settings->find_plan(read_consumer(job.store, name).terms.plan)) {
         inherit_quotas(job.store, {{CallerKind::consumer, name}, old->name, {old, 1}});
     }
+    const bool changes_payer = job.settings->billing.stripe && edit.billing_id &&
+                               *edit.billing_id != read_consumer(job.store, name).billing_id;
+    if (changes_payer) {
+        billing::book_consumer(job.store, name, job.now);  // what it has used, to the old one
+    }
     const Consumer consumer = change_consumer(job.store, name, edit);
     if (!consumer.exists()) {
         body["plan"].fail("is required for a new consumer");
+    }
+    if (changes_payer) {
+        billing::book_consumer(job.store, name, job.now);  // what was refused, to the new one
     }
     const Json shown = consumer_json(consumer);
     logging::info("consumer \"{}\": changed to {}", name, json_text(shown));

@@ -288,6 +288,22 @@ void add_usage_command(CLI::App& app) {
     usage.add_flag("--csv")->description("Print CSV, for a spreadsheet")->excludes("--json");
 }
 
+void add_billing_command(CLI::App& app) {
+    CLI::App& billing =
+        add_action(app, "billing", "Show what waits for Stripe and webhooks, and what was refused",
+                   [](const Session& session, const CLI::App&) { actions::show_billing(session); });
+    billing.require_subcommand(0, 1);
+    for (const auto& [name, description] :
+         {std::pair("resend", "Send a consumer's refused usage now, even if Stripe may have it"),
+          std::pair("dismiss", "Give up sending a consumer's refused usage")}) {
+        CLI::App& remedy = add_action(
+            billing, name, description, [](const Session& session, const CLI::App& given) {
+                actions::remedy_refusals(session, given.get_name(), value_of(given, "consumer"));
+            });
+        add_text(remedy, "consumer", "NAME", "The consumer")->required();
+    }
+}
+
 void add_caller_options(CLI::App& command) {
     CLI::Option* consumer = add_text(command, "--consumer", "NAME", "A consumer");
     CLI::Option* address = add_text(command, "--address", "IP", "A caller without a key");
@@ -337,6 +353,7 @@ void add_operator_commands(CLI::App& app) {
     add_consumers_command(app);
     add_services_command(app);
     add_usage_command(app);
+    add_billing_command(app);
     add_support_commands(app);
 }
 

@@ -44,6 +44,12 @@ void delete_service(const Session& session, const std::string& name, const std::
 void show_usage(const Session& session, AdminClient::Query query, bool as_csv);
 void show_gateway(const Session& session);
 
+// `remedy` is "resend" or "dismiss".
+void show_billing(const Session& session);
+void print_billing(const Json& billing);
+void remedy_refusals(const Session& session, const std::string& remedy,
+                     const std::string& consumer);
+
 // `kind` is "consumer", "address" or "key".
 void show_caller(const Session& session, const std::string& kind, const std::string& name);
 void reset_caller(const Session& session, const std::string& kind, const std::string& name);

@@ -75,6 +75,7 @@ void show_usage(const Session& session, AdminClient::Query query, bool as_csv) {
 void show_gateway(const Session& session) {
     const auto ready = session.admin.exchange("GET", "/readyz");
     const auto busiest = session.admin.exchange("GET", "/internal/usage/busiest");
+    const auto billing = session.admin.exchange("GET", "/internal/billing");
     const std::size_t services = parse_json(session.admin.get("/internal/service")).size();
     const auto state = [](const AdminClient::Reply& reply) {
         return reply.status == 200 ? "ok" : cause_of(reply);
@@ -89,6 +90,7 @@ void show_gateway(const Session& session) {
         {"redis", problem_of("redis") != "ok" ? problem_of("redis") : state(busiest)},
         {"disk", problem_of("disk")},
         {"services", services},
+        {"billing", billing.status == 200 ? parse_json(billing.body) : Json::object()},
         {"busiest", busiest.status == 200 ? parse_json(busiest.body) : Json::array()}};
     if (session.json) {
         fmt::print("{}\n", status.dump());
@@ -99,6 +101,7 @@ void show_gateway(const Session& session) {
                                             {"REDIS", "redis"},
                                             {"DISK", "disk"}});
         fmt::print("\n");
+        print_billing(status.at("billing"));
         print_busiest(status.at("busiest"));
     }
     for (const char* part : {"disk", "routing", "redis"}) {

@@ -84,6 +84,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_key_endpoints(api_, node_);
     add_consumer_endpoints(api_, node_);
     add_usage_endpoints(api_, node_);
+    add_billing_endpoints(api_, node_);
     add_support_endpoints(api_, node_);
     add_own_description(api_);
     add_status_endpoints(api_, node_, presence_, write_probe_);
@@ -92,6 +93,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
         metrics.push_back(write_probe_.metric());
         std::ranges::move(state_of_disk(node_.site.state).metrics(), std::back_inserter(metrics));
         std::ranges::move(docs_metrics(documentation_.figures()), std::back_inserter(metrics));
+        std::ranges::move(billing_metrics(billing_.figures()), std::back_inserter(metrics));
         return metrics;
     });
 }
@@ -172,6 +174,7 @@ void Daemon::tend_disk() const {
 void Daemon::publish_all() {
     reloader_.set_all({node_.site, settings_, edition()}, node_.catalog());
     catalog_followers_.run();
+    billing_.follow(*settings_);
 }
 
 void Daemon::publish_service(const std::string& name) {
@@ -361,6 +364,7 @@ void Daemon::shut_down() {
         disk_timer_.cancel();
         drop_ballast(node_.site.state);
         presence_.leave();
+        billing_.stop();
         reloader_.stop([this] { stop_nginx(failure_.empty() ? settings_->drain_timeout : 0); });
     }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "control_plane/api/billing_endpoints.hpp"
 #include "control_plane/api/health_endpoints.hpp"
 #include "control_plane/api/socket_server.hpp"
 #include "control_plane/console/presence.hpp"
@@ -83,6 +84,7 @@ private:
     WriteProbe write_probe_{loop_, *redis_};
     KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     usage::Upkeep usage_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
+    billing::Billing billing_{loop_, *redis_};
     AdminApi api_;
     std::optional<SocketServer> server_;
 

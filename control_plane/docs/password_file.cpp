@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include <openssl/evp.h>
 #include <openssl/sha.h>
 
 #include "control_plane/system/secrets.hpp"
@@ -22,10 +21,7 @@ void write_password_file(const Path& file, const std::map<std::string, std::stri
         std::array<unsigned char, SHA_DIGEST_LENGTH + salt_length> hash{};
         SHA1(reinterpret_cast<const unsigned char*>(salted.data()), salted.size(), hash.data());
         salt.copy(reinterpret_cast<char*>(hash.data()) + SHA_DIGEST_LENGTH, salt_length);
-        std::array<unsigned char, 2 * hash.size()> base64{};
-        EVP_EncodeBlock(base64.data(), hash.data(), hash.size());
-        text.append(name).append(":{SSHA}").append(reinterpret_cast<const char*>(base64.data()));
-        text += '\n';
+        text += name + ":{SSHA}" + to_base64(std::string(hash.begin(), hash.end())) + '\n';
     }
     replace_file(file, text, 0644);  // for nginx's workers; the folder keeps others out
 }

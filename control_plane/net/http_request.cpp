@@ -4,9 +4,13 @@
 
 namespace headgate {
 
-HttpRequest::HttpRequest(const std::string& url) {
+bool start_curl() {
     static const CURLcode ready = curl_global_init(CURL_GLOBAL_DEFAULT);
-    curl_.reset(ready == CURLE_OK ? curl_easy_init() : nullptr);
+    return ready == CURLE_OK;
+}
+
+HttpRequest::HttpRequest(const std::string& url) {
+    curl_.reset(start_curl() ? curl_easy_init() : nullptr);
     if (!curl_) {
         throw std::bad_alloc();
     }
@@ -27,13 +31,17 @@ void HttpRequest::add_header(const std::string& line) {
     }
 }
 
-CURLcode HttpRequest::perform(const Take& take) {
+CURL* HttpRequest::prepare(const Take& take) {
     take_ = &take;
     set(CURLOPT_HTTPHEADER, headers_.get());
     set(CURLOPT_ERRORBUFFER, error_.data());
     set(CURLOPT_WRITEFUNCTION, &HttpRequest::receive);
     set(CURLOPT_WRITEDATA, this);
-    const CURLcode result = curl_easy_perform(curl_.get());
+    return curl_.get();
+}
+
+CURLcode HttpRequest::perform(const Take& take) {
+    const CURLcode result = curl_easy_perform(prepare(take));
     if (thrown_) {
         std::rethrow_exception(thrown_);
     }

@@ -30,6 +30,10 @@ public:
     // on.
     CURLcode perform(const Take& take);
 
+    // For a caller that has curl perform it along with others. `take` must not throw, and must
+    // last.
+    CURL* prepare(const Take& take);
+
     // Zero until a reply's head has come.
     [[nodiscard]] long status() const;
 
@@ -50,6 +54,9 @@ private:
     const Take* take_ = nullptr;
     std::exception_ptr thrown_;
 };
+
+// Makes curl ready for use, once. False if it cannot be.
+bool start_curl();
 
 // As a value in a query.
 std::string percent_encoded(std::string_view text);

@@ -210,7 +210,7 @@ Settings read_settings(const Field& root, const Path& folder) {
                      "proxyProtocol", "cors",          "shedOrder",   "outage",
                      "keys",          "services",      "proxy",       "docs",
                      "publicMetrics", "accessLog",     "reload",      "drainTimeout",
-                     "nginx"});
+                     "nginx",         "billing",       "webhooks"});
     Settings settings;
     read_parsed(root["listen"], settings.listen, parse_listener);
     read_tls(root["tls"], settings, folder);
@@ -229,6 +229,7 @@ Settings read_settings(const Field& root, const Path& folder) {
     read_services(root["services"], settings);
     read_proxy(root["proxy"], settings.proxy, folder);
     settings.docs = read_docs_settings(root["docs"], settings);
+    settings.billing = read_billing_settings(root, folder);
     settings.public_metrics = root["publicMetrics"] && root["publicMetrics"].flag();
     read_access_log(root["accessLog"], settings, folder);
     root["reload"].allow_only({"grace", "generations"});

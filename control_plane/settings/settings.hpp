@@ -4,6 +4,7 @@
 
 #include "control_plane/net/destination_guard.hpp"
 #include "control_plane/registry/roster.hpp"
+#include "control_plane/settings/billing_settings.hpp"
 #include "control_plane/settings/docs_settings.hpp"
 #include "control_plane/settings/edge_settings.hpp"
 #include "control_plane/settings/yaml_document.hpp"
@@ -109,6 +110,7 @@ struct Settings {
     Roster services;
     ProxySettings proxy;
     DocsSettings docs;
+    BillingSettings billing;
     bool public_metrics = false;
     std::optional<Path> access_log = Path();  // empty: in the state folder; nothing: off
     ReloadSettings reload;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,6 +9,14 @@ namespace headgate {
 
 std::string random_hex(std::size_t bytes);
 std::string sha256_hex(std::string_view text);
+
+// Gives its 32 bytes.
+std::string hmac_sha256(std::string_view key, std::string_view text);
+
+std::string to_base64(std::string_view bytes);
+
+// Nothing unless it is base64. The padding may be missing.
+std::optional<std::string> from_base64(std::string text);
 
 // In a time that tells nothing of either.
 bool same_secret(std::string_view a, std::string_view b);

@@ -38,8 +38,7 @@ void Busiest::read_afresh(Store& store, Millis now) {
 // False if batches have left the inbox unseen.
 bool Busiest::catch_up(Store& store) {
     const Inbox inbox = read_inbox(store, seen_);
-    const std::string state = inbox_state_key(store.names());
-    if (Position::parse(store.run({state, {"HGET", state, "trimmed"}}).text) > seen_) {
+    if (has_trimmed_after(store, seen_)) {
         return false;
     }
     add_unfolded(inbox, folded_, today_, table_);

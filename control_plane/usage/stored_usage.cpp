@@ -14,6 +14,9 @@ std::vector<std::size_t> partitions_of(const Selection& selection) {
     if (!selection.consumer.empty()) {
         return {partition_of(selection.consumer)};
     }
+    if (!selection.partitions.empty()) {
+        return selection.partitions;
+    }
     std::vector<std::size_t> all(partition_count);
     std::iota(all.begin(), all.end(), 0);
     return all;
@@ -41,6 +44,17 @@ Inbox read_inbox(Store& store, Position after) {
     while (inbox.take_page(store.run({key, inbox.next_page_command(store.names())}))) {
     }
     return inbox;
+}
+
+bool has_batch_after(Store& store, Position position) {
+    const std::string key = inbox_key(store.names());
+    return !store.run({key, {"XRANGE", key, '(' + position.text(), "+", "COUNT", "1"}})
+                .elements.empty();
+}
+
+bool has_trimmed_after(Store& store, Position position) {
+    const std::string state = inbox_state_key(store.names());
+    return Position::parse(store.run({state, {"HGET", state, "trimmed"}}).text) > position;
 }
 
 std::set<Day> months_with_usage(Store& store, const Inbox& inbox, const Selection& selection) {

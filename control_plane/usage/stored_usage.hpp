@@ -12,8 +12,9 @@ namespace headgate::usage {
 
 struct Selection {
     DayRange days{};
-    std::string consumer{};  // empty for all
-    std::string service{};   // likewise
+    std::string consumer{};                 // empty for all
+    std::string service{};                  // likewise
+    std::vector<std::size_t> partitions{};  // likewise; a consumer implies its own
 };
 
 // Runs between two calls to Redis. It throws to stop the work.
@@ -25,6 +26,11 @@ using Folded = std::array<Position, partition_count>;
 redis::Reply run_script(Store& store, ScriptCall call);
 
 Inbox read_inbox(Store& store, Position after = {});
+
+bool has_batch_after(Store& store, Position position);
+
+// Whether batches after `position` may have left the inbox. Ask after reading it.
+bool has_trimmed_after(Store& store, Position position);
 
 // The first days of the selection's months that hold usage in format 2.
 std::set<Day> months_with_usage(Store& store, const Inbox& inbox, const Selection& selection);

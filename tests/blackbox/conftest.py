@@ -12,6 +12,7 @@ from harness.gateway import Gateway
 from harness.nginx import Node
 from harness.redis_server import RedisServer
 from harness.service import Service
+from harness.stripe import Stripe
 
 
 @pytest.fixture
@@ -97,6 +98,13 @@ def start_service(cleanup):
 @pytest.fixture
 def service(start_service):
     return start_service()
+
+
+@pytest.fixture
+def stripe(cleanup):
+    stand_in = Stripe()
+    cleanup.callback(stand_in.stop)
+    return stand_in
 
 
 @pytest.fixture

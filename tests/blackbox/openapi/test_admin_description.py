@@ -84,13 +84,25 @@ def call_the_endpoints_for_callers(api):
     api.call("POST", "/internal/flushall", 204)
 
 
+def call_the_endpoints_for_billing(api):
+    for name in ("resend", "dismiss"):
+        key = api.gateway.issue_key(name, "free")
+        api.call("PUT", "/internal/consumer", 200, {"consumer": name, "billingId": "wrong"})
+        assert api.gateway.get("/a", {"X-API-Key": key["key"]}).status == 200
+    wait_until(lambda: api.call("GET", "/internal/billing", 200).text.count("No such") == 2)
+    for name in ("resend", "dismiss"):
+        api.call("POST", f"/internal/billing/{name}", 200, {"consumer": name})
+    api.call("POST", "/internal/billing/dismiss", 404, {"consumer": "dismiss"})
+
+
 def test_the_description_is_valid_and_lacks_no_endpoint(gateway, assert_valid):
     reply = gateway.admin("GET", "/openapi.json")
     assert_valid(reply.body)
     assert reply.json().get("x-headgate-undocumented", []) == []
 
 
-def test_every_described_endpoint_answers_as_described(gateway, service):
+def test_every_described_endpoint_answers_as_described(start_gateway, service, stripe):
+    gateway = start_gateway(billing=stripe.settings)
     api = DescribedApi(gateway)
     service.handlers["/doc"] = serving(small_document("/a"))
     route = {"path": "/b/**", "methods": ["GET"], "cost": 2, "auth": "required", "stripPrefix": 1,
@@ -106,6 +118,7 @@ def test_every_described_endpoint_answers_as_described(gateway, service):
     api.call("POST", services, 400, {**body, "ttl": 1})
     docs_status(gateway, "s", "fresh")
     call_the_endpoints_for_callers(api)
+    call_the_endpoints_for_billing(api)
     api.call("GET", services, 200)
     api.call("GET", one, 200, name="s")
     api.call("GET", one, 404, name="none")

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+
+#include "control_plane/billing/recurring.hpp"
+#include "control_plane/billing/stripe_export.hpp"
+#include "control_plane/settings/settings.hpp"
+
+namespace headgate::billing {
+
+// What a control plane does for billing in the background. A part that is not in the settings does
+// not exist, and so costs nothing.
+class Billing {
+public:
+    struct Figures {
+        Units pending_units = 0;
+        Units refused_units = 0;
+        Millis pending_for = 0;
+        bool export_failing = false;
+    };
+
+    Billing(Loop& loop, redis::Client& redis);
+
+    // Starts, restarts and stops the parts, as far as their settings have changed.
+    void follow(const Settings& settings);
+    void stop();
+
+    [[nodiscard]] Figures figures() const;
+
+private:
+    Loop& loop_;
+    redis::Client& redis_;
+    std::string id_;  // among the control planes
+    std::optional<std::pair<BillingSettings, Path>> in_force_;
+    std::shared_ptr<StripeExport> export_;
+    std::deque<Recurring> jobs_;
+};
+
+}  // namespace headgate::billing

@@ -1,0 +1,249 @@
+#include "control_plane/billing/books.hpp"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/input/field.hpp"
+#include "control_plane/system/secrets.hpp"
+
+namespace headgate::billing {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Event, id, customer, day, units, timestamp, booked_at,
+                                   unanswered, first_try, last_try, refusal, refused_at)
+
+namespace {
+
+constexpr Millis ids_remembered = 23 * hour_ms;  // Stripe says 24 h; clocks may differ
+constexpr Millis summaries_lag = hour_ms;        // Stripe sums events some time after it takes them
+constexpr usage::Day days_kept = billable_days + 6;
+constexpr std::size_t id_digits = 40;
+
+Units units_on(const UnitsByDay& days, usage::Day day) {
+    const auto found = days.find(day);
+    return found == days.end() ? 0 : found->second;
+}
+
+// From the newest booked day and not from the clock: a day that is forgotten too soon would be
+// billed again.
+usage::Day first_day_kept(const std::map<std::string, UnitsByDay>& booked) {
+    usage::Day newest = days_kept;
+    for (const auto& [customer, days] : booked) {
+        newest = std::max(newest, days.empty() ? 0 : days.rbegin()->first);
+    }
+    return newest - days_kept;
+}
+
+bool is_refused(const Event& event) {
+    return !event.refusal.empty();
+}
+
+}  // namespace
+
+bool Event::is_past_repeating(Millis now) const {
+    return unanswered > 0 && now - first_try >= ids_remembered;
+}
+
+void Event::begin_try(Millis now) {
+    if (unanswered++ == 0) {
+        first_try = now;
+        if (usage::day_of(timestamp) + billable_days < usage::day_of(now)) {
+            timestamp = now;
+        }
+    }
+    last_try = now;
+}
+
+Books Books::parse(std::string_view text) {
+    Books books;
+    if (text.empty()) {
+        return books;
+    }
+    try {
+        const Json json = Json::parse(text);
+        for (const auto& [customer, numbers] : json.at("booked").items()) {
+            const auto first = numbers.at(0).get<usage::Day>();
+            for (usage::Day i = 1; i < numbers.size(); ++i) {
+                if (const auto units = numbers.at(i).get<Units>(); units != 0) {
+                    books.booked[customer][first + i - 1] = units;
+                }
+            }
+        }
+        json.at("events").get_to(books.events);
+        json.at("moved").get_to(books.moved);
+        books.as_of = usage::Position::parse(json.at("as_of").get<std::string>());
+    } catch (const Json::exception& error) {
+        throw InvalidInput("{}", error.what());
+    }
+    return books;
+}
+
+std::string Books::text() const {
+    if (*this == Books{}) {
+        return "";
+    }
+    Json customers = Json::object();
+    for (const auto& [customer, days] : booked) {
+        Json& numbers = customers[customer] = Json::array({days.begin()->first});
+        for (usage::Day day = days.begin()->first; day <= days.rbegin()->first; ++day) {
+            numbers.push_back(units_on(days, day));
+        }
+    }
+    return json_text(
+        {{"booked", customers}, {"events", events}, {"moved", moved}, {"as_of", as_of.text()}});
+}
+
+void Books::book(const Reading& reading, Millis now) {
+    if (reading.oldest < as_of) {
+        return;
+    }
+    const std::string customer = reading.customer.value_or("");
+    if (!reading.customer) {
+        // Erasing a consumer takes its usage away, and that is no refund.
+        std::erase_if(
+            booked, [&](const auto& each) { return !each.first.empty() || reading.usage.empty(); });
+    }
+    redirect_refused(customer);
+    const usage::Day first = first_day_kept(booked);
+    for (auto next = reading.usage.lower_bound(first); next != reading.usage.end(); ++next) {
+        const usage::Day day = next->first;
+        Units due = next->second;
+        for (const auto& [payer, days] : booked) {
+            due -= units_on(days, day);
+        }
+        // Whoever paid gets it back, the present customer first, and nobody more than it paid.
+        const auto move_for = [&](const std::string& payer) {
+            const Units units = std::max(due, -units_on(booked[payer], day));
+            move(reading, payer, day, units, now);
+            due -= units;
+        };
+        move_for(customer);
+        for (const auto& [payer, days] : booked) {
+            move_for(payer);
+        }
+    }
+    for (auto& [payer, days] : booked) {
+        std::erase_if(days,
+                      [&](const auto& each) { return each.first < first || each.second == 0; });
+    }
+    std::erase_if(booked, [](const auto& each) { return each.second.empty(); });
+    if (!reading.customer && booked.empty() && events.empty()) {
+        *this = {};
+    }
+}
+
+// A mended billingId gets what Stripe refused under the wrong one.
+void Books::redirect_refused(const std::string& customer) {
+    for (Event& event : events) {
+        if (is_refused(event) && event.unanswered == 0 && event.units > 0 && !customer.empty() &&
+            event.customer != customer) {
+            Units& was_booked = booked[event.customer][event.day];
+            booked[customer][event.day] += std::min(was_booked, event.units);
+            was_booked -= std::min(was_booked, event.units);
+            event.customer = customer;
+            event.refusal.clear();
+        }
+    }
+}
+
+void Books::move(const Reading& reading, const std::string& customer, usage::Day day, Units units,
+                 Millis now) {
+    if (units == 0) {
+        return;
+    }
+    booked[customer][day] += units;
+    as_of = reading.newest;
+    if (customer.empty()) {
+        return;
+    }
+    auto event = std::ranges::find_if(events, [&](const Event& each) {
+        return each.customer == customer && each.day == day && each.unanswered == 0;
+    });
+    if (event == events.end()) {
+        const std::string id = sha256_hex(fmt::format("{} {} {}", reading.id_seed, day, moved));
+        event = events.insert(event, {"hg-" + id.substr(0, id_digits), customer, day, 0, 0, now});
+    }
+    event->units += units;
+    event->timestamp = std::min(now, ((day + 1) * day_ms) - second_ms);
+    moved += std::abs(units);
+    if (event->units == 0) {
+        events.erase(event);
+    }
+}
+
+Event* Books::next_event(Millis now, Millis forgiven) {
+    for (auto event = events.begin(); event != events.end(); ++event) {
+        // Stripe's sum for a day can settle a doubt only while nothing else changes it.
+        const bool is_behind_a_doubt =
+            std::any_of(events.begin(), event, [&](const Event& earlier) {
+                return earlier.customer == event->customer && earlier.day == event->day &&
+                       earlier.unanswered > 0;
+            });
+        const bool awaits_summary =
+            event->is_past_repeating(now) && now - event->last_try < summaries_lag;
+        if (!is_behind_a_doubt && !awaits_summary &&
+            (!is_refused(*event) || event->refused_at < forgiven)) {
+            return &*event;
+        }
+    }
+    return nullptr;
+}
+
+void Books::end_try(const std::string& id, Fate fate, const std::string& cause, Millis now) {
+    const auto event = std::ranges::find(events, id, &Event::id);
+    if (event == events.end() || fate == Fate::unknown) {
+        return;
+    }
+    if (fate == Fate::taken) {
+        events.erase(event);
+        return;
+    }
+    event->unanswered = std::max(event->unanswered - 1, 0);
+    if (fate == Fate::refused) {
+        event->refusal = cause;
+        event->refused_at = now;
+    }
+}
+
+void Books::reconcile(const std::string& id, std::optional<Units> total, Millis now) {
+    const auto event = std::ranges::find(events, id, &Event::id);
+    if (event == events.end() || !event->is_past_repeating(now)) {
+        return;
+    }
+    const auto days = booked.find(event->customer);
+    Units without_it = days == booked.end() ? 0 : units_on(days->second, event->day);
+    for (const Event& open : events) {
+        without_it -= open.customer == event->customer && open.day == event->day ? open.units : 0;
+    }
+    const bool is_comparable = days != booked.end() && event->day >= first_day_kept(booked) &&
+                               usage::day_of(event->timestamp) == event->day;
+    if (is_comparable && total == without_it + event->units) {
+        events.erase(event);
+    } else if (is_comparable && total == without_it) {
+        event->unanswered = 0;
+        event->refusal.clear();
+    } else {
+        event->refusal = "Stripe may have it already, and " +
+                         (total ? fmt::format("its sum of {} for that day does not tell", *total)
+                                : "does not give the meter's sums");
+        event->refused_at = now;
+    }
+}
+
+std::size_t Books::resend_refused(Millis now) {
+    std::size_t count = 0;
+    for (Event& event : events) {
+        if (is_refused(event)) {
+            event.refusal.clear();
+            event.first_try = now;  // so it is sent, even if Stripe may have it
+            ++count;
+        }
+    }
+    return count;
+}
+
+std::size_t Books::dismiss_refused() {
+    return std::erase_if(events, is_refused);
+}
+
+}  // namespace headgate::billing

@@ -1,0 +1,48 @@
+#pragma once
+
+// The consumers' books in Redis; docs/storage.md describes them. Everything here throws Declined.
+
+#include <span>
+
+#include "control_plane/billing/books.hpp"
+#include "control_plane/usage/stored_usage.hpp"
+
+namespace headgate::billing {
+
+std::string export_state_key(const RedisNames& names);
+
+// A set of the consumers whose books were changed by another than the exporter.
+std::string changed_books_key(const RedisNames& names);
+
+// What the fleet fixed when the export was first turned on.
+struct ExportStart {
+    usage::Day day = 0;
+    std::string salt;  // sets its events' ids apart from those of other fleets
+};
+
+ExportStart start_export(Store& store, Millis now);
+
+// Changes each one's books atomically, and returns them as they then are. `change` gets the index
+// of the consumer, and runs again if another has changed those books meanwhile. `after_reading`
+// runs between each reading of the books and the changes.
+std::vector<Books> change_books(
+    Store& store, std::span<const std::string> consumers,
+    const std::function<void(std::size_t, Books&)>& change, const Task& after_reading = [] {});
+
+struct Booking {
+    usage::Selection selection;       // of usage; it may span months
+    std::set<std::string> consumers;  // none for all in the selection's partitions
+};
+
+// Books the usage that is not yet booked, and shows each consumer's books to `visit`.
+void book_usage(Store& store, const usage::Inbox& inbox, Booking booking, Millis now,
+                const std::function<void(const std::string&, Books)>& visit);
+
+// Books one consumer's usage at once, under the billingId that it has now.
+void book_consumer(Store& store, const std::string& consumer, Millis now);
+
+// Answers a consumer's refused events. Returns how many there were.
+enum class Remedy : std::uint8_t { resend, dismiss };
+std::size_t remedy_refusals(Store& store, const std::string& consumer, Remedy remedy, Millis now);
+
+}  // namespace headgate::billing

@@ -1,0 +1,128 @@
+#include "control_plane/billing/stripe_api.hpp"
+
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+namespace headgate::billing {
+namespace {
+
+constexpr std::size_t longest_cause = 300;
+
+HttpCall stripe_call(const StripeSettings& stripe, const std::string& target) {
+    return {stripe.url + target, {"Authorization: Bearer " + stripe.key}};
+}
+
+// Null unless it is JSON.
+Json body_of(const HttpResult& result) {
+    try {
+        return parse_json(result.body);
+    } catch (const InvalidInput&) {
+        return nullptr;
+    }
+}
+
+const Json& member_of(const Json& object, const char* name) {
+    static const Json absent;
+    return object.contains(name) ? object.at(name) : absent;
+}
+
+std::string text_of(const Json& object, const char* name) {
+    const Json& member = member_of(object, name);
+    return member.is_string() ? member.get<std::string>() : "";
+}
+
+// Version 2 of the API has a code for it, and version 1 only a message.
+bool is_duplicate(const Json& error) {
+    return text_of(error, "code") == "duplicate_meter_event" ||
+           text_of(error, "message").find("already exists") != std::string::npos;
+}
+
+}  // namespace
+
+// With no Idempotency-Key: Stripe would answer each repeat with the first try's 500.
+HttpCall meter_event_call(const StripeSettings& stripe, const Event& event) {
+    HttpCall call = stripe_call(stripe, "/v1/billing/meter_events");
+    call.body = fmt::format(
+        "event_name={}&identifier={}&timestamp={}&payload[stripe_customer_id]={}&payload[value]={}",
+        percent_encoded(stripe.meter), event.id, event.timestamp / second_ms,
+        percent_encoded(event.customer), event.units);
+    return call;
+}
+
+Fate fate_of(const HttpResult& result) {
+    if (result.status == 0) {
+        return result.times_sent == 0 ? Fate::not_taken : Fate::unknown;
+    }
+    const Json body = body_of(result);
+    if (result.is_success()) {
+        return body.is_object() ? Fate::taken : Fate::unknown;
+    }
+    if (result.status == 400 && is_duplicate(member_of(body, "error"))) {
+        return Fate::taken;
+    }
+    if (result.status >= 500 || result.status == 424 || result.times_sent > 1) {
+        return Fate::unknown;
+    }
+    return result.status == 400 || result.status == 402 ? Fate::refused : Fate::not_taken;
+}
+
+std::string cause_of(const HttpResult& result) {
+    if (result.status == 0) {
+        return result.error;
+    }
+    const std::string message = text_of(member_of(body_of(result), "error"), "message");
+    return fmt::format("Stripe answered {}{}{}", result.status, message.empty() ? "" : ": ",
+                       message.substr(0, longest_cause));
+}
+
+bool is_passing_failure(const HttpResult& result) {
+    return result.status == 0 || result.status == 429 || result.status >= 500;
+}
+
+HttpCall meters_call(const StripeSettings& stripe, const std::string& after) {
+    return stripe_call(stripe,
+                       "/v1/billing/meters?status=active&limit=100" +
+                           (after.empty() ? "" : "&starting_after=" + percent_encoded(after)));
+}
+
+MeterPage meter_in(const HttpResult& result, const std::string& event_name) {
+    const Json body = body_of(result);
+    MeterPage page;
+    for (const Json& meter : member_of(body, "data")) {
+        if (text_of(meter, "event_name") == event_name) {
+            return {text_of(meter, "id")};
+        }
+        page.next = member_of(body, "has_more") == true ? text_of(meter, "id") : "";
+    }
+    return page;
+}
+
+HttpCall summary_call(const StripeSettings& stripe, const std::string& meter_id,
+                      const Event& event) {
+    constexpr std::int64_t day_seconds = day_ms / second_ms;
+    return stripe_call(
+        stripe,
+        fmt::format("/v1/billing/meters/{}/event_summaries?customer={}&start_time={}&end_time={}",
+                    percent_encoded(meter_id), percent_encoded(event.customer),
+                    event.day * day_seconds, (event.day + 1) * day_seconds));
+}
+
+std::optional<Units> total_in(const HttpResult& result) {
+    const Json body = body_of(result);
+    const Json& summaries = member_of(body, "data");
+    if (!result.is_success() || !summaries.is_array()) {
+        return std::nullopt;
+    }
+    double total = 0;
+    for (const Json& summary : summaries) {
+        const Json& value = member_of(summary, "aggregated_value");
+        if (!value.is_number()) {
+            return std::nullopt;
+        }
+        total += value.get<double>();
+    }
+    return std::llround(total);
+}
+
+}  // namespace headgate::billing

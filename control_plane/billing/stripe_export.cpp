@@ -1,0 +1,159 @@
+#include "control_plane/billing/stripe_export.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/text/calendar.hpp"
+
+namespace headgate::billing {
+namespace {
+
+constexpr Millis longest_rest = 2 * second_ms;
+
+// Rounds are as frequent as these allow. So a small fleet's usage shows in Stripe within seconds,
+// and a large one's costs Stripe and Redis little, and arrives within an invoice's hour of grace.
+constexpr Millis shortest_round_interval = 5 * second_ms;
+constexpr Millis longest_round_interval = 10 * minute_ms;
+constexpr Millis interval_per_consumer = 100;
+constexpr Millis interval_per_ms_of_work = 20;
+
+// It finds what no batch announces, such as usage of a day that had not begun here.
+constexpr Millis full_round_interval = hour_ms;
+
+constexpr std::size_t partitions_at_once = 8;
+
+}  // namespace
+
+StripeExport::StripeExport(const RedisNames& names, std::string holder, StripeSettings stripe,
+                           const Path& ca_file)
+    : turn_(names.prefix() + ":stripe1:turn", std::move(holder)),
+      sender_(std::move(stripe), ca_file) {}
+
+Millis StripeExport::step(Store& store) {
+    try {
+        if (turn_.take(store)) {
+            work(store);
+            return backlog_.has_line() ? std::min(sender_.rest(), longest_rest) : second_ms;
+        }
+        backlog_ = {};
+        published_.clear();
+        next_round_ = next_full_round_ = 0;
+        take_figures(stripe_status(store));
+        return longest_rest;
+    } catch (const std::exception& error) {
+        next_round_ = next_full_round_ = 0;
+        figures_.failing = true;
+        Json status = stripe_status(store);
+        status["problem"] = error.what();
+        published_ = json_text(status);
+        const std::string key = export_state_key(store.names());
+        store.run({key, {"HSET", key, "status", published_}});
+        throw;
+    }
+}
+
+void StripeExport::work(Store& store) {
+    take_in_changes(store);
+    if (steady_now() >= next_round_) {
+        run_round(store);
+    }
+    if (backlog_.has_line() && sender_.rest() == 0) {
+        publish(store);
+        sender_.send_wave(store, backlog_, [&] { turn_.keep(store); });
+    }
+    publish(store);
+}
+
+void StripeExport::take_in_changes(Store& store) {
+    const std::string key = changed_books_key(store.names());
+    std::vector<std::string> consumers;
+    for (redis::Reply& name : store.run({key, {"SPOP", key, "1000"}}).elements) {
+        consumers.push_back(std::move(name.text));
+    }
+    auto all = change_books(store, consumers, [](std::size_t, Books&) {});
+    for (std::size_t i = 0; i < consumers.size(); ++i) {
+        backlog_.note(consumers[i], std::move(all[i]));
+    }
+}
+
+void StripeExport::run_round(Store& store) {
+    const Millis began = steady_now();
+    std::size_t consumers = 0;
+    if (began >= next_full_round_ || usage::has_batch_after(store, seen_)) {
+        const usage::Inbox inbox = usage::read_inbox(store);
+        const bool all = began >= next_full_round_ || usage::has_trimmed_after(store, seen_);
+        consumers = book(store, inbox, all);
+        seen_ = inbox.last();
+        next_full_round_ = all ? began + full_round_interval : next_full_round_;
+    }
+    backlog_.line_up_all();
+    const Millis wanted = std::max(interval_per_ms_of_work * (steady_now() - began),
+                                   interval_per_consumer * static_cast<Millis>(consumers));
+    next_round_ = began + std::clamp(wanted, shortest_round_interval, longest_round_interval);
+}
+
+// All consumers, or those with rows in new batches. Returns how many have something to send.
+std::size_t StripeExport::book(Store& store, const usage::Inbox& inbox, bool all) {
+    std::size_t with_events = 0;
+    for (std::size_t partition = 0; partition < usage::partition_count;) {
+        Booking booking;
+        usage::Selection& selection = booking.selection;
+        selection.days.first = all ? 0 : selection.days.last;
+        for (;
+             partition < usage::partition_count && selection.partitions.size() < partitions_at_once;
+             ++partition) {
+            const std::size_t before = booking.consumers.size();
+            inbox.for_each_after(all ? inbox.last() : seen_, partition, [&](const auto& series) {
+                booking.consumers.emplace(series.labels.consumer);
+                selection.days.first =
+                    std::min(selection.days.first, usage::DayCursor(series.days).day());
+            });
+            if (all || booking.consumers.size() > before) {
+                selection.partitions.push_back(partition);
+            }
+        }
+        if (!selection.partitions.empty()) {
+            turn_.keep(store);
+            book_usage(store, inbox, std::move(booking), wall_clock(),
+                       [&](const std::string& consumer, Books books) {
+                           with_events += books.next_event(wall_clock(), 0) != nullptr ? 1 : 0;
+                           backlog_.note(consumer, std::move(books));
+                       });
+        }
+    }
+    return with_events;
+}
+
+// It takes a walk through the whole backlog, so not after each wave.
+void StripeExport::publish(Store& store) {
+    if (steady_now() - published_at_ < second_ms / 2) {
+        return;
+    }
+    published_at_ = steady_now();
+    Json status = backlog_.status();
+    const bool is_held_up = !sender_.problem().empty() && backlog_.has_line();
+    status["problem"] = is_held_up ? Json(sender_.problem()) : Json();
+    take_figures(status);
+    if (std::string text = json_text(status); text != published_) {
+        const std::string key = export_state_key(store.names());
+        store.run({key, {"HSET", key, "status", text}});
+        published_ = std::move(text);
+    }
+}
+
+void StripeExport::take_figures(const Json& status) {
+    const Json& since = status.at("pendingSince");
+    figures_.pending_units = status.at("pendingUnits").get<Units>();
+    figures_.refused_units = status.at("refusedUnits").get<Units>();
+    figures_.pending_since = since.is_null() ? 0 : parse_time(since.get<std::string>());
+    figures_.failing = !status.at("problem").is_null();
+}
+
+Json stripe_status(Store& store) {
+    const std::string key = export_state_key(store.names());
+    const std::string stored = store.run({key, {"HGET", key, "status"}}).text;
+    Json status = Backlog().status();
+    status["problem"] = nullptr;
+    return stored.empty() ? status : parse_json(stored);
+}
+
+}  // namespace headgate::billing

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "control_plane/billing/backlog.hpp"
+#include "control_plane/billing/stored_books.hpp"
+#include "control_plane/billing/stripe_api.hpp"
+
+namespace headgate::billing {
+
+// Sends open events in waves, which widen while Stripe takes them and shrink to one when it does
+// not. So an outage leaves few events in doubt.
+class StripeSender {
+public:
+    StripeSender(StripeSettings stripe, const Path& ca_file);
+
+    // How long until the next wave may go.
+    [[nodiscard]] Millis rest() const;
+
+    // Each try is in Redis before it reaches Stripe. Throws Declined.
+    void send_wave(Store& store, Backlog& backlog, const usage::Checkpoint& meanwhile);
+
+    // Why the last wave failed; empty if it did not.
+    [[nodiscard]] const std::string& problem() const { return problem_; }
+
+private:
+    std::optional<HttpResult> find_meter(const usage::Checkpoint& meanwhile);
+    void pace(std::span<const HttpResult> failures, bool got_any_through);
+
+    StripeSettings stripe_;
+    HttpPool http_;
+    Millis started_at_;  // the settings may have been mended, so earlier refusals are tried again
+    std::string meter_id_;
+    std::size_t width_ = 1;
+    Millis pause_ = 0;
+    Millis rests_until_ = 0;
+    std::string problem_;
+};
+
+}  // namespace headgate::billing

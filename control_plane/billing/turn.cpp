@@ -1,0 +1,25 @@
+#include "control_plane/billing/turn.hpp"
+
+#include <chrono>
+
+#include "embedded/billing_turn_lua.hpp"
+
+namespace headgate::billing {
+
+bool Turn::take(Store& store) {
+    asked_at_ = steady_now();
+    return store.run({key_, {holder_, std::to_string(length)}, embedded::billing_turn_lua})
+               .integer == 1;
+}
+
+void Turn::keep(Store& store) {
+    if (steady_now() - asked_at_ >= second_ms) {
+        take(store);
+    }
+}
+
+Millis steady_now() {
+    return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+}
+
+}  // namespace headgate::billing

@@ -1,0 +1,248 @@
+"""The export to Stripe's meter events, against a stand-in."""
+
+import collections
+import datetime
+import json
+import random
+import signal
+import threading
+
+import pytest
+
+from harness.callers import statuses
+from harness.redis_sets import ClusterSet
+from harness.stripe import DAY, fail_afterwards, lose_reply, lose_request, refuse
+from harness.system import wait_until
+from harness.usage import INBOX, Row, add_batch, pack_row
+
+STATE = "hg:stripe1:state"
+
+
+def date(days_ago=0):
+    now = datetime.datetime.now(datetime.timezone.utc)
+    return str(now.date() - datetime.timedelta(days_ago))
+
+
+def set_id(shop, consumer, billing_id):
+    reply = shop.operate("PUT", "/internal/consumer",
+                         {"consumer": consumer, "plan": "large", "billingId": billing_id})
+    assert reply.status == 200, reply.text
+
+
+def use(client, consumer, units, days_ago=0):
+    add_batch(client, pack_row(Row(date(days_ago), consumer, "shop"), 1, units))
+
+
+def status_of(shop):
+    return shop.operate("GET", "/internal/billing").json()["stripe"]
+
+
+def await_billed(stripe, **units):
+    wait_until(lambda: stripe.billed() == units, f"Stripe has {units}", timeout=90)
+
+
+def await_rest(shop):
+    idle = {"pendingUnits": 0, "pendingSince": None, "refusedUnits": 0, "refused": [],
+            "problem": None}
+    wait_until(lambda: status_of(shop) == idle, "nothing is pending", timeout=90)
+
+
+def books_of(client):
+    return {(key, consumer): json.loads(text) for key in client.keys("hg:stripe1:books:*")
+            for consumer, text in client.hgetall(key).items()}
+
+
+def let_a_day_pass(client, stripe):
+    stripe.identifiers.clear()
+    for (key, consumer), books in books_of(client).items():
+        for event in books["events"]:
+            event["first_try"] -= DAY * 1000
+            event["last_try"] -= DAY * 1000
+        client.hset(key, consumer, json.dumps(books))
+    client.delete("hg:stripe1:turn")
+
+
+@pytest.fixture
+def client(redis_server):
+    return redis_server.client
+
+
+@pytest.fixture
+def shop(start_shop, stripe):
+    shop = start_shop([{"path": "/**", "cost": 3}], billing=stripe.settings)
+    set_id(shop, "acme", "cus_acme")
+    return shop
+
+
+def test_the_units_of_consumers_with_a_billing_id_are_billed(shop, stripe):
+    for consumer in ("acme", "other"):
+        assert statuses(shop, 4, shop.issue_key(consumer, "large")) == [200] * 4
+    await_billed(stripe, cus_acme=12)
+    await_rest(shop)
+
+
+def test_usage_is_billed_to_the_id_of_its_time(shop, stripe, client):
+    set_id(shop, "late", None)
+    for units, next_id in ((1, "cus_first"), (20, "cus_second"), (300, None), (4000, "cus_first")):
+        use(client, "late", units)
+        set_id(shop, "late", next_id)
+    use(client, "late", 50000)
+    await_billed(stripe, cus_first=50020, cus_second=300)
+
+
+def test_late_usage_has_its_own_day_and_none_is_older_than_the_export(start_shop, stripe, client):
+    client.hset(STATE, "since", date(3))
+    shop = start_shop(billing=stripe.settings)
+    set_id(shop, "acme", "cus_acme")
+    for days_ago in range(5):
+        use(client, "acme", 10 ** days_ago, days_ago)
+    await_billed(stripe, cus_acme=1111)
+    assert {event["value"]: str(datetime.datetime.utcfromtimestamp(event["timestamp"]).date())
+            for event in stripe.events} == {10 ** ago: date(ago) for ago in range(4)}
+
+
+def test_usage_that_is_taken_back_is_taken_back_from_stripe(shop, stripe, client):
+    use(client, "acme", 4000)
+    await_billed(stripe, cus_acme=4000)
+    use(client, "acme", -3900)
+    await_billed(stripe, cus_acme=100)
+
+
+def test_an_outage_shows_and_loses_nothing(shop, stripe, client, cli):
+    stripe.stop()
+    use(client, "acme", 5)
+    wait_until(lambda: status_of(shop)["problem"], "the problem shows")
+    use(client, "acme", 2)
+    wait_until(lambda: shop.metrics()["gateway_billing_pending_units"] == 7, "the metric")
+    assert shop.metrics()["gateway_billing_failing"] == 1
+    assert json.loads(cli(shop, "status", "--json"))["billing"]["stripe"]["pendingUnits"] == 7
+    assert status_of(shop)["pendingSince"] in cli(shop, "status")
+    stripe.start()
+    await_billed(stripe, cus_acme=7)
+    await_rest(shop)
+
+
+def test_another_control_plane_carries_on_where_one_was_killed(shop, start_shop, stripe, client):
+    killed = threading.Event()
+
+    def kill_the_caller(work):
+        work()
+        shop.process.signal(signal.SIGKILL)
+        killed.set()
+
+    stripe.faults = [kill_the_caller]
+    use(client, "acme", 5)
+    wait_until(killed.is_set)
+    use(client, "acme", 2)
+    other = start_shop(billing=stripe.settings)
+    await_billed(stripe, cus_acme=7)
+    await_rest(other)
+    assert (stripe.tries, len(stripe.events)) == (3, 2)
+
+
+def test_a_call_that_times_out_is_billed_once(shop, stripe, client):
+    stripe.faults = [lambda work: (work(), wait_until(lambda: stripe.tries > 1, timeout=60))[0]]
+    use(client, "acme", 5)
+    wait_until(lambda: stripe.tries > 1, "the second try", timeout=60)
+    await_rest(shop)
+    assert stripe.billed() == {"cus_acme": 5}
+
+
+def leave_in_doubt(shop, stripe, client, fault):
+    stripe.outage = fault
+    use(client, "acme", 5)
+    wait_until(lambda: stripe.tries, "the first try")
+    shop.stop()
+    use(client, "acme", 2)
+    let_a_day_pass(client, stripe)
+    stripe.outage = None
+    return shop.start()
+
+
+@pytest.mark.parametrize("fault", [lose_reply, lose_request, fail_afterwards])
+def test_after_a_day_stripe_is_asked_what_it_has(shop, stripe, client, fault):
+    leave_in_doubt(shop, stripe, client, fault)
+    wait_until(lambda: 2 in [event["value"] for event in stripe.events], "the later usage")
+    await_rest(shop)
+    assert stripe.billed() == {"cus_acme": 7}
+
+
+@pytest.mark.parametrize("fault, remedy", [(lose_reply, "dismiss"), (lose_request, "resend")])
+def test_a_doubt_that_stripe_cannot_settle_is_left_to_the_operator(shop, stripe, client, cli,
+                                                                   fault, remedy):
+    stripe.gives_sums = False
+    leave_in_doubt(shop, stripe, client, fault)
+    [refused] = wait_until(lambda: status_of(shop)["refused"], "the doubt shows")
+    assert refused["units"] == 5 and "may have it already" in refused["cause"]
+    cli(shop, "billing", remedy, "acme")
+    await_billed(stripe, cus_acme=7)
+    assert "no usage" in cli(shop, "billing", remedy, "acme", succeeds=False)
+
+
+def test_a_refusal_shows_holds_up_nobody_and_ends_with_its_cause(shop, stripe, client, cli):
+    set_id(shop, "typo", "cux_1")
+    use(client, "typo", 9)
+    use(client, "acme", 1)
+    wait_until(lambda: shop.metrics()["gateway_billing_refused_units"] == 9, "the refusal")
+    await_billed(stripe, cus_acme=1)
+    assert "No such customer: 'cux_1'" in cli(shop, "billing") and stripe.tries == 2
+    set_id(shop, "typo", "cus_1")
+    await_billed(stripe, cus_acme=1, cus_1=9)
+
+
+@pytest.mark.parametrize("wrong", [{"key": "sk_wrong"}, {"meter": "wrong"}], ids=str)
+def test_usage_waits_for_the_settings_to_be_mended(start_shop, stripe, client, wrong):
+    shop = start_shop(billing={"stripe": {**stripe.settings["stripe"], **wrong}})
+    set_id(shop, "acme", "cus_acme")
+    use(client, "acme", 5)
+    wait_until(lambda: "Stripe answered 40" in str(status_of(shop)), "the cause shows")
+    assert shop.reload_settings(billing=stripe.settings)
+    await_billed(stripe, cus_acme=5)
+
+
+def test_books_that_redis_has_lost_bill_nothing_twice(shop, stripe, client):
+    use(client, "acme", 5)
+    await_billed(stripe, cus_acme=5)
+    wait_until(lambda: not any(books["events"] for books in books_of(client).values()))
+    client.delete(*client.keys("hg:stripe1:books:*"))
+    use(client, "acme", 0)
+    wait_until(lambda: stripe.tries == 2, "the same event again")
+    await_rest(shop)
+    assert stripe.billed() == {"cus_acme": 5}
+
+
+def test_on_a_cluster_each_unit_is_billed_once_through_faults_folds_and_crashes(
+        start_shop, start_redis, stripe):
+    cluster = ClusterSet(start_redis)
+    inbox = cluster.primaries[cluster.slot_of(INBOX) * 3 // 16384].client
+    shops = [start_shop(redis=cluster.url, billing=stripe.settings) for _ in range(2)]
+    chance, truth = random.Random(1), collections.Counter()
+    for number in range(100):
+        set_id(shops[0], f"c{number}", f"cus_{number % 90}")
+    faults = [lose_reply, lose_request, fail_afterwards, refuse("Too many requests.", 429)]
+    stripe.faults = [chance.choice(faults) if number % 25 == 20 else None for number in range(250)]
+    for victim in shops * 2:
+        for number in chance.choices(range(100), k=100):
+            units = chance.randint(1, 999)
+            truth[f"cus_{number % 90}"] += units
+            use(inbox, f"c{number}", 1000)
+            use(inbox, f"c{number}", units - 1000)
+        inbox.hdel(f"{INBOX}:state", "folded_at", "claimed_at")
+        tries = stripe.tries
+        wait_until(lambda: stripe.tries > tries + 20, "events are on their way", timeout=60)
+        victim.process.signal(signal.SIGKILL)
+        victim.process.popen.wait()
+        victim.start()
+    await_billed(stripe, **truth)
+    await_rest(shops[1])
+    assert stripe.billed() == truth
+
+
+def test_without_the_settings_redis_hears_nothing_of_it(start_shop, client, cli):
+    with client.monitor() as monitor:
+        shop = start_shop()
+        set_id(shop, "acme", "cus_acme")
+        assert statuses(shop, 1, shop.issue_key("acme", "large")) == [200]
+        assert "neither" in cli(shop, "billing")
+        while "XADD hg:usage2" not in (command := monitor.next_command()["command"]):
+            assert "stripe1" not in command and "webhooks1" not in command

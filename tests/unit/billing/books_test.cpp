@@ -1,0 +1,129 @@
+#include "control_plane/billing/books.hpp"
+
+#include <random>
+
+#include <catch2/catch.hpp>
+
+#include "control_plane/billing/stripe_api.hpp"
+
+namespace headgate::billing {
+namespace {
+
+constexpr usage::Day first_day = 20'000;
+constexpr Millis noon = (first_day * day_ms) + (12 * hour_ms);
+
+Reading reading(UnitsByDay usage, std::optional<std::string> customer, std::int64_t batch = 1) {
+    return {std::move(usage), std::move(customer), {batch, 0}, {batch, 0}, "seed"};
+}
+
+// Remembers an id for a day, and no longer.
+struct ModelOfStripe {
+    std::map<std::string, Millis> ids;
+    UnitsByDay sums;
+
+    void take(const Event& event, Millis now) {
+        if (const auto seen = ids.find(event.id);
+            seen == ids.end() || now - seen->second >= day_ms) {
+            ids[event.id] = now;
+            sums[usage::day_of(event.timestamp)] += event.units;
+        }
+    }
+};
+
+}  // namespace
+
+TEST_CASE("whatever is lost and however long Stripe is away, it ends with each day's usage",
+          "[billing]") {
+    const auto seed = GENERATE(range(0U, 200U));
+    CAPTURE(seed);
+    std::mt19937 chance(seed);
+    ModelOfStripe stripe;
+    UnitsByDay used;
+    Books books;
+    Millis now = noon;
+    const auto try_next = [&](bool arrives, bool is_answered) {
+        books = Books::parse(books.text());
+        Event* next = books.next_event(now, 0);
+        if (next != nullptr && next->is_past_repeating(now)) {
+            books.reconcile(Event(*next).id, stripe.sums[next->day], now);
+        } else if (next != nullptr) {
+            next->begin_try(now);
+            const Event event = *next;
+            if (arrives) {
+                stripe.take(event, now);
+            }
+            if (is_answered) {
+                books.end_try(event.id, arrives ? Fate::taken : Fate::not_taken, "", now);
+            }
+        }
+    };
+    for (std::int64_t batch = 1; batch < 40; ++batch) {
+        now += chance() % 4 == 0 ? static_cast<Millis>(chance() % 30) * hour_ms : minute_ms;
+        Units& units = used[usage::day_of(now) - (chance() % 2)];
+        units += std::max(static_cast<Units>(chance() % 9) - 3, -units);
+        books.book(reading(used, "cus", batch), now);
+        try_next(chance() % 2 == 0, chance() % 2 == 0);
+    }
+    for (int tries = 0; tries < 200 && !books.events.empty(); ++tries, now += 20 * minute_ms) {
+        try_next(true, true);
+    }
+    CHECK(books.events.empty());
+    for (const auto& [day, units] : used) {
+        CHECK(stripe.sums[day] == units);
+    }
+}
+
+TEST_CASE("a reading that is older than the books changes nothing", "[billing]") {
+    Books books;
+    books.book(reading({{first_day, 9}}, "cus", 2), noon);
+    const Books before = books;
+    books.book(reading({{first_day, 4}}, "cus", 1), noon);
+    CHECK(books == before);
+}
+
+TEST_CASE("nobody gets back more than it was billed", "[billing]") {
+    Books books;
+    books.book(reading({{first_day, 100}}, ""), noon);
+    books.book(reading({{first_day, 105}}, "cus"), noon);
+    books.events.clear();
+    books.book(reading({{first_day, 20}}, "cus"), noon);
+    REQUIRE(books.events.size() == 1);
+    CHECK(books.events.front().units == -5);
+}
+
+TEST_CASE("usage that is erased or dropped is no refund", "[billing]") {
+    Books books;
+    books.book(reading({{first_day, 9}}, "cus"), noon);
+    books.events.clear();
+    books.book(reading({}, "cus"), noon);
+    CHECK(books.events.empty());
+    books.book(reading({{first_day, 1}}, std::nullopt), noon);
+    CHECK(books.events.empty());
+    books.book(reading({}, std::nullopt), noon);
+    CHECK(books.text().empty());
+}
+
+TEST_CASE("books stay small, and do not bill a day again that they have forgotten", "[billing]") {
+    Books books;
+    for (usage::Day day = first_day; day < first_day + 400; ++day) {
+        books.events.clear();
+        books.book(reading({{first_day, 1000}, {day, 1000}}, "cus"), day * day_ms);
+        REQUIRE(books.events.size() == 1);
+    }
+    books.events.clear();
+    CHECK(books.text().size() < 300);
+}
+
+TEST_CASE("only a reply that says so settles whether Stripe has an event", "[billing]") {
+    using Row = std::tuple<long, std::string, int, Fate>;
+    const auto [status, body, times_sent, fate] =
+        GENERATE(Row{200, "{}", 1, Fate::taken}, Row{200, "<html>", 1, Fate::unknown},
+                 Row{400, R"({"error": {"code": "duplicate_meter_event"}})", 2, Fate::taken},
+                 Row{400, R"({"error": 7})", 1, Fate::refused}, Row{401, "", 1, Fate::not_taken},
+                 Row{429, "", 1, Fate::not_taken}, Row{429, "", 2, Fate::unknown},
+                 Row{503, "", 1, Fate::unknown}, Row{0, "", 0, Fate::not_taken},
+                 Row{0, "", 1, Fate::unknown});
+    CHECK(fate_of({.status = status, .body = body, .times_sent = times_sent}) == fate);
+}
+
+}  // namespace headgate::billing
