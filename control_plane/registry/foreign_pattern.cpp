@@ -36,14 +36,14 @@ bool is_expression_or_parameter(std::string_view segment) {
 
 void refuse_foreign_segment(std::string_view segment) {
     if (is_wildcard_for_the_rest(segment)) {
-        throw InvalidInput(
-            R"("{}" is not a wildcard here: write ** for any number of segments, as in "/files/**")",
-            segment);
+        throw InvalidInput(R"("{}" is not a wildcard here: write ** for any number of segments, )"
+                           R"(as in "/files/**")",
+                           segment);
     }
     if ((segment.starts_with(':') && segment.ends_with('?')) || segment.ends_with("?}")) {
-        throw InvalidInput(
-            R"(the segment "{}" cannot be optional: write two routes, as in ["/items", "/items/:id"])",
-            segment);
+        throw InvalidInput(R"(the segment "{}" cannot be optional: write two routes, )"
+                           R"(as in ["/items", "/items/:id"])",
+                           segment);
     }
     if (is_expression_or_parameter(segment)) {
         throw InvalidInput(
