@@ -23,12 +23,19 @@ headgate_embed(module_usage usage_format1_add_lua lua/usage_format1_add.lua)
 headgate_unit_tests(module_usage module_usage)
 headgate_fuzzer(spool module_usage)
 
+find_package(ZLIB REQUIRED)
+headgate_library(module_cost cost shared_limits ZLIB::ZLIB)
+target_compile_options(module_cost PRIVATE -O2)
+headgate_unit_tests(cost module_cost)
+headgate_fuzzer(reply_usage module_cost)
+
 headgate_library(module_adaptive adaptive module_limiter)
 target_compile_options(module_adaptive PRIVATE -O2)
 headgate_unit_tests(adaptive module_adaptive)
 
 headgate_library(module_config config module_adaptive module_redis shared_routing)
-headgate_library(module_gate gate module_config module_identity module_usage module_metrics)
+headgate_library(module_gate gate module_config module_identity module_usage module_cost
+  module_metrics)
 
 headgate_library(module_balancer balancer shared_text)
 headgate_unit_tests(balancer module_balancer)

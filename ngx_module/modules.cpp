@@ -2,6 +2,7 @@
 
 #include "ngx_module/access_log/log_module.hpp"
 #include "ngx_module/config/config.hpp"
+#include "ngx_module/gate/reported_cost.hpp"
 #include "ngx_module/nginx/nginx.hpp"
 #include "ngx_module/retire/retire_module.hpp"
 #include "ngx_module/router/router_config.hpp"
@@ -10,9 +11,13 @@
 extern "C" {
 
 ngx_module_t* ngx_modules[] = {
-    &ngx_http_headgate_module,      &ngx_http_headgate_router_module,
-    &ngx_http_headgate_log_module,  &ngx_http_headgate_retire_module,
-    &ngx_headgate_listeners_module, nullptr,
+    &ngx_http_headgate_module,
+    &ngx_http_headgate_router_module,
+    &ngx_http_headgate_log_module,
+    &ngx_http_headgate_retire_module,
+    &ngx_headgate_listeners_module,
+    &ngx_http_headgate_cost_filter_module,
+    nullptr,
 };
 
 char* ngx_module_names[] = {
@@ -21,9 +26,15 @@ char* ngx_module_names[] = {
     const_cast<char*>("ngx_http_headgate_log_module"),
     const_cast<char*>("ngx_http_headgate_retire_module"),
     const_cast<char*>("ngx_headgate_listeners_module"),
+    const_cast<char*>("ngx_http_headgate_cost_filter_module"),
     nullptr,
 };
 
-char* ngx_module_order[] = {nullptr};
+// A module that is named here is put before the next, and so its filter runs after that one's.
+char* ngx_module_order[] = {
+    const_cast<char*>("ngx_http_headgate_cost_filter_module"),
+    const_cast<char*>("ngx_http_copy_filter_module"),
+    nullptr,
+};
 }
 #pragma GCC visibility pop

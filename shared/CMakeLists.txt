@@ -1,7 +1,7 @@
 headgate_library(shared_text text fmt::fmt)
 
 headgate_library(shared_limits limits shared_text)
-foreach(family rate quota concurrency)
+foreach(family rate quota concurrency credits)
   headgate_embed(shared_limits ${family}_lua lua/limits/prelude.lua lua/limits/${family}.lua)
 endforeach()
 headgate_embed(shared_limits term_lua lua/term.lua)

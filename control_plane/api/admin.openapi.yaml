@@ -443,7 +443,34 @@ paths:
                   caller: {type: string}
                   plan: {type: [string, "null"]}
                   limits: *allowances
+                  balance: {type: integer, description: "Of credits, if it has any or its plan spends them."}
                   refusals: {type: array, items: {type: string}, description: Why its requests are refused now.}
+        "404": *unknown
+        default: *problem
+
+  /internal/credit:
+    post:
+      tags: [Support]
+      operationId: addCredit
+      summary: Add to a consumer's prepaid balance, once for each id
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [consumer, amount, id]
+              properties:
+                consumer: *consumer
+                amount: {type: integer, minimum: 1, maximum: 1000000000000}
+                id: {type: string, minLength: 1, maxLength: 255, description: Such as the payment's.}
+            example: {consumer: acme, amount: 100000, id: payment-1}
+      responses:
+        "200":
+          description: The balance now. It is below zero while a debt remains.
+          content:
+            application/json:
+              schema: {type: object, required: [balance], properties: {balance: {type: integer}}}
         "404": *unknown
         default: *problem
 
@@ -707,7 +734,15 @@ components:
           properties:
             path: {type: string}
             methods: {type: [array, string], items: {type: string}}
-            cost: {type: integer, minimum: 1, default: 1}
+            cost:
+              default: 1
+              oneOf:
+                - {type: integer, minimum: 1}
+                - type: object
+                  required: [reserve, from]
+                  properties:
+                    reserve: {type: integer, minimum: 1, description: Held until the reply reports the cost.}
+                    from: {enum: [header, usage], description: "The reply's X-Cost, or the tokens in its body."}
             auth: {enum: [required, optional, ignored], default: optional}
             plans: {type: [array, string], items: {type: string}, description: The caller needs one of these.}
             scopes: {type: [array, string], items: {type: string}, description: The caller needs all of these.}
@@ -728,6 +763,7 @@ components:
         quota: {type: integer}
         window: {type: string, description: "A duration, day or month."}
         concurrency: {type: integer}
+        credits: {type: boolean, description: "In a plan: spends the consumer's prepaid balance."}
         shadow: {type: boolean}
     Registration:
       type: object

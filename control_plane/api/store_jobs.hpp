@@ -31,6 +31,7 @@ std::size_t read_page_size(const Field& limit);
 
 void add_key_endpoints(AdminApi& api, const Node& node);
 void add_consumer_endpoints(AdminApi& api, const Node& node);
+void add_credit_endpoints(AdminApi& api, const Node& node);
 void add_usage_endpoints(AdminApi& api, const Node& node);
 void add_support_endpoints(AdminApi& api, const Node& node);
 

@@ -304,6 +304,19 @@ void add_billing_command(CLI::App& app) {
     }
 }
 
+void add_credit_command(CLI::App& app) {
+    CLI::App& credit =
+        add_action(app, "credit", "Add to a consumer's prepaid balance",
+                   [](const Session& session, const CLI::App& given) {
+                       actions::add_credit(session, value_of(given, "consumer"),
+                                           value_of(given, "amount"), value_of(given, "--id"));
+                   });
+    add_text(credit, "consumer", "NAME", "Whose balance it is")->required();
+    add_text(credit, "amount", "N", "In units of cost")->required();
+    add_text(credit, "--id", "ID", "Such as the payment's. The same one again adds nothing")
+        ->required();
+}
+
 void add_caller_options(CLI::App& command) {
     CLI::Option* consumer = add_text(command, "--consumer", "NAME", "A consumer");
     CLI::Option* address = add_text(command, "--address", "IP", "A caller without a key");
@@ -352,6 +365,7 @@ void add_operator_commands(CLI::App& app) {
     add_keys_command(app);
     add_consumers_command(app);
     add_services_command(app);
+    add_credit_command(app);
     add_usage_command(app);
     add_billing_command(app);
     add_support_commands(app);

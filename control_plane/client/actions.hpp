@@ -28,6 +28,10 @@ void set_consumer(const Session& session, const std::string& consumer, const Opt
 void move_consumer(const Session& session, const std::string& consumer, const std::string& plan);
 void list_consumers(const Session& session, const std::string& consumer);
 
+// Once for each `id`.
+void add_credit(const Session& session, const std::string& consumer, const std::string& amount,
+                const std::string& id);
+
 // Without a file, or with "-", these use standard output and input.
 void export_keys(const Session& session, const std::string& file);
 void import_keys(const Session& session, const std::string& file);

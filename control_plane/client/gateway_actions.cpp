@@ -3,6 +3,7 @@
 
 #include "control_plane/client/actions.hpp"
 #include "control_plane/client/table.hpp"
+#include "shared/limits/plan.hpp"
 
 namespace headgate::actions {
 namespace {
@@ -10,6 +11,9 @@ namespace {
 // The limit of which the smallest share is left.
 Json tightest_of(const Json& limits) {
     const auto share = [](const Json& limit) {
+        if (limit.value("limit", "") == "credits") {
+            return limit.value("remaining", 0.0) > 0 ? 1.0 : 0.0;  // a balance has no whole
+        }
         return limit.value("remaining", 0.0) / limit.value("capacity", 1.0);
     };
     return limits.empty() ? Json::object() : *std::ranges::min_element(limits, {}, share);
@@ -123,10 +127,25 @@ void show_caller(const Session& session, const std::string& kind, const std::str
                                         {"LIMIT", "limit"},
                                         {"LEFT", "remaining"},
                                         {"SECONDS UNTIL WHOLE", "resetSeconds"}});
+    if (standing.contains("balance")) {
+        fmt::print("\nIts balance of credits is {}.\n", standing.at("balance").dump());
+    }
     fmt::print("\n{}", standing.at("refusals").empty() ? "Nothing refuses it now.\n" : "");
     for (const Json& refusal : standing.at("refusals")) {
         fmt::print("Refused with {}\n", refusal.get<std::string>());
     }
+}
+
+void add_credit(const Session& session, const std::string& consumer, const std::string& amount,
+                const std::string& id) {
+    const std::string reply =
+        session.admin.send("POST", "/internal/credit",
+                           {{"consumer", consumer},
+                            {"amount", parse_count("the amount", amount, 1, max_quota)},
+                            {"id", id}});
+    fmt::print("{}", session.json ? reply
+                                  : fmt::format("The balance is {}\n",
+                                                parse_json(reply).at("balance").dump()));
 }
 
 void reset_caller(const Session& session, const std::string& kind, const std::string& name) {

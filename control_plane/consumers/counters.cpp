@@ -6,6 +6,8 @@
 #include <numeric>
 #include <thread>
 
+#include <fmt/core.h>
+
 #include "shared/callers/former_quota.hpp"
 #include "shared/limits/sync.hpp"
 
@@ -170,6 +172,22 @@ void inherit_quotas(Store& store, const Account& account) {
     take_in_former_quotas(store, counters_in(store.names(), {&account, 1}));
 }
 
+Tokens top_up(Store& store, std::string_view consumer, Tokens amount, std::string_view id) {
+    const Plan prepaid{"", {credits_limit}};
+    const Account account{{CallerKind::consumer, consumer}, "", {&prepaid, 1}};
+    const std::string key = counters_in(store.names(), {&account, 1}).front().key;
+    Store::Call call = script_call(store, key, LimitFamily::credits, encode_top_up(amount, id));
+    call.more_keys = {store.names().top_ups(key)};
+    switch (reading_in(store.run(std::move(call))).status) {
+        case SyncStatus::id_taken:
+            throw Declined(Declined::Why::conflict, "id: it has added another amount before");
+        case SyncStatus::too_much:
+            throw Declined(Declined::Why::conflict,
+                           fmt::format("amount: a balance cannot be over {}", max_quota));
+        default: return look_at_counters(store, {&account, 1}).front().remaining;
+    }
+}
+
 void reset_counters(Store& store, const Account& account) {
     std::vector<Store::Call> deletions;
     std::vector<Store::Call> resets;
@@ -177,7 +195,8 @@ void reset_counters(Store& store, const Account& account) {
         if (!counter.former_key.empty()) {
             deletions.push_back(deletion(counter.former_key));
         }
-        if (counter.limit.kind != LimitKind::concurrency) {
+        if (counter.limit.kind != LimitKind::concurrency &&
+            counter.limit.kind != LimitKind::credits) {
             resets.push_back(act_on(store, counter.key, counter.limit, SyncAction::reset));
         }
     }

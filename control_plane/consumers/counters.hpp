@@ -11,7 +11,8 @@
 namespace headgate {
 
 // What is left of one limit. The nodes that hold a part of a quota or of concurrency have said how
-// much of it they use; one that did not answer uses it all.
+// much of it they use; one that did not answer uses it all. Of credits it is the balance, which may
+// be below zero.
 struct Allowance {
     const Plan* plan = nullptr;
     Limit limit;
@@ -36,7 +37,11 @@ std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> a
 // request. After a move to another plan nothing would know where to find that.
 void inherit_quotas(Store& store, const Account& account);
 
-// These make counters whole, and have every node drop its leases and remembered refusals.
+// Adds to a consumer's credits, unless that id has done so before. Returns the balance.
+Tokens top_up(Store& store, std::string_view consumer, Tokens amount, std::string_view id);
+
+// These leave credits alone. They make the other counters whole, and have every node drop its
+// leases and remembered refusals.
 void reset_counters(Store& store, const Account& account);
 void reset_all_counters(Store& store);
 

@@ -74,6 +74,12 @@ IpAddress parse_caller_address(const std::string& text) {
 }
 
 std::string shortfall(const Allowance& left, const Terms& terms) {
+    if (left.limit.kind == LimitKind::credits) {
+        return left.remaining <= 0
+                   ? "402: it has no credits left"
+                   : fmt::format("402 on routes that cost more than its balance of {}",
+                                 left.remaining);
+    }
     const auto route = terms.routes.find(left.plan->name);
     const std::string limit =
         fmt::format(R"("{}" of the {} "{}")", format_limit(left.limit),
@@ -134,6 +140,15 @@ Json standing_of(Store& store, const Subject& subject, const Terms& terms) {
     const Account account = subject.account(terms.plans);
     for (const Allowance& left : look_at_counters(store, {&account, 1})) {
         const bool is_own = left.plan->name == subject.plan;
+        // Every plan with credits spends the same balance, which the consumer keeps on any plan.
+        if (left.limit.kind == LimitKind::credits) {
+            if (is_own || left.remaining != 0) {
+                standing["balance"] = left.remaining;
+            }
+            if (!is_own) {
+                continue;
+            }
+        }
         if (is_own || left.remaining < left.limit.capacity) {
             standing["limits"].push_back(allowance_json(left));
         }

@@ -83,6 +83,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_service_endpoints(api_, node_);
     add_key_endpoints(api_, node_);
     add_consumer_endpoints(api_, node_);
+    add_credit_endpoints(api_, node_);
     add_usage_endpoints(api_, node_);
     add_billing_endpoints(api_, node_);
     add_support_endpoints(api_, node_);

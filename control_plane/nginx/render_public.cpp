@@ -81,6 +81,7 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
             "X-Accel-Redirect X-Accel-Buffering X-Accel-Expires X-Accel-Limit-Rate");
     out.add("proxy_pass_header X-Accel-Buffering");
     out.add("proxy_hide_header X-Request-Id");
+    out.add("proxy_hide_header X-Cost");
 
     // The router writes its own of these.
     for (const char* header : {"Host", "Upgrade", "Connection", "X-Request-Id", "X-Forwarded-For",

@@ -51,9 +51,6 @@ routing::Route read_route(const Field& field) {
     field.allow_only({"path", "methods", "cost", "auth", "stripPrefix", "limit", "exempt", "shadow",
                       "cacheSeconds", "plans", "scopes"});
     routing::Route route{read_pattern(field["path"]), read_methods(field["methods"])};
-    if (const Field cost = field["cost"]) {
-        route.cost = cost.number(1, max_cost);
-    }
     read_route_terms(field, route);
     if (const Field strip = field["stripPrefix"]) {
         route.strip_prefix =
@@ -99,9 +96,6 @@ Json route_json(const routing::Route& route) {
     Json json = {{"path", route.path.text()}};
     if (!route.methods.empty()) {
         json["methods"] = route.methods;
-    }
-    if (route.cost > 1) {
-        json["cost"] = route.cost;
     }
     write_route_terms(route, json);
     if (route.strip_prefix != 0) {
@@ -254,7 +248,8 @@ void check_affordable(const Field& body, std::span<const Plan> plans) {
         highest = std::max(highest, plan.highest_cost());
     }
     for (const Field& route : body["routes"].items(max_routes_per_service)) {
-        if (const Field cost = route["cost"]; cost && cost.number(1, max_cost) > highest) {
+        if (const Field cost = amount_in(route["cost"]);
+            cost && cost.number(1, max_cost) > highest) {
             cost.fail(fmt::format("could never pass: no plan holds more than {}", highest));
         }
     }

@@ -1,5 +1,6 @@
 #include "control_plane/registry/route_terms.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include <fmt/format.h>
@@ -26,6 +27,10 @@ bool is_set(const Field& flag) {
 // The words of format_limit are the members of a limit.
 Json limit_json(const Limit& limit) {
     Json json = limit.shadow ? Json{{"shadow", true}} : Json::object();
+    if (limit.kind == LimitKind::credits) {
+        json["credits"] = true;
+        return json;
+    }
     const std::string words = format_limit(limit);
     routing::for_each_piece(words, " ", [&](std::string_view word) {
         const auto [name, value] = split_named_value(word);
@@ -55,6 +60,14 @@ void read_requirement(const Field& object, routing::Route& route) {
     }
 }
 
+void read_cost(const Field& cost, routing::Route& route) {
+    if (cost.is_object()) {
+        cost.allow_only({"reserve", "from"});
+        route.cost_source = cost["from"].parsed(parse_cost_source);
+    }
+    route.cost = amount_in(cost).number(1, max_cost);
+}
+
 }  // namespace
 
 std::vector<std::string> read_scopes(const Field& field) {
@@ -73,13 +86,18 @@ Json limits_json(const Plan& plan) {
     return json;
 }
 
+Field amount_in(const Field& cost) {
+    return cost.is_object() ? cost["reserve"] : cost;
+}
+
 Plan read_limits(const Field& field) {
     Plan plan;
     for (const Field& limit : field.items(max_limits_per_plan)) {
-        limit.allow_only({"rate", "burst", "quota", "window", "concurrency", "shadow"});
+        limit.allow_only({"rate", "burst", "quota", "window", "concurrency", "credits", "shadow"});
         const LimitText text{amount_text(limit["rate"]),        amount_text(limit["burst"]),
                              amount_text(limit["quota"]),       amount_text(limit["window"]),
-                             amount_text(limit["concurrency"]), is_set(limit["shadow"])};
+                             amount_text(limit["concurrency"]), is_set(limit["shadow"]),
+                             is_set(limit["credits"])};
         try {
             plan.add(parse_limit(text));
         } catch (const InvalidInput& error) {
@@ -93,11 +111,17 @@ Plan read_limits(const Field& field) {
 }
 
 void read_route_terms(const Field& object, routing::Route& route) {
+    if (const Field cost = object["cost"]) {
+        read_cost(cost, route);
+    }
     if (const Field auth = object["auth"]) {
         route.auth = auth.parsed(routing::parse_auth);
     }
     read_requirement(object, route);
     route.own_limits = read_limits(object["limit"]);
+    if (std::ranges::count(route.own_limits.limits, LimitKind::credits, &Limit::kind) > 0) {
+        object["limit"].fail("credits belong in a plan: a route spends them through its cost");
+    }
     route.shadow = is_set(object["shadow"]);
     if (is_set(object["exempt"])) {
         if (object["cost"]) {
@@ -111,6 +135,11 @@ void read_route_terms(const Field& object, routing::Route& route) {
 }
 
 void write_route_terms(const routing::Route& route, Json& object) {
+    if (route.cost_source != CostSource::fixed) {
+        object["cost"] = {{"reserve", route.cost}, {"from", name_of(route.cost_source)}};
+    } else if (route.cost > 1) {
+        object["cost"] = route.cost;
+    }
     if (route.auth != routing::Auth::optional) {
         object["auth"] = name_of(route.auth);
     }

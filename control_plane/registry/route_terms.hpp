@@ -1,6 +1,6 @@
 #pragma once
 
-// What a route asks of callers beyond its cost and its key: a limit of its own, exemption, shadow
+// What a route asks of callers: its cost, a key, a limit of its own, exemption, shadow
 // and caching.
 
 #include "control_plane/input/field.hpp"
@@ -12,11 +12,14 @@ namespace headgate {
 Plan read_limits(const Field& field);
 Json limits_json(const Plan& plan);
 
+// The number in a route's `cost`: itself, or its reserve.
+Field amount_in(const Field& cost);
+
 // Sorted, and without repeats. Throws InvalidField.
 std::vector<std::string> read_scopes(const Field& field);
 
-// From and to the members `auth`, `plans`, `scopes`, `limit`, `exempt`, `shadow` and `cacheSeconds`
-// of a route.
+// From and to the members `cost`, `auth`, `plans`, `scopes`, `limit`, `exempt`, `shadow` and
+// `cacheSeconds` of a route.
 void read_route_terms(const Field& object, routing::Route& route);
 void write_route_terms(const routing::Route& route, Json& object);
 

@@ -15,7 +15,7 @@ local FORMAT = 2
 local TOTALS = 'totals'
 local LOOK, RESET = 1, 2                    -- SyncAction
 local ANSWERED, OVERTAKEN, NEWER = 0, 1, 2  -- SyncStatus
-local RECALL_NOTICE, REPORT_NOTICE, RESET_NOTICE = 'R', 'P', 'F'
+local RECALL_NOTICE, REPORT_NOTICE, RESET_NOTICE, MORE_NOTICE = 'R', 'P', 'F', 'M'
 
 -- The totals. A kind's own follow, from 9 on.
 local VERSION, ALL_HELD, HOLDERS, NEXT_SWEEP, LAST_ANSWER, SWEPT_FOR, NEXT_RECALL, RECALL_STATE =
@@ -47,20 +47,22 @@ local listed, written_off  -- the other holders, once they have been read
 local request = {
     holder = '', action = 0, window = 0, amount = 0, capacity = 0, period = 0, life = 0, lease = 0,
     patience = 0, may_recall = 0, flooded = 0, sequence = 0, term = 0, standing_lease = 0,
-    spent_total = 0, overdraft = 0, keep = 0, unit = 0, need = 0, spare = 0, bytes = '', rest = 0,
+    spent_total = 0, overdraft = 0, keep = 0, unit = 0, need = 0, spare = 0, reserved = 0,
+    bytes = '', rest = 0,
 }
 
 -- A kind's `sync` and `look` fill this in.
 local reply = {held = 0, free = 0, owed = 0, lease = 0, window_left = 0, ask_again = 0,
-               others_may_return = false, recalled = false, standing = false, inherited = 0}
+               others_may_return = false, recalled = false, standing = false, inherited = 0,
+               window = 0}
 
 local function read_request(bytes)
     local r = request
     r.bytes = bytes
     r.holder, r.action, r.window, r.amount, r.capacity, r.period, r.life, r.lease, r.patience,
         r.may_recall, r.flooded, r.sequence, r.term, r.standing_lease, r.spent_total, r.overdraft,
-        r.keep, r.unit, r.need, r.spare, r.rest =
-        struct.unpack('<c16BBdddI4I4I4BBHdI4I4I4I4I4I4I4', bytes)
+        r.keep, r.unit, r.need, r.spare, r.reserved, r.rest =
+        struct.unpack('<c16BBdddI4I4I4BBHdI4I4I4I4I4I4I4d', bytes)
 end
 
 -- How long ago a term ended; nil unless this node knows that it has.
@@ -118,7 +120,7 @@ local function sweep(kind)
         local forgotten_at = holder[ANSWERS_UNTIL] + (holder[HELD] > 0 and kind.grace_ms or 0)
         if dead_for or now >= forgotten_at then
             remove_from_totals(holder)
-            kind.write_off(holder, min(holder[ENDS], now - (dead_for or -1)))
+            kind.write_off(holder, min(holder[ENDS], now - (dead_for or -1)), other[1])
             written_off[#written_off + 1] = other[1]
         else
             staying[#staying + 1] = other
@@ -173,13 +175,15 @@ local function everyone()
 end
 
 -- Totals, not differences, cross the wire: a report that is lost or repeated changes nothing.
--- Returns what the holder has spent since it last got through, and what it may keep of its lease.
-local function read_report(mine)
+-- Returns what the holder has spent since it last got through, and what it may keep of its lease
+-- besides its reservations. A `refund` has gone back into that lease.
+local function read_report(mine, refund)  -- luacheck: no unused
     if not mine then
         return request.overdraft, 0
     end
     local spent = (request.spent_total - mine[REPORTED]) % TOTAL_WRAP
-    return mine[PARDONED] == 1 and 0 or spent, max(min(request.keep, mine[HELD] - spent), 0)
+    local left = mine[HELD] + (refund or 0) - spent - request.reserved
+    return mine[PARDONED] == 1 and 0 or spent, max(min(request.keep, left), 0)
 end
 
 -- Waiting requests come first. Tokens ahead of demand shrink as the counter drains. `idle` is what
@@ -227,7 +231,10 @@ local function save(kind, mine)
     else
         call('HSET', key, TOTALS, pack(totals))
     end
-    call('PEXPIRE', key, max(kind.time_to_live(), 1))
+    local time_to_live = kind.time_to_live()
+    if time_to_live then
+        call('PEXPIRE', key, max(time_to_live, 1))
+    end
 end
 
 -- What the holders have spent and not yet reported is not charged either.
@@ -243,9 +250,9 @@ end
 
 local function write_reply(status)
     local r = reply
-    return struct.pack('<BddddddBBBd', status, r.held, r.free, r.owed, r.lease, r.window_left,
+    return struct.pack('<BddddddBBBdd', status, r.held, r.free, r.owed, r.lease, r.window_left,
                        r.ask_again, r.others_may_return and 1 or 0, r.recalled and 1 or 0,
-                       r.standing and 1 or 0, r.inherited)
+                       r.standing and 1 or 0, r.inherited, r.window)
 end
 
 -- The holder's record for the lease in `reply`. Redis waits for it a quarter of a life longer.
@@ -266,6 +273,42 @@ local function recall_if_short(for_waiting)
     end
 end
 
+-- As reservation_life in ngx_module/limiter/syncer.cpp.
+local function reservations_end()
+    return now + max(10000, floor(2.5 * request.life))
+end
+
+-- Leases tokens out of `reply.free`: first the holder's reservations, whether there is room or not,
+-- then what it keeps, and then what it asks for. Returns its record, and whether it is left short.
+local function lease_tokens(kept, recalled_at, may_stand)  -- luacheck: no unused
+    local room = reply.free
+    local free = max(room - request.reserved - kept, 0)
+    local for_waiting, ahead = share_out(free, kept, recalled_at > 0)
+    reply.held = request.reserved + kept + for_waiting + ahead
+    reply.free = free - for_waiting - ahead
+    reply.standing = may_stand and kept + ahead > 0
+    recall_if_short(for_waiting)
+    local holder = new_holder(request.spent_total, recalled_at)
+    if request.reserved > 0 then
+        holder[ENDS] = max(holder[ENDS], reservations_end())
+        holder[ANSWERS_UNTIL] = max(holder[ANSWERS_UNTIL], holder[ENDS])
+        -- What is reserved over the limit, as after it was lowered, must not be used again.
+        reply.held = min(reply.held, room)
+    end
+    return holder, for_waiting < request.need
+end
+
+-- Nodes that were told of an empty counter would go on refusing for a while.
+local function announce_more()  -- luacheck: no unused
+    notify(MORE_NOTICE, function(holder)
+        return now < holder[SYNCED_AT] + 2 * request.life
+    end)
+end
+
+local function empty_totals(kind)
+    return kind.new_totals(FORMAT, 0, 0, now + NEVER_MS, 0, endings_stamp, 0, NOT_EXPECTED)
+end
+
 local function serve_one(kind)
     local stored = call('HMGET', key, TOTALS, request.holder)
     totals = stored[1] and unpack_fields(stored[1])
@@ -279,14 +322,18 @@ local function serve_one(kind)
     local existed, mine = totals, nil
     if not existed then
         now = clock
-        totals = kind.new_totals(FORMAT, 0, 0, now + NEVER_MS, 0, endings_stamp, 0, NOT_EXPECTED)
+        totals = empty_totals(kind)
     elseif stored[2] then
         mine = unpack_fields(stored[2])
+        remove_from_totals(mine)
+    elseif kind.former_record then
+        mine = kind.former_record()
+    end
+    if mine then
         local step = (request.sequence - mine[SEQUENCE]) % SEQUENCE_WRAP
         if step == 0 or step > SEQUENCE_WRAP / 2 then
             return OVERTAKEN
         end
-        remove_from_totals(mine)
     end
     if request.action == RESET then
         if existed then

@@ -2,6 +2,8 @@
 
 -- FORMER has, for each counter of format 1 that was taken in, its number and what it had used.
 local USED, WINDOW_END, ANNOUNCED, FORMER, INHERITED = 9, 10, 11, 12, 13
+-- Of a holder. Its record is kept until REMEMBER_UNTIL, so that no late copy of a refund counts.
+local RESERVED, REFUNDED, REMEMBER_UNTIL = 11, 12, 13
 
 local INHERIT = 3              -- SyncAction
 local DURATION, DAY = 1, 2     -- LimitKind; any other is a month
@@ -57,12 +59,34 @@ local function describe(held_by_others)
     reply.owed = totals[USED] + held_by_others
     reply.free = max(request.capacity - reply.owed, 0)
     reply.window_left, reply.inherited = totals[WINDOW_END] - now, totals[INHERITED]
+    reply.window = totals[WINDOW_END] % TOTAL_WRAP
+end
+
+local function reserved_by_others()
+    local reserved = 0
+    for _, other in ipairs(other_holders()) do
+        reserved = reserved + other[2][RESERVED]
+    end
+    return reserved
+end
+
+-- Returns what comes back now, and the holder's total. A refund is void once its window has ended,
+-- unless the spend is only now being charged.
+local function read_refunds(mine)
+    local window, total, fresh = struct.unpack('<I4I4I4', request.bytes, request.rest)
+    local refund = mine and (total - mine[REFUNDED]) % TOTAL_WRAP or fresh
+    if mine and mine[PARDONED] == 1 then
+        refund = 0
+    elseif window ~= totals[WINDOW_END] % TOTAL_WRAP then
+        refund = min(refund, request.overdraft)
+    end
+    return refund, total
 end
 
 -- Takes in what a counter of format 1 has used, in place of what it had the last time.
 local function inherit()
-    local number, stamp, at = struct.unpack('<dd', request.bytes, request.rest)
-    local _, _, _, used, ends, _, holders = unpack_fields(request.bytes:sub(at))
+    local number, stamp, at = select(4, struct.unpack('<I4I4I4dd', request.bytes, request.rest))
+    local used, ends, _, holders = select(4, unpack_fields(request.bytes:sub(at)))
     for _, holder in ipairs(holders) do
         used = used + holder[FORMAT_1_HELD]
     end
@@ -100,23 +124,30 @@ function quota.sync(mine)
         inherit()
         return nil
     end
-    local spent, kept = read_report(mine)
-    totals[USED] = totals[USED] + spent
+    local refund, refund_total = read_refunds(mine)
+    local spent, kept = read_report(mine, refund)
+    totals[USED] = max(totals[USED] + spent - refund, 0)
     -- A window starts with its first request, and not with a node that only keeps its lease up.
-    if request.window == DURATION and totals[USED] + totals[ALL_HELD] + kept == 0 then
+    if request.window == DURATION and totals[USED] + totals[ALL_HELD] + kept == 0
+        and request.reserved == 0 then
         totals[WINDOW_END] = window_end()
         request.spare = request.need > 0 and request.spare or 0
     end
     describe(totals[ALL_HELD])
 
-    local recalled_at = kept > 0 and mine[RECALLED_AT] or 0
-    local free = max(reply.free - kept, 0)
-    local for_waiting, ahead = share_out(free, kept, recalled_at > 0)
-    reply.held, reply.free = kept + for_waiting + ahead, free - for_waiting - ahead
-    reply.standing = request.term ~= 0 and kept + ahead > 0
-    recall_if_short(for_waiting)
+    if refund > 0 and reply.free < 3 * refund then
+        announce_more()
+    end
+
+    local holder, is_short = lease_tokens(kept, kept > 0 and mine[RECALLED_AT] or 0,
+                                          request.term ~= 0)
+    -- So the node tells a caller whom only reservations hold up to try again soon.
+    reply.owed = reply.owed - (is_short and reserved_by_others() or 0)
     refresh_quiet_holders()
-    return new_holder(request.spent_total, recalled_at)
+    holder[RESERVED], holder[REFUNDED] = request.reserved, refund_total
+    holder[REMEMBER_UNTIL] = refund > 0 and reservations_end() or mine and mine[REMEMBER_UNTIL] or 0
+    holder[ANSWERS_UNTIL] = max(holder[ANSWERS_UNTIL], holder[REMEMBER_UNTIL])
+    return holder
 end
 
 local function nothing()

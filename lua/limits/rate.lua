@@ -209,18 +209,15 @@ local function lease_slice(recalled_at, missing)
     return holder
 end
 
-local function lease_tokens(debt, kept, recalled_at)
-    local for_waiting, ahead = share_out(reply.free, kept, recalled_at > 0)
-    reply.held, reply.free = kept + for_waiting + ahead, reply.free - for_waiting - ahead
-    recall_if_short(for_waiting)
-    local is_short = for_waiting < request.need
+local function lease_from_pool(debt, kept, recalled_at)
+    local holder, is_short = lease_tokens(kept, recalled_at, false)
     if totals[SLICED_RATE] > 0 and (is_short or (reply.held > 0 and is_pool_strained(debt))) then
         totals[RECENT] = max(totals[RECENT], request.amount * load_horizon_ms())
         if not is_short then
             recall(holds_slice)
         end
     end
-    return new_holder(request.spent_total, recalled_at)
+    return holder
 end
 
 local function whole_tokens_left(debt)
@@ -270,8 +267,7 @@ function rate.sync(mine)
         totals[SLICED_RATE] = totals[SLICED_RATE] + slice.share * request.amount
         return lease_slice(0, request.need * request.period)
     end
-    reply.free = max(reply.free - kept, 0)
-    return lease_tokens(debt, kept, recalled_at)
+    return lease_from_pool(debt, kept, recalled_at)
 end
 
 local function missing_from_slice(holder)
@@ -306,8 +302,8 @@ local note_start = struct.pack('<Bd', FORMAT, clock)
 local function note_terms(bytes)
     local r = request
     read_request(bytes)
-    if r.sequence == 1 and r.action + r.term + r.spare + r.overdraft == 0 and r.need <= r.capacity
-    then
+    if r.sequence == 1 and r.action + r.term + r.spare + r.overdraft + r.reserved == 0
+        and r.need <= r.capacity then
         local life_ms = max(r.lease, r.life) + r.life / 4 + r.need * r.period / r.amount
         reply.held, reply.free, reply.owed, reply.lease = r.need, r.capacity - r.need, 0, r.lease
         reply.ask_again, reply.others_may_return, reply.recalled, reply.standing =

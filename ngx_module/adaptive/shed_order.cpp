@@ -20,7 +20,7 @@ Worth worth_of(const Plan& plan, std::span<const std::string_view> order) {
     double quota = unlimited;
     double slots = unlimited;
     for (const Limit& limit : plan.limits) {
-        if (limit.shadow && plan.is_enforced()) {
+        if (limit.kind == LimitKind::credits || (limit.shadow && plan.is_enforced())) {
             continue;
         }
         const auto amount = static_cast<double>(limit.amount);

@@ -53,6 +53,7 @@ inline constexpr std::size_t most_rules = 8;
 struct Cost {
     Tokens fixed = 1;
     std::optional<Value> variable;
+    CostSource source = CostSource::fixed;
 };
 
 // One `headgate_limit`.

@@ -38,12 +38,32 @@ void link_plan(ngx_conf_t* cf, std::string_view name, const PlanConfig*& plan) {
     check_later(cf, [&config = main_config(cf), name, &plan] { plan = &plan_named(config, name); });
 }
 
-Cost read_cost(ngx_conf_t* cf, const Parameters& parameters) {
-    const Value value(cf, parameters.find("cost=").value_or("1"));
-    if (!value.is_fixed()) {
-        return {1, value};
+CostSource read_cost_source(const Parameters& parameters, const LocationConfig& location) {
+    const auto name = parameters.find("from=");
+    if (!name) {
+        return CostSource::fixed;
     }
-    return {parse_count("cost", value.text(), 0, max_cost), std::nullopt};
+    if (!parameters.find("cost=")) {
+        throw InvalidInput("from= needs cost=N, which is reserved until the reply is there");
+    }
+    const CostSource source = parse_cost_source(*name);
+    const auto disagrees = [&](const auto* rule) {
+        return rule->cost.source != CostSource::fixed && rule->cost.source != source;
+    };
+    if ((location.usage != nullptr && disagrees(location.usage)) ||
+        (location.rules != nullptr && std::ranges::any_of(*location.rules, disagrees))) {
+        throw InvalidInput("all from= in one block must name the same source");
+    }
+    return source;
+}
+
+Cost read_cost(ngx_conf_t* cf, const Parameters& parameters, const LocationConfig& location) {
+    const Value value(cf, parameters.find("cost=").value_or("1"));
+    const CostSource source = read_cost_source(parameters, location);
+    if (!value.is_fixed()) {
+        return {1, value, source};
+    }
+    return {parse_count("cost", value.text(), 0, max_cost), std::nullopt, source};
 }
 
 std::vector<std::string> read_list(const Parameters& parameters, std::string_view name) {
@@ -133,8 +153,9 @@ void read_outage(ngx_conf_t* cf, MainConfig& config) {
 void read_plan(ngx_conf_t* cf, MainConfig& config) {
     const auto name = view(arguments(cf)[0]);
     check_plan_name(name);
-    const Parameters parameters(arguments(cf).subspan(1),
-                                {"rate=", "burst=", "quota=", "window=", "concurrency=", "shadow"});
+    const Parameters parameters(
+        arguments(cf).subspan(1),
+        {"rate=", "burst=", "quota=", "window=", "concurrency=", "credits", "shadow"});
     PlanConfig& known = config.plans[std::string(name)];
     if (known.source != PlanSource::directive) {
         throw InvalidInput("the plan \"{}\" is defined in the gateway's settings too", name);
@@ -143,7 +164,11 @@ void read_plan(ngx_conf_t* cf, MainConfig& config) {
     plan.name = name;
     plan.add(parse_limit({parameters.copy("rate="), parameters.copy("burst="),
                           parameters.copy("quota="), parameters.copy("window="),
-                          parameters.copy("concurrency="), parameters.find("shadow").has_value()}));
+                          parameters.copy("concurrency="), parameters.find("shadow").has_value(),
+                          parameters.find("credits").has_value()}));
+    if (parameters.find("credits")) {
+        require_redis(cf, "a plan with credits");
+    }
 }
 
 void read_keys(ngx_conf_t* cf, MainConfig& config) {
@@ -204,7 +229,8 @@ void read_usage_spool(ngx_conf_t* cf, MainConfig& config) {
 
 void read_limit(ngx_conf_t* cf, LocationConfig& location) {
     const auto plan = view(arguments(cf)[0]);
-    const Parameters parameters(arguments(cf).subspan(1), {"key=", "cost=", "shadow", "shadow="});
+    const Parameters parameters(arguments(cf).subspan(1),
+                                {"key=", "cost=", "from=", "shadow", "shadow="});
     if (location.rules == nullptr) {
         location.rules = make_in<std::vector<Rule*>>(cf->pool);
     }
@@ -225,7 +251,7 @@ void read_limit(ngx_conf_t* cf, LocationConfig& location) {
     if (key && !rule.by_caller) {
         rule.key = Value(cf, *key);
     }
-    rule.cost = read_cost(cf, parameters);
+    rule.cost = read_cost(cf, parameters, location);
     rule.shadow = parameters.find("shadow").has_value();
     if (const auto condition = parameters.find("shadow=")) {
         rule.shadow_if = Value(cf, *condition);
@@ -268,9 +294,9 @@ void read_usage(ngx_conf_t* cf, LocationConfig& location) {
     if (location.usage != nullptr) {
         throw InvalidInput("\"headgate_usage\" is given twice");
     }
-    const Parameters parameters(arguments(cf).subspan(1), {"cost="});
-    location.usage = make_in<UsageRule>(
-        cf->pool, UsageRule{Value(cf, view(arguments(cf)[0])), read_cost(cf, parameters)});
+    const Parameters parameters(arguments(cf).subspan(1), {"cost=", "from="});
+    location.usage = make_in<UsageRule>(cf->pool, UsageRule{Value(cf, view(arguments(cf)[0])),
+                                                            read_cost(cf, parameters, location)});
     main_config(cf).in_use = true;
     require_redis(cf, "headgate_usage");
 }

@@ -63,10 +63,12 @@ std::span<Charge> ChargeList::gather(Passage& passage, const RoutePolicy& policy
         return {};
     }
     if (policy.cost != 0) {
-        add_caller(passage, *plan, true, policy.cost, policy.shadow);
+        add_caller(
+            passage, *plan, true,
+            {policy.cost, note_reserve(passage, policy.cost_source, policy.cost), policy.shadow});
     }
     if (policy.own_limits != nullptr) {
-        add_caller(passage, *policy.own_limits, false, 1, policy.shadow);
+        add_caller(passage, *policy.own_limits, false, {1, false, policy.shadow});
     }
     return {charges_.data(), size_};
 }
@@ -98,39 +100,39 @@ bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
         return passage.refusal == Refusal::none;
     }
 
-    const bool shadow = is_shadow(r, rule);
+    const Price price{cost, note_reserve(passage, rule.cost.source, cost), is_shadow(r, rule)};
     if (identity != nullptr) {
-        add_caller(passage, *plan, callers_plan, cost, shadow);
+        add_caller(passage, *plan, callers_plan, price);
         return true;
     }
     const auto key = rule.key.of(r);
     add_plan(passage.worker.limiter(), *plan,
-             key.empty() ? caller_at(*r->connection->sockaddr) : Caller{CallerKind::key, key}, cost,
-             shadow, CounterScope::plan);
+             key.empty() ? caller_at(*r->connection->sockaddr) : Caller{CallerKind::key, key},
+             price, CounterScope::plan);
     return true;
 }
 
 void ChargeList::add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan,
-                            Tokens cost, bool shadow) {
+                            Price price) {
     const Limiter& limiter = passage.worker.limiter();
     const Identity& identity = *passage.identity;
     const bool is_own = identity.caller.kind == CallerKind::consumer && &plan == identity.plan;
-    add_plan(limiter, plan, identity.caller, cost, shadow,
+    add_plan(limiter, plan, identity.caller, price,
              is_own ? CounterScope::consumer : CounterScope::plan);
     if (identity.ceiling != nullptr) {
         add_plan(limiter, callers_plan ? *identity.ceiling : plan,
-                 caller_at(*passage.request->connection->sockaddr), cost, shadow,
-                 CounterScope::plan);
+                 caller_at(*passage.request->connection->sockaddr), price, CounterScope::plan);
     }
 }
 
 void ChargeList::add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller,
-                          Tokens cost, bool shadow, CounterScope scope) {
+                          Price price, CounterScope scope) {
     const Fingerprint caller_key = limiter.fingerprint(caller);
     const std::span earlier(charges_.data(), size_);
     for (const Counter& counter : plan.counters) {
-        const Charge& charge = *new (&charges_[size_]) Charge(Limiter::charge(
-            counter, caller, caller_key, cost, shadow || counter.limit.shadow, scope));
+        const Charge& charge = *new (&charges_[size_]) Charge(
+            Limiter::charge(counter, caller, caller_key, price.cost,
+                            price.shadow || counter.limit.shadow, scope, price.is_reported));
         // Two rules that lead to one bucket charge it once: at the higher cost, and for real.
         const auto twin = std::ranges::find(earlier, charge.key, &Charge::key);
         if (twin == earlier.end()) {

@@ -12,6 +12,25 @@ namespace headgate {
 // If the cost's variable holds no number, refuses the request and returns zero.
 Tokens cost_of(Passage& passage, const Cost& cost);
 
+// What a rule charges.
+struct Price {
+    Tokens cost;
+    bool is_reported;
+    bool shadow;
+};
+
+// Returns whether the cost is a reserve, and if so tells the passage of it. A request has one
+// source: the first that a rule names.
+inline bool note_reserve(Passage& passage, CostSource source, Tokens cost) {
+    if (source == CostSource::fixed || cost == 0) [[likely]] {
+        return false;
+    }
+    const bool is_first = passage.cost_source == CostSource::fixed;
+    passage.cost_source = is_first ? source : passage.cost_source;
+    passage.reserve = is_first ? cost : std::min(passage.reserve, cost);
+    return true;
+}
+
 // Lives on the stack, so that a request that is decided at once allocates nothing for its charges.
 class ChargeList {
 public:
@@ -21,10 +40,9 @@ public:
 
 private:
     bool add_rule(Passage& passage, const Rule& rule);
-    void add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan, Tokens cost,
-                    bool shadow);
-    void add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller, Tokens cost,
-                  bool shadow, CounterScope scope);
+    void add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan, Price price);
+    void add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller, Price price,
+                  CounterScope scope);
 
     static_assert(most_charges >= most_rules * max_limits_per_plan * 2, "a plan and its ceiling");
 

@@ -8,6 +8,8 @@
 #include "ngx_module/gate/metering.hpp"
 #include "ngx_module/gate/passage.hpp"
 #include "ngx_module/gate/problem.hpp"
+#include "ngx_module/gate/reported_cost.hpp"
+#include "ngx_module/gate/settlement.hpp"
 #include "ngx_module/gate/shedding.hpp"
 #include "ngx_module/gate/worker.hpp"
 #include "ngx_module/nginx/boundary.hpp"
@@ -16,9 +18,12 @@
 namespace headgate {
 namespace {
 
-Refusal refusal_for(Verdict verdict) {
-    switch (verdict) {
-        case Verdict::refused: return Refusal::over_limit;
+Refusal refusal_for(const Decision& decision) {
+    switch (decision.verdict) {
+        case Verdict::refused:
+            return decision.standing.counter->limit.kind == LimitKind::credits
+                       ? Refusal::no_credit
+                       : Refusal::over_limit;
         case Verdict::impossible: return Refusal::impossible_cost;
         case Verdict::unavailable: return Refusal::unavailable;
         case Verdict::zone_full: return Refusal::zone_full;
@@ -42,8 +47,9 @@ bool apply_limits(Passage& passage, const Rules& rules) {
     passage.limited = true;
     new (&passage.decision) Decision(limiter.admit(charges, passage.arrival, now));  // no copy
 
-    const bool waits = passage.decision.verdict == Verdict::waiting;
-    if (waits || passage.decision.holds_slots) {
+    const Decision& decision = passage.decision;
+    const bool waits = decision.verdict == Verdict::waiting;
+    if (waits || decision.holds_slots || decision.has_spends || decision.holds_reservations) {
         passage.charges = keep_charges(passage.request->pool, charges);
     }
     if (waits) {
@@ -60,7 +66,8 @@ void count(Passage& passage) {
     }
     if (passage.refusal != Refusal::none && !spares_service(passage.refusal)) {
         const ngx_uint_t status = status_of(passage.refusal);
-        metrics.add(status == NGX_HTTP_TOO_MANY_REQUESTS       ? Count::denied
+        metrics.add(status == NGX_HTTP_TOO_MANY_REQUESTS || status == payment_required
+                        ? Count::denied
                     : status >= NGX_HTTP_INTERNAL_SERVER_ERROR ? Count::failed
                                                                : Count::unauthorized);
     }
@@ -69,7 +76,7 @@ void count(Passage& passage) {
 void conclude_limits(Passage& passage) {
     const Decision& decision = passage.decision;
     passage.concluded = true;
-    passage.refusal = refusal_for(decision.verdict);
+    passage.refusal = refusal_for(decision);
     passage.retry_after = decision.standing.until_affordable;
     passage.ietf_headers = location_config(passage.request).ietf_headers != 0;
     if (decision.from_share) {
@@ -126,7 +133,7 @@ bool apply_terms(Passage& passage, const RoutePolicy& policy) {
     if (policy.adaptive != nullptr) [[unlikely]] {
         protect_service(passage, policy.service, *policy.adaptive);
     }
-    const UsageRule usage{Value(policy.service), {policy.cost, std::nullopt}};
+    const UsageRule usage{Value(policy.service), {policy.cost, std::nullopt, policy.cost_source}};
     prepare_usage(passage, &usage);
     return apply_limits(passage, policy);
 }
@@ -159,6 +166,9 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
         count(passage);
     }
     if (passage.refusal == Refusal::none) {
+        if (passage.cost_source != CostSource::fixed) [[unlikely]] {
+            announce_reserve(passage);
+        }
         return NGX_DECLINED;
     }
     if (passage.identity != nullptr) {
@@ -170,6 +180,9 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
 
 [[gnu::hot]] ngx_int_t gate_handler(ngx_http_request_t* r) noexcept {
     const ngx_int_t result = pass_gate(r);
+    if (Passage* passage = result == NGX_DECLINED && r == r->main ? Passage::find(r) : nullptr) {
+        note_access_check(*passage);
+    }
     if (result == NGX_DECLINED || result == NGX_DONE) {
         return result;
     }
@@ -191,6 +204,7 @@ ngx_int_t go_through(ngx_http_request_t* r, const LocationConfig& location) {
 
 void install_gate(ngx_conf_t* cf) {
     internals::add_last_handler(cf, NGX_HTTP_PREACCESS_PHASE, gate_handler);
+    install_access_witness(cf);
 }
 
 void set_route_policy(ngx_http_request_t* r, const RoutePolicy& policy) {

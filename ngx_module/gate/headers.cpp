@@ -6,6 +6,7 @@
 
 #include "ngx_module/gate/passage.hpp"
 #include "ngx_module/gate/problem.hpp"
+#include "ngx_module/gate/settlement.hpp"
 #include "ngx_module/nginx/boundary.hpp"
 
 namespace headgate {
@@ -16,6 +17,8 @@ ngx_http_output_header_filter_pt next_header_filter = nullptr;
 constexpr std::string_view limit_header = "X-RateLimit-Limit";
 constexpr std::string_view remaining_header = "X-RateLimit-Remaining";
 constexpr std::string_view reset_header = "X-RateLimit-Reset";
+
+constexpr Millis longest_worthwhile_wait = minute_ms;
 
 std::int64_t whole_seconds(Millis time) {
     return (time + second_ms - 1) / second_ms;
@@ -85,13 +88,22 @@ void add_advice(Passage& passage) {
         const auto seconds = std::max<std::int64_t>(whole_seconds(passage.retry_after), 1);
         add_reply_header(r, "Retry-After", write_digits(seconds, passage.digits.retry_after));
     }
+    // OpenAI's and Anthropic's clients would sleep for all of Retry-After, or try again in vain.
+    if (passage.refusal == Refusal::impossible_cost ||
+        passage.retry_after > longest_worthwhile_wait) {
+        add_reply_header(r, "X-Should-Retry", "false");
+    }
 }
 
 [[gnu::hot, gnu::flatten]] ngx_int_t header_filter(ngx_http_request_t* r) noexcept {
     Passage* passage = r == r->main ? Passage::find(r) : nullptr;
     const bool added =
         passage == nullptr || guarded(r->connection->log, false, [&] {
-            if (passage->concluded && passage->decision.standing.counter != nullptr) {
+            if (may_need_settling(*passage)) [[unlikely]] {
+                settle_by_header(*passage);
+            }
+            if (passage->concluded && passage->decision.standing.counter != nullptr &&
+                passage->refusal != Refusal::no_credit) {
                 add_standing(*passage);
             }
             if (passage->refusal != Refusal::none) {

@@ -32,7 +32,8 @@ struct OwnHeader {
 constexpr OwnHeader user_header{"X-User-Id", "x-user-id"};
 constexpr OwnHeader plan_header{"X-User-Plan", "x-user-plan"};
 constexpr OwnHeader key_id_header{"X-Key-Id", "x-key-id"};
-constexpr std::array own_headers{user_header, plan_header, key_id_header};
+constexpr OwnHeader cost_limit_header{"X-Cost-Limit", "x-cost-limit"};
+constexpr std::array own_headers{user_header, plan_header, key_id_header, cost_limit_header};
 
 // Many servers read '_' in a header's name as '-'.
 bool is_named(const ngx_table_elt_t& header, std::string_view name) {
@@ -49,7 +50,7 @@ bool claims_a_user(const ngx_table_elt_t& header, const KeysConfig& keys) {
 }
 
 // nginx points at the old elements from many places, so they stay where they are.
-void drop_claimed_users(ngx_http_request_t* r, const KeysConfig& keys) {
+void drop_headers(ngx_http_request_t* r, const auto& is_unwanted) {
     constexpr ngx_uint_t usual_header_count = 20;
     ngx_list_t& headers = r->headers_in.headers;
     ngx_list_t old = headers;
@@ -57,10 +58,14 @@ void drop_claimed_users(ngx_http_request_t* r, const KeysConfig& keys) {
         throw std::bad_alloc();
     }
     for_each_header(old, [&](const ngx_table_elt_t& header) {
-        if (!claims_a_user(header, keys)) {
+        if (!is_unwanted(header)) {
             push_header(headers) = header;
         }
     });
+}
+
+void drop_claimed_users(ngx_http_request_t* r, const KeysConfig& keys) {
+    drop_headers(r, [&](const ngx_table_elt_t& header) { return claims_a_user(header, keys); });
 }
 
 std::string_view bearer_token(const ngx_table_elt_t& header) {
@@ -132,6 +137,18 @@ void add_caller_headers(ngx_http_request_t* r, std::string_view plan, std::strin
     push_header(r->headers_in.headers) = plan_header.with(plan);
     if (!key_id.empty()) {
         push_header(r->headers_in.headers) = key_id_header.with(key_id);
+    }
+}
+
+void add_cost_headers(ngx_http_request_t* r, std::string_view reserve, bool wants_plain_body) {
+    constexpr OwnHeader encoding_header{"Accept-Encoding", "accept-encoding"};
+    drop_headers(r, [&](const ngx_table_elt_t& header) {
+        return is_named(header, cost_limit_header.lower) ||
+               (wants_plain_body && is_named(header, encoding_header.lower));
+    });
+    push_header(r->headers_in.headers) = cost_limit_header.with(reserve);
+    if (wants_plain_body) {
+        push_header(r->headers_in.headers) = encoding_header.with("identity");
     }
 }
 

@@ -26,4 +26,8 @@ void replace_key_headers(ngx_http_request_t* r, const KeysConfig& keys, std::str
 // After that: adds X-User-Plan, and X-Key-Id unless it is empty. Both live as long as the request.
 void add_caller_headers(ngx_http_request_t* r, std::string_view plan, std::string_view key_id);
 
+// Sets X-Cost-Limit, and perhaps Accept-Encoding: nginx's own `gzip` still goes by what the caller
+// sent. `reserve` lives as long as the request.
+void add_cost_headers(ngx_http_request_t* r, std::string_view reserve, bool wants_plain_body);
+
 }  // namespace headgate

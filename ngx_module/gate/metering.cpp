@@ -12,9 +12,14 @@ namespace {
         "refused a request: the usage ledger is full until Redis takes it; headgate_zone sizes it");
 }
 
+Tokens units_at_admission(const Identity& identity) {
+    return identity.units_are_reserve ? 0 : identity.units;
+}
+
 [[gnu::noinline]] void take_usage_back(Passage& passage) {
     const Identity& identity = *passage.identity;
-    passage.metered = !passage.worker.usage().add(identity.usage_row, -1, -identity.units);
+    passage.metered =
+        !passage.worker.usage().add(identity.usage_row, {-1, -units_at_admission(identity)});
 }
 
 }  // namespace
@@ -34,6 +39,7 @@ void prepare_usage(Passage& passage, const UsageRule* rule) {
         return;
     }
     identity.units = cost_of(passage, rule->cost);
+    identity.units_are_reserve = note_reserve(passage, rule->cost.source, identity.units);
     identity.usage_row = {identity.consumer(), service, identity.plan->plan.name,
                           &identity.answer.key_id, usage::day_of(nginx_now().wall)};
     // After a wait for Redis the limits have been charged, and `record_usage` decides.
@@ -47,9 +53,24 @@ void record_usage(Passage& passage) {
     if (passage.metered || passage.refusal != Refusal::none || identity.usage_row.service.empty()) {
         return;
     }
-    passage.metered = passage.worker.usage().add(identity.usage_row, 1, identity.units);
+    passage.metered =
+        passage.worker.usage().add(identity.usage_row, {1, units_at_admission(identity)});
     if (!passage.metered) {
         refuse_for_full_ledger(passage);
+    }
+}
+
+void settle_usage(Passage& passage, const Settlement& settlement, bool is_error) {
+    Identity& identity = *passage.identity;
+    if (settlement.served && !identity.units_are_reserve) {
+        return;
+    }
+    const usage::Change change =
+        settlement.served ? usage::Change{0, settlement.reported.value_or(identity.units)}
+                          : usage::Change{-1, -units_at_admission(identity), is_error ? 1U : 0U};
+    identity.usage_row.plan = identity.plan->plan.name;  // a reload may have moved the text
+    if (!passage.worker.usage().add(identity.usage_row, change)) {
+        passage.worker.complain("a request's usage could not be settled: the usage ledger is full");
     }
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// A request is in the ledger before it is served, so that no crash can leave it unbilled. Both
-// functions need a passage with an identity, and run in each location that the request visits.
+// A request is in the ledger before it is served, so that no crash can leave it unbilled. These
+// functions need a passage with an identity. The first two run in each location that the request
+// visits.
 
 #include "ngx_module/gate/passage.hpp"
 
@@ -12,5 +13,8 @@ void prepare_usage(Passage& passage, const UsageRule* rule);
 
 // After them. Counts the request once, unless it is refused.
 void record_usage(Passage& passage);
+
+// For a request that was counted: takes it back, or adds the units that its reply reported.
+void settle_usage(Passage& passage, const Settlement& settlement, bool is_error);
 
 }  // namespace headgate

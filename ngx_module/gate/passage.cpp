@@ -1,5 +1,6 @@
 #include "ngx_module/gate/passage.hpp"
 
+#include "ngx_module/gate/settlement.hpp"
 #include "ngx_module/gate/worker.hpp"
 #include "ngx_module/nginx/boundary.hpp"
 
@@ -95,6 +96,9 @@ void Passage::on_resume(ngx_event_t* event) noexcept {
         if (passage.resumption_ != nullptr) {
             cancel_event(*passage.resumption_);
         }
+    }
+    if (may_need_settling(passage)) [[unlikely]] {
+        settle_at_end(passage);
     }
     if (passage.decision.holds_slots) {
         worker.limiter().release(passage.charges, now);

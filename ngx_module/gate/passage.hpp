@@ -16,6 +16,7 @@ enum class Refusal : std::uint8_t {
     none,
     over_limit,
     impossible_cost,
+    no_credit,
     unavailable,
     zone_full,
     misconfigured,
@@ -35,6 +36,9 @@ constexpr bool spares_service(Refusal refusal) {
     return refusal == Refusal::shed || refusal == Refusal::service_full ||
            refusal == Refusal::service_drained;
 }
+
+// What `deny`, `auth_basic` and their like have made of a request that the gate let go on.
+enum class Access : std::uint8_t { granted, pending, denied };
 
 using Digits = std::array<char, 20>;  // holds any 64-bit number
 
@@ -70,6 +74,7 @@ struct Identity final : KeyWaiter {
     // What the request adds to the consumer's usage, unless it is refused.
     usage::RowName usage_row;  // without a service, it adds nothing
     Tokens units = 0;
+    bool units_are_reserve = false;  // the row gets none until the request is settled
 
     [[nodiscard]] std::string_view consumer() const {
         return settled && caller.kind == CallerKind::consumer ? caller.bytes : "";
@@ -97,7 +102,7 @@ public:
 
     const RoutePolicy* policy = nullptr;
     Identity* identity = nullptr;
-    std::span<Charge> charges;  // kept only while it waits or holds slots
+    std::span<Charge> charges;  // kept only while it waits, or has a claim
     Decision decision;
     Refusal refusal = Refusal::none;
     Millis retry_after = 0;
@@ -107,6 +112,10 @@ public:
     bool waited = false;
     bool counted = false;
     bool metered = false;
+    bool settled = false;
+    Access access = Access::granted;
+    CostSource cost_source = CostSource::fixed;
+    Tokens reserve = 0;  // the least of its costs that are reported
 
     // The text of the reply's numbers, written with its headers.
     struct {

@@ -20,6 +20,7 @@ struct RoutePolicy {
     bool shadow = false;
     const PlanConfig* own_limits = nullptr;
     const AdaptiveSettings* adaptive = nullptr;
+    CostSource cost_source = CostSource::fixed;
     Refusal refusal = Refusal::none;  // the service can take no request now
     const RequirementList* requirements = nullptr;
 };

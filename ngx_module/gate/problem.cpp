@@ -21,6 +21,7 @@ constexpr auto problems = std::to_array<Problem>({
     {Refusal::none, NGX_HTTP_OK, "allowed", ""},
     {Refusal::over_limit, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
     {Refusal::impossible_cost, NGX_HTTP_TOO_MANY_REQUESTS, "denied", ""},
+    {Refusal::no_credit, payment_required, "denied", ""},
     {Refusal::unavailable, NGX_HTTP_SERVICE_UNAVAILABLE, "unavailable",
      "The gateway cannot check its limits at the moment. The request was not forwarded."},
     {Refusal::zone_full, NGX_HTTP_SERVICE_UNAVAILABLE, "unavailable",
@@ -54,6 +55,28 @@ const Problem& problem_for(Refusal refusal) {
     return problems.at(static_cast<std::size_t>(refusal));
 }
 
+std::string refusal_detail(const Counter& counter, bool impossible) {
+    if (counter.limit.kind == LimitKind::credits) {
+        return "Your balance of credits does not cover this request.";
+    }
+    return impossible ? "The request costs more than this limit ever holds, so it can never pass."
+                      : fmt::format("Over the limit of plan {}.", counter.plan);
+}
+
+std::string_view body_of_limit(const Passage& passage) {
+    const auto& counter = *static_cast<const NamedCounter*>(passage.decision.standing.counter);
+    const bool impossible = passage.refusal == Refusal::impossible_cost;
+    const std::string_view body = impossible ? counter.impossible_body : counter.refusal_body;
+    if (passage.cost_source == CostSource::fixed && passage.refusal != Refusal::no_credit) {
+        return body;
+    }
+    // OpenAI's and Anthropic's clients show nothing of a body but `error.message`.
+    return view(copy_to(
+        passage.request->pool,
+        fmt::format("{},\"error\":{{\"message\":\"{} ({})\"}}}}\n", body.substr(0, body.rfind('}')),
+                    refusal_detail(counter, impossible), format_limit(counter.limit))));
+}
+
 bool has_error_page(ngx_http_request_t* r, ngx_uint_t status) {
     const auto* core = core_location(r);
     if (core->error_pages == nullptr || r->error_page) {
@@ -76,20 +99,19 @@ std::string_view verdict_word(Refusal refusal) {
 }
 
 std::string refusal_body(const Counter& counter, bool impossible) {
-    const std::string detail =
-        impossible ? "The request costs more than this limit ever holds, so it can never pass."
-                   : fmt::format("Over the limit of plan {}.", counter.plan);
-    return problem_json(NGX_HTTP_TOO_MANY_REQUESTS, detail,
+    return problem_json(counter.limit.kind == LimitKind::credits ? payment_required
+                                                                 : NGX_HTTP_TOO_MANY_REQUESTS,
+                        refusal_detail(counter, impossible),
                         {{"plan", counter.plan}, {"limit", format_limit(counter.limit)}}) +
            '\n';
 }
 
 std::string_view problem_body(const Passage& passage) {
-    const auto* counter = static_cast<const NamedCounter*>(passage.decision.standing.counter);
     switch (passage.refusal) {
         case Refusal::none: return {};
-        case Refusal::over_limit: return counter->refusal_body;
-        case Refusal::impossible_cost: return counter->impossible_body;
+        case Refusal::no_credit:
+        case Refusal::over_limit:
+        case Refusal::impossible_cost: return body_of_limit(passage);
         default: break;
     }
     const Problem& problem = problem_for(passage.refusal);

@@ -8,6 +8,8 @@
 
 namespace headgate {
 
+inline constexpr ngx_uint_t payment_required = 402;  // nginx has no name for it
+
 ngx_uint_t status_of(Refusal refusal);
 
 // The word for `$headgate_verdict`.

@@ -28,9 +28,9 @@ public:
     }
 
     // False if the ledger is full.
-    bool add(const usage::RowName& row, std::int64_t requests, Tokens units) {
+    bool add(const usage::RowName& row, const usage::Change& change) {
         const std::lock_guard lock(zone_);
-        const bool added = zone_.ledger().add(row, requests, units);
+        const bool added = zone_.ledger().add(row, change);
         own_usage_ends_ = zone_.ledger().written();
         timer_.cancelable = 0;
         return added;

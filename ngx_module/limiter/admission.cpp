@@ -36,6 +36,12 @@ bool is_tighter(const Standing& a, const Standing& b) {
     return b.counter == nullptr || rank(a) < rank(b);
 }
 
+// A meter leaves out what the node's requests have reserved.
+Tokens unreserved(Tokens remaining, const Entry& entry, const Charge& charge,
+                  const Zone::Access& zone) {
+    return std::max<Tokens>(remaining - reserved_in(entry, charge.key, zone), 0);
+}
+
 }  // namespace
 
 Admission::Admission(Zone& zone, const LimiterSettings& settings, WorkerId worker)
@@ -81,12 +87,19 @@ Decision Admission::decide_all(std::span<Charge, count> charges, Millis arrival,
         if (charge.shadow && decision.shadow_verdict != Verdict::allowed) {
             continue;
         }
-        const Standing standing = with_kind(
-            charge.counter->limit, [&](auto kind) { return take<decltype(kind)>(charge, zone); });
+        const Limit& limit = charge.counter->limit;
+        const Standing standing =
+            charge.reserves
+                ? reserve(charge, zone)
+                : with_kind(limit, [&](auto kind) { return take<decltype(kind)>(charge, zone); });
         decision.follow_up |= charge.follow_up;
         decision.from_share |= charge.from_share;
-        decision.holds_slots |= charge.holds_slot;
-        if (!charge.shadow && is_tighter(standing, decision.standing)) {
+        decision.holds_slots |= charge.claim == Claim::slot;
+        decision.has_spends |= charge.claim == Claim::spend;
+        decision.holds_reservations |= charge.claim == Claim::reservation;
+        // A balance has no size and no reset to tell of.
+        if (!charge.shadow && limit.kind != LimitKind::credits &&
+            is_tighter(standing, decision.standing)) {
             decision.standing = standing;
         }
     }
@@ -106,7 +119,7 @@ bool Admission::needs_ledger(const Charge& charge) const {
 
 Fingerprint Admission::ledger_key(const Charge& charge) const {
     if (counts_slots(charge)) {
-        return Concurrency::ledger_key(charge.key, worker_);
+        return in_use_key(charge.key, worker_);
     }
     return leased_ ? share_bucket(charge.key) : charge.key;
 }
@@ -128,6 +141,10 @@ bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
             charge.local = zone.find(ledger_key(charge));
             all_found &= charge.local != nullptr;
         }
+        if (charge.reserves) [[unlikely]] {
+            charge.reservations = zone.find(in_use_key(charge.key, worker_));
+            all_found &= charge.reservations != nullptr;
+        }
     }
     return all_found;
 }
@@ -140,7 +157,7 @@ bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
         Fingerprint key;
         Millis keep_until;
     };
-    std::array<Held, 2 * most_charges> held;
+    std::array<Held, 3 * most_charges> held;
     std::size_t held_count = 0;
     const auto hold = [&](const Fingerprint& key, EntryKind kind) {
         Entry* entry = zone.find(key);
@@ -155,6 +172,9 @@ bool Admission::locate(std::span<Charge> charges, Zone::Access& zone) const {
     for (const Charge& charge : charges) {
         if (leased_) {
             hold(charge.key, EntryKind::leased);
+        }
+        if (charge.reserves) {
+            hold(in_use_key(charge.key, worker_), EntryKind::slots);
         }
         if (!needs_ledger(charge)) {
             continue;
@@ -194,7 +214,8 @@ Verdict Admission::judge(Charge& charge, Millis arrival, Zone::Access& zone) con
     charge.from_share = false;
     charge.supply = Supply::refused;
     if ((leased_ ? charge.leased : charge.local) == nullptr ||
-        (counts_slots(charge) && charge.local == nullptr)) [[unlikely]] {
+        (counts_slots(charge) && charge.local == nullptr) ||
+        (charge.reserves && charge.reservations == nullptr)) [[unlikely]] {
         return Verdict::zone_full;
     }
     if (charge.cost > counter.limit.capacity) [[unlikely]] {
@@ -202,6 +223,9 @@ Verdict Admission::judge(Charge& charge, Millis arrival, Zone::Access& zone) con
     }
     if (leased_) {
         Entry& entry = *charge.leased;
+        if (charge.reserves && counter.limit.kind == LimitKind::rate) [[unlikely]] {
+            forgo_slices(entry, zone.now);
+        }
         charge.supply =
             lease_supply(entry, counter.limit, counter.packed, charge.cost, arrival, zone);
         if (charge.supply == Supply::enough) [[likely]] {
@@ -224,8 +248,9 @@ Verdict Admission::judge(Charge& charge, Millis arrival, Zone::Access& zone) con
     }
 
     const Ledger ledger = ledger_of(charge);
-    const bool affordable = with_kind(
-        counter.limit, [&](auto kind) { return kind.affords(ledger, charge.cost, zone); });
+    const Tokens needed = charge.cost + reserved_in(ledger.entry, charge.key, zone);
+    const bool affordable =
+        with_kind(counter.limit, [&](auto kind) { return kind.affords(ledger, needed, zone); });
     ledger.entry.refusing = !affordable;
     charge.supply = affordable ? Supply::enough : Supply::refused;
     return affordable ? Verdict::allowed : Verdict::refused;
@@ -234,9 +259,14 @@ Verdict Admission::judge(Charge& charge, Millis arrival, Zone::Access& zone) con
 // The decision tells of a limit that can never pass, or else of the one that refuses longest.
 void Admission::note_refusal(const Charge& charge, Verdict verdict, Decision& decision,
                              const Zone::Access& zone) const {
-    const Standing standing = with_kind(charge.counter->limit, [&](auto kind) {
-        return kind.refusal(ledger_of(charge), charge.cost, zone);
-    });
+    const Ledger ledger = ledger_of(charge);
+    Standing standing = with_kind(
+        charge.counter->limit, [&](auto kind) { return kind.refusal(ledger, charge.cost, zone); });
+    if (ledger.entry.state.reserves) {
+        const Tokens by_meter = ledger.entry.meter.remaining(ledger.limit);
+        standing.remaining =
+            std::min(standing.remaining, unreserved(by_meter, ledger.entry, charge, zone));
+    }
     if (decision.verdict != Verdict::impossible &&
         (verdict == Verdict::impossible || decision.standing.counter == nullptr ||
          standing.until_affordable > decision.standing.until_affordable)) {
@@ -248,18 +278,57 @@ void Admission::note_refusal(const Charge& charge, Verdict verdict, Decision& de
 template <typename Kind>
 Standing Admission::take(Charge& charge, const Zone::Access& zone) const {
     const Limit& limit = charge.counter->limit;
-    charge.holds_slot = std::is_same_v<Kind, Concurrency>;
-    if (!leased_ || charge.from_share) {
+    const bool counts_alone = !leased_ || charge.from_share;
+    Entry& entry = counts_alone ? *charge.local : *charge.leased;
+    Standing standing;
+    if (counts_alone) {
         charge.follow_up = leased_ && overdraw(*charge.leased, limit, charge.cost, zone.now);
-        return Kind::take(ledger_of(charge), charge.cost, zone);
+        standing = Kind::take(ledger_of(charge), charge.cost, zone);
+    } else {
+        charge.follow_up = spend_from_lease<Kind>(entry, limit, charge.cost, lease_life_, zone);
+        standing = {charge.counter, entry.meter.remaining(limit),
+                    entry.meter.time_until(limit, limit.capacity, zone.now)};
     }
-    Entry& entry = *charge.leased;
-    charge.follow_up = spend_from_lease<Kind>(entry, limit, charge.cost, lease_life_, zone);
-    if (charge.holds_slot) {
-        Concurrency::occupy(*charge.local, worker_);
+    if constexpr (std::is_same_v<Kind, Concurrency>) {
+        charge.claim = Claim::slot;
+        if (!counts_alone) {
+            occupy(*charge.local, worker_, 1);
+        }
+    } else if constexpr (std::is_same_v<Kind, Quota>) {
+        charge.claim = Claim::spend;
+        charge.epoch = Quota::window_of(entry);
     }
-    return {charge.counter, entry.meter.remaining(limit),
-            entry.meter.time_until(limit, limit.capacity, zone.now)};
+    if (entry.state.reserves) [[unlikely]] {
+        standing.remaining = unreserved(standing.remaining, entry, charge, zone);
+    }
+    return standing;
+}
+
+Standing Admission::reserve(Charge& charge, const Zone::Access& zone) const {
+    zone.header.has_had_reservations = true;
+    occupy(*charge.reservations, worker_, charge.cost);
+    charge.claim = Claim::reservation;
+    charge.epoch = leased_ ? charge.leased->lease.incarnation : 0;
+    const Ledger ledger = ledger_of(charge);
+    Entry& entry = ledger.entry;
+    entry.state.reserves = true;
+    if (entry.kind == EntryKind::leased) {
+        charge.follow_up = reserve_from_lease(entry, charge.cost, lease_life_, zone);
+    } else {
+        entry.keep_until = std::max(entry.keep_until, zone.now + longest_request);
+    }
+    if (charge.from_share) {
+        overdraw(*charge.leased, charge.counter->limit, 0, zone.now);
+        charge.follow_up = in_use(charge.key, zone) == charge.cost;
+        charge.leased->state.reserves = true;
+    }
+    const Limit& limit = ledger.limit;
+    const bool is_calendar = entry.kind == EntryKind::alone && Quota::follows_calendar(limit);
+    entry.meter.refill(limit, zone.now);
+    Meter meter = entry.meter;
+    meter.charge(limit, in_use(charge.key, zone));
+    return {charge.counter, meter.remaining(limit),
+            meter.time_until(limit, limit.capacity, is_calendar ? zone.wall : zone.now)};
 }
 
 }  // namespace headgate

@@ -26,6 +26,10 @@ public:
     // Gives back the slot that an admitted charge holds.
     void release(const Charge& charge, Now now);
 
+    // Turns an admitted charge's reservation into a spend, or takes its spend back. Returns what it
+    // has cost in the end, and sets `follow_up` if Redis should hear of that now.
+    Tokens settle(Charge& charge, const Settlement& settlement, Now now);
+
     // The bucket that stands in for a leased one during an outage.
     static Fingerprint share_bucket(const Fingerprint& bucket) { return bucket.sibling(1); }
 
@@ -44,6 +48,13 @@ private:
                                         const Zone::Access& zone) const;
     template <typename Kind>
     Standing take(Charge& charge, const Zone::Access& zone) const;
+    [[gnu::noinline]] Standing reserve(Charge& charge, const Zone::Access& zone) const;
+
+    // In settlement.cpp.
+    [[nodiscard]] Entry* find_ledger(const Charge& charge, const Zone::Access& zone) const;
+    void refund(Charge& charge, const Zone::Access& zone) const;
+    void settle_in_ledger(const Charge& charge, Tokens cost, const Zone::Access& zone) const;
+    static void settle_in_lease(Charge& charge, Tokens cost, Zone::Access& zone);
 
     Zone& zone_;
     bool leased_;

@@ -51,6 +51,14 @@ enum class Supply : std::uint8_t {
 
 inline constexpr std::size_t most_charges = 128;  // on one request
 
+// What an admitted request has of a bucket that may still change.
+enum class Claim : std::uint8_t {
+    none,
+    slot,
+    spend,        // of a quota; it comes back if the request is not served
+    reservation,  // held, and neither spent nor refilled, until the request is settled
+};
+
 // What one request costs one bucket.
 struct Charge {
     const Counter* counter;
@@ -59,18 +67,28 @@ struct Charge {
     Tokens cost;
     bool shadow;
     CounterScope scope;
+    bool is_reported;  // the cost is a reserve, and the reply will tell the true one
+    bool reserves;     // also with a fixed cost, where a crash must give it back
 
     // The rest belongs to the limiter.
     bool stranded = false;    // Redis will not answer in time
     bool from_share = false;  // it is judged by the node's share
     bool follow_up = false;   // its lease runs low, or it has begun an overdraft
-    bool holds_slot = false;
+    Claim claim = Claim::none;
     Supply supply = Supply::unknown;
+    std::uint32_t epoch = 0;  // a spend's window, or the incarnation of a reservation's lease
 
     // Valid under the zone's lock.
     Entry* leased = nullptr;  // with Redis
     Entry* local =
         nullptr;  // what the node counts alone: the whole limit, its share, or a worker's slots
+    Entry* reservations = nullptr;  // the worker's, if it `reserves`
+};
+
+// How an admitted request has ended.
+struct Settlement {
+    bool served = true;                // if not, only rates count it
+    std::optional<Tokens> reported{};  // without it, a reserve is what is paid
 };
 
 enum class Verdict : std::uint8_t {
@@ -96,6 +114,8 @@ struct Decision {
     bool from_share = false;
     bool follow_up = false;
     bool holds_slots = false;
+    bool has_spends = false;  // see Claim
+    bool holds_reservations = false;
     Standing standing;  // the tightest limit; when refused, the one that refuses longest
 };
 

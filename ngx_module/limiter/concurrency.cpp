@@ -15,21 +15,8 @@ Limit Concurrency::share_of(const Limit& limit, Tokens nodes) {
     return {limit.kind, slots, slots, 0};
 }
 
-Tokens Concurrency::slots_in_use(const Fingerprint& bucket, const Zone::Access& zone) {
-    Tokens slots = 0;
-    for (const WorkerId worker : zone.header.live_workers()) {
-        if (const Entry* entry = zone.find(ledger_key(bucket, worker))) {
-            slots += entry->meter.debt;
-        }
-    }
-    return slots;
-}
-
 void Concurrency::release(const Fingerprint& bucket, WorkerId worker, const Zone::Access& zone) {
-    if (Entry* ledger = zone.find(ledger_key(bucket, worker));
-        ledger != nullptr && --ledger->meter.debt == 0) {
-        zone.table.erase(*ledger);
-    }
+    vacate(bucket, worker, 1, zone);
     if (Entry* leased = zone.find(bucket); leased != nullptr && leased->lease.slots_in_use > 0) {
         --leased->lease.slots_in_use;
         ++leased->lease.tokens;
@@ -46,7 +33,7 @@ void Concurrency::overdraw(Entry& entry, const Limit& /*limit*/, Tokens /*cost*/
 void Concurrency::prepare(Entry& entry, const SyncTask& task, const SyncOffer& offer,
                           SyncRequest& request, const Zone::Access& zone) {
     Lease& lease = entry.lease;
-    request.in_use = slots_in_use(zone.table.key_of(entry), zone);
+    request.in_use = in_use(zone.table.key_of(entry), zone);
     // Slots that the lease has not heard of, as after it was evicted, are not its to give back.
     lease.tokens -= as_lease_tokens(std::max<Tokens>(request.in_use - lease.slots_in_use, 0));
     lease.slots_in_use = as_lease_tokens(request.in_use);

@@ -5,22 +5,18 @@
 namespace headgate {
 
 // Requests in progress at once. The node leases slots as a whole, and a lease's tokens are those
-// that are free. Each worker also counts the ones that it uses, in its ledger, so that those of a
-// worker that died can be left out. kinds.hpp explains the functions.
+// that are free. The ledger is the worker's own count; see in_use.hpp. kinds.hpp explains the
+// functions.
 struct Concurrency {
-    static Fingerprint ledger_key(const Fingerprint& bucket, WorkerId worker) {
-        return bucket.sibling(static_cast<std::uint64_t>(worker) << 8U);
-    }
-
     static Limit share_of(const Limit& limit, Tokens nodes);
 
     static bool affords(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& zone) {
-        return slots_in_use(ledger.bucket, zone) < ledger.limit.capacity;
+        return in_use(ledger.bucket, zone) < ledger.limit.capacity;
     }
 
     static Standing take(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& zone) {
-        occupy(ledger.entry, ledger.worker);
-        return {&ledger.counter, ledger.limit.capacity - slots_in_use(ledger.bucket, zone)};
+        occupy(ledger.entry, ledger.worker, 1);
+        return {&ledger.counter, ledger.limit.capacity - in_use(ledger.bucket, zone)};
     }
 
     static Standing refusal(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& /*zone*/) {
@@ -29,12 +25,6 @@ struct Concurrency {
 
     static void start_share(const Ledger& /*share*/, const Entry& /*leased*/,
                             const Zone::Access& /*zone*/) {}
-
-    static void occupy(Entry& ledger, WorkerId worker) {
-        ++ledger.meter.debt;
-        ledger.worker = worker;
-        ledger.keep_until = Table::in_hand - 1;
-    }
 
     static void release(const Fingerprint& bucket, WorkerId worker, const Zone::Access& zone);
 
@@ -54,10 +44,6 @@ struct Concurrency {
                              Millis now);
     static bool has_news(const Entry& /*entry*/, bool /*was_slight*/) { return false; }
     static bool can_stand(const Limit& limit, Tokens unit, std::int64_t nodes);
-
-private:
-    [[gnu::noinline]] static Tokens slots_in_use(const Fingerprint& bucket,
-                                                 const Zone::Access& zone);
 };
 
 }  // namespace headgate

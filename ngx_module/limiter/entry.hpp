@@ -21,9 +21,9 @@ struct Tally {
 using WorkerId = std::int32_t;
 
 enum class EntryKind : std::uint8_t {
-    alone,    // the meter is the truth; see `tally`
+    alone,    // the meter is the truth; see `tally` and `state.reserves`
     leased,   // see `lease` and `state`
-    slots,    // the meter counts the requests in progress in `worker`
+    slots,    // the meter counts what the requests in progress in `worker` hold; see in_use.hpp
     api_key,  // what Redis said of a key: `status`, `facts` and `owner`; or a `piece` of that
 };
 

@@ -20,6 +20,7 @@
 //     can_stand(limit, unit, nodes)      whether every node could have a standing lease
 
 #include "ngx_module/limiter/concurrency.hpp"
+#include "ngx_module/limiter/credits.hpp"
 #include "ngx_module/limiter/quota.hpp"
 #include "ngx_module/limiter/rate.hpp"
 
@@ -30,6 +31,7 @@ template <typename Use>
     switch (family_of(limit)) {
         case LimitFamily::rate: return use(Rate{});
         case LimitFamily::quota: return use(Quota{});
+        case LimitFamily::credits: return use(Credits{});
         case LimitFamily::concurrency: break;
     }
     return use(Concurrency{});

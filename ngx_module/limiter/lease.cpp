@@ -94,6 +94,7 @@ SyncRequest begin_sync(Entry& entry, const SyncTask& task, SyncOffer offer,
     request.sequence = ++lease.sequence;
     request.unit = task.unit;
     request.need = std::min(task.need, max_cost);
+    request.reserved = reserved_in(entry, key, zone);
 
     const bool keeps = keeps_lease(entry, task, offer, now);
     // From here on `asked_at` no longer tells which term the lease came under.
@@ -141,12 +142,19 @@ bool is_latest(const Entry& entry, const HolderId& holder, std::uint16_t sequenc
            entry.lease.sequence == sequence;
 }
 
-void finish_sync(Entry& entry, const SyncRequest& request, const SyncReply& reply, Millis now) {
+void finish_sync(Entry& entry, const SyncRequest& request, SyncReply reply, Tokens reserved,
+                 Millis now) {
     Lease& lease = entry.lease;
     // A share's first request under a new limit has overtaken this sync.
     if (lease.limit != pack(request.limit)) {
         fail_sync(entry, now);
         return;
+    }
+    // A slice was asked for before any of them began, and they came out of the node's share.
+    reply.held -= request.slice.burst == 0 ? reserved : 0;
+    if (reserved + request.reserved + request.need + request.spare == 0 &&
+        lease.spent_total == request.spent_total) {
+        entry.state.reserves = false;
     }
     with_kind(request.limit, [&](auto kind) { kind.absorb(entry, request, reply, now); });
     lease.expires = Tick(asked_at(entry, now) + reply.lease - clock_error(reply.lease));

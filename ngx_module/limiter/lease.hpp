@@ -56,7 +56,18 @@ inline bool is_aging(const Entry& entry, Tokens cost, Millis life, const Zone::A
     return lease.expires.ahead_of(zone.now) < (is_busy ? life / 8 : life / 4);
 }
 
-// Returns whether to renew now. It says so once for each lease.
+// After tokens were taken. It says so once for each lease.
+inline bool is_renewal_due(Entry& entry, bool runs_low, Tokens cost, Millis life,
+                           const Zone::Access& zone) {
+    if ((!runs_low && !is_aging(entry, cost, life, zone)) || entry.lease.renew_below.is_zero())
+        [[likely]] {
+        return false;
+    }
+    entry.lease.renew_below = {};
+    return true;
+}
+
+// These two return whether to renew now.
 template <typename Kind>
 bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Millis life,
                       const Zone::Access& zone) {
@@ -65,12 +76,27 @@ bool spend_from_lease(Entry& entry, const Limit& limit, Tokens cost, Millis life
     lease.demand += static_cast<float>(cost);
     const bool runs_low = Kind::note_spend(entry, limit, cost, zone.now);
     entry.meter.charge(limit, cost);
-    if ((!runs_low && !is_aging(entry, cost, life, zone)) || lease.renew_below.is_zero())
-        [[likely]] {
-        return false;
+    return is_renewal_due(entry, runs_low, cost, life, zone);
+}
+
+inline bool reserve_from_lease(Entry& entry, Tokens cost, Millis life, const Zone::Access& zone) {
+    Lease& lease = entry.lease;
+    lease.tokens -= static_cast<std::int32_t>(cost);
+    lease.demand += static_cast<float>(cost);
+    return is_renewal_due(entry, lease.tokens < lease.renew_below.value(), cost, life, zone);
+}
+
+// A slice refills what is taken from it, so it cannot hold a reservation: it has to go back first.
+inline void forgo_slices(Entry& entry, Millis now) {
+    entry.state.reserves = true;
+    if (entry.state.pinned) {
+        entry.lease.expires = Tick(now);
     }
-    lease.renew_below = {};
-    return true;
+}
+
+// Whether requests to come will use what goes back into the lease, and Redis knows to recall it.
+inline bool holds_tokens_ahead(const Entry& entry, const Zone::Access& zone) {
+    return !entry.lease.renew_below.is_zero() && is_usable(entry, zone);
 }
 
 // Tokens that were spent from the node's share, for Redis to charge when it is back. Returns
@@ -88,7 +114,9 @@ SyncRequest begin_sync(Entry& entry, const SyncTask& task, SyncOffer offer,
 // Whether `request` is the latest of this very entry.
 bool is_latest(const Entry& entry, const HolderId& holder, std::uint16_t sequence);
 
-void finish_sync(Entry& entry, const SyncRequest& request, const SyncReply& reply, Millis now);
+// `reserved` is what the requests in progress hold now.
+void finish_sync(Entry& entry, const SyncRequest& request, SyncReply reply, Tokens reserved,
+                 Millis now);
 void fail_sync(Entry& entry, Millis now);
 
 }  // namespace headgate

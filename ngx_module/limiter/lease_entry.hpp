@@ -35,9 +35,10 @@ struct LeaseState {
     bool used_slice : 1;   // Redis may not have heard yet that its last slice is over
     bool recalled : 1;     // and has not handed back since
     bool of_consumer : 1;  // its caller has an issued key
+    bool reserves : 1;     // requests may hold reservations, or Redis has yet to hear of their end
 };
 
-// A limit's kind and amounts. A quota's period does not fit, and stands in `Lease::window`.
+// A limit's kind and amounts. A quota's period does not fit, and stands in `QuotaLease`.
 struct PackedLimit {
     std::uint32_t low;
     std::uint32_t high;  // zero: none
@@ -81,6 +82,14 @@ struct Slice {
     std::uint16_t first_age;
 };
 
+struct QuotaLease {
+    std::array<std::uint32_t, 2> period;  // its halves
+    std::uint32_t window;                 // as Redis last named it
+    std::uint32_t refund_total;           // of the refunds that have been sent
+    std::uint32_t unsent_refund;
+    std::uint32_t fresh_refund;  // of that, what has not gone back into `Lease::tokens`
+};
+
 struct Lease {
     std::int32_t tokens;  // to spend before `expires`
     Tick expires;
@@ -90,10 +99,10 @@ struct Lease {
     RoughCount renew_below;  // zero: no renewal is wanted
     std::uint16_t sequence;
     union {
-        SpendLog spends;                      // of a rate, without a slice
-        Slice slice;                          // of a rate
-        std::array<std::uint32_t, 2> window;  // of a quota: the halves of its period
-        std::int32_t slots_in_use;            // of concurrency, in all workers
+        SpendLog spends;            // of a rate, without a slice
+        Slice slice;                // of a rate
+        QuotaLease quota;           // of a quota, or of credits
+        std::int32_t slots_in_use;  // of concurrency, in all workers
     };
     std::uint32_t spent_total;
     std::uint32_t overdraft;  // see SyncRequest

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "ngx_module/limiter/charge.hpp"
+#include "ngx_module/limiter/in_use.hpp"
 #include "ngx_module/limiter/sync_task.hpp"
-#include "ngx_module/limiter/zone.hpp"
 
 namespace headgate {
 
@@ -21,6 +21,9 @@ struct Ledger {
 
 // A dry counter is left alone this long, so that a flood draws its tokens in batches.
 inline constexpr Millis longest_pause = 20;
+
+// So long a node that counts alone remembers that requests hold reservations of a bucket.
+inline constexpr Millis longest_request = day_ms;
 
 // With a whole lease on top, this still fits the 32 bits in which totals are reported.
 inline constexpr Tokens most_overdraft = 2'000'000'000;
@@ -41,7 +44,9 @@ inline Standing take_from_meter(const Ledger& ledger, Tokens cost, Millis now,
     const Standing status{&ledger.counter, meter.remaining(ledger.limit),
                           meter.time_until(ledger.limit, ledger.limit.capacity, now)};
     entry.tally = {earlier_requests + 1, status.remaining < cost};
-    entry.keep_until = zone.now + status.until_full + clock_error(status.until_full);
+    const Millis matters_for =
+        entry.state.reserves ? std::max(status.until_full, longest_request) : status.until_full;
+    entry.keep_until = zone.now + matters_for + clock_error(matters_for);
     return status;
 }
 

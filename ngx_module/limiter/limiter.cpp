@@ -78,8 +78,26 @@ void Limiter::cancel(Waiter& waiter) {
 
 void Limiter::release(std::span<const Charge> charges, Now now) {
     for (const Charge& charge : charges) {
-        if (charge.holds_slot) {
+        if (charge.claim == Claim::slot) {
             admission_.release(charge, now);
+        }
+    }
+}
+
+void Limiter::settle(std::span<Charge> charges, const Settlement& settlement, Standing& standing,
+                     Now now) {
+    for (Charge& charge : charges) {
+        if (charge.claim != Claim::spend && charge.claim != Claim::reservation) {
+            continue;
+        }
+        const Tokens cost = admission_.settle(charge, settlement, now);
+        if (charge.counter == standing.counter) {
+            standing.remaining = std::clamp<Tokens>(standing.remaining + charge.cost - cost, 0,
+                                                    charge.counter->limit.capacity);
+        }
+        if (charge.follow_up) {
+            link_->syncer.report(charge, now);
+            wake_when_due(now);
         }
     }
 }
@@ -119,14 +137,17 @@ void Limiter::retire(Now now) {
 }
 
 // A worker that stays for an overdraft gets it to Redis as soon as any of the node's could, and so
-// before the other nodes have used those tokens a second time.
+// before the other nodes have used those tokens a second time. When the node stops, nobody is left
+// to report what its last requests have settled.
 bool Limiter::may_exit(Now now) {
     if (!link_) {
         return true;
     }
-    const bool stays_for_overdraft =
-        link_->syncer.has_overdrafts() && !Zone::Access(zone_, now).header.is_stopping();
-    return waiters_.empty() && link_->syncer.backlog() == 0 && !stays_for_overdraft &&
+    const Syncer& syncer = link_->syncer;
+    const bool stays_to_report = Zone::Access(zone_, now).header.is_stopping()
+                                     ? syncer.has_timers()
+                                     : syncer.has_overdrafts();
+    return waiters_.empty() && syncer.backlog() == 0 && !stays_to_report &&
            life_ != Life::handing_back && !link_->term_keeper.is_leaving();
 }
 
@@ -171,7 +192,8 @@ void Limiter::on_notice(std::string_view message) {
     const auto notice = static_cast<Notice>(message.empty() ? '\0' : message.front());
     if (notice == Notice::fleet) {
         link_->term_keeper.on_fleet_change(now);
-    } else if (notice == Notice::recall || notice == Notice::report || notice == Notice::reset) {
+    } else if (notice == Notice::recall || notice == Notice::report || notice == Notice::reset ||
+               notice == Notice::more) {
         for (const Addressee& addressee : decode_addressees(message.substr(1))) {
             link_->syncer.on_notice(notice, addressee, now);
         }

@@ -54,13 +54,17 @@ public:
     // `caller_key` is the caller's fingerprint.
     static Charge charge(const Counter& counter, const Caller& caller,
                          const Fingerprint& caller_key, Tokens cost, bool shadow,
-                         CounterScope scope = CounterScope::plan) {
-        return {.counter = &counter,
-                .caller = caller,
-                .key = caller_key ^ counter.salts[static_cast<std::size_t>(scope)],
-                .cost = counter.limit.kind == LimitKind::concurrency ? 1 : cost,
-                .shadow = shadow,
-                .scope = scope};
+                         CounterScope scope = CounterScope::plan, bool is_reported = false) {
+        const LimitKind kind = counter.limit.kind;
+        return {
+            .counter = &counter,
+            .caller = caller,
+            .key = caller_key ^ counter.salts[static_cast<std::size_t>(scope)],
+            .cost = kind == LimitKind::concurrency ? 1 : cost,
+            .shadow = shadow,
+            .scope = scope,
+            .is_reported = is_reported,
+            .reserves = is_reported ? kind != LimitKind::concurrency : kind == LimitKind::credits};
     }
 
     // At most `most_charges`, each on another bucket. After the verdict `waiting`, call `park`.
@@ -81,6 +85,11 @@ public:
 
     // When a request whose decision `holds_slots` ends.
     void release(std::span<const Charge> charges, Now now);
+
+    // Needed once if the decision `holds_reservations`, or if it `has_spends` and the request is
+    // not served. Corrects the decision's `standing`.
+    void settle(std::span<Charge> charges, const Settlement& settlement, Standing& standing,
+                Now now);
 
     void run(Now now);
 

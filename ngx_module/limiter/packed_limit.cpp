@@ -12,13 +12,14 @@ struct Form {
 };
 
 // By the four bits, from 1 on.
-constexpr std::array<Form, 7> forms{{{LimitKind::rate, second_ms},
+constexpr std::array<Form, 8> forms{{{LimitKind::rate, second_ms},
                                      {LimitKind::rate, minute_ms},
                                      {LimitKind::rate, hour_ms},
                                      {LimitKind::quota, 0},
                                      {LimitKind::daily_quota, day_ms},
                                      {LimitKind::monthly_quota, 0},
-                                     {LimitKind::concurrency, 0}}};
+                                     {LimitKind::concurrency, 0},
+                                     {LimitKind::credits, 0}}};
 
 constexpr unsigned rate_bits = 30;
 constexpr unsigned amount_bits = 60;
@@ -55,8 +56,9 @@ Limit limit_of(const Lease& lease) {
     if (kind == LimitKind::rate) {
         return {kind, amounts & ((Tokens{1} << rate_bits) - 1), amounts >> rate_bits, period};
     }
-    return {kind, amounts, amounts,
-            kind == LimitKind::quota ? joined(lease.window[0], lease.window[1]) : period};
+    return {
+        kind, amounts, amounts,
+        kind == LimitKind::quota ? joined(lease.quota.period[0], lease.quota.period[1]) : period};
 }
 
 void cut_to(Lease& lease, const Limit& limit) {
@@ -64,7 +66,7 @@ void cut_to(Lease& lease, const Limit& limit) {
     if (limit.kind == LimitKind::rate) {
         lease.spends = {};
     } else if (limit.kind == LimitKind::quota) {
-        lease.window = halves_of(limit.period);
+        lease.quota.period = halves_of(limit.period);
     }
 }
 

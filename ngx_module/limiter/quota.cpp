@@ -1,6 +1,7 @@
 #include "ngx_module/limiter/quota.hpp"
 
 #include <chrono>
+#include <utility>
 
 namespace headgate {
 namespace {
@@ -8,6 +9,11 @@ namespace {
 Tokens standing_tokens(const Limit& limit, Tokens unit) {
     const Tokens tokens = std::min(limit.capacity / 1000, max_cost);
     return tokens - (tokens % unit);
+}
+
+Refunds report_refunds(QuotaLease& quota) {
+    quota.refund_total += std::exchange(quota.unsent_refund, 0);
+    return {quota.window, quota.refund_total, std::exchange(quota.fresh_refund, 0)};
 }
 
 }  // namespace
@@ -49,9 +55,25 @@ void Quota::overdraw(Entry& entry, const Limit& /*limit*/, Tokens cost, Millis /
     entry.lease.spent_total += static_cast<std::uint32_t>(cost);
 }
 
+bool Quota::refund(Entry& entry, Tokens cost, bool reusable) {
+    QuotaLease& quota = entry.lease.quota;
+    entry.meter.debt = std::max<Tokens>(entry.meter.debt - cost, 0);
+    const auto refund =
+        static_cast<std::uint32_t>(std::min(cost, most_overdraft - quota.unsent_refund));
+    // Tokens that went round without end would wrap the totals before Redis heard of them.
+    if (reusable && quota.unsent_refund < max_cost) {
+        entry.lease.tokens = as_lease_tokens(Tokens{entry.lease.tokens} + refund);
+    } else {
+        quota.fresh_refund += refund;
+        entry.lease.unleased = as_lease_tokens(most_lease_tokens);
+    }
+    return std::exchange(quota.unsent_refund, quota.unsent_refund + refund) == 0;
+}
+
 void Quota::prepare(Entry& entry, const SyncTask& task, const SyncOffer& offer,
                     SyncRequest& request, const Zone::Access& zone) {
     report_tokens(entry.lease, request);
+    request.refunds = report_refunds(entry.lease.quota);
     request.flooded = false;
     const Tokens standing = standing_tokens(task.limit, task.unit);
     const Tokens demand = demand_for(entry.lease, task, offer);
@@ -68,11 +90,18 @@ void Quota::prepare(Entry& entry, const SyncTask& task, const SyncOffer& offer,
 
 void Quota::absorb(Entry& entry, const SyncRequest& request, const SyncReply& reply, Millis now) {
     absorb_tokens(entry, request, reply, now);
+    QuotaLease& quota = entry.lease.quota;
+    if (std::exchange(quota.window, reply.window) != reply.window) {
+        quota.unsent_refund = quota.fresh_refund = 0;
+    }
     entry.state.tenure = reply.standing ? Tenure::standing : Tenure::brief;
 }
 
-Millis Quota::quiet_time(const Entry& /*entry*/, const SyncRequest& request, const SyncReply& reply,
+Millis Quota::quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
                          Millis /*now*/) {
+    if (has_news(entry, false)) {
+        return 0;
+    }
     return std::min(reply.window_left, reply.others_may_return ? longest_pause : request.life);
 }
 

@@ -41,8 +41,24 @@ struct Quota {
                        Millis now);
     static Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
                              Millis now);
-    static bool has_news(const Entry& /*entry*/, bool /*was_slight*/) { return false; }
+    static bool has_news(const Entry& entry, bool /*was_slight*/) {
+        return entry.lease.quota.unsent_refund > 0;
+    }
     static bool can_stand(const Limit& limit, Tokens unit, std::int64_t nodes);
+
+    static bool follows_calendar(const Limit& limit) {
+        return limit.kind == LimitKind::daily_quota || limit.kind == LimitKind::monthly_quota;
+    }
+
+    // Sets the window that `entry` counts in apart from others.
+    static std::uint32_t window_of(const Entry& entry) {
+        return entry.kind == EntryKind::leased ? entry.lease.quota.window
+                                               : static_cast<std::uint32_t>(entry.meter.mark);
+    }
+
+    // Of a spend in the lease's window. With `reusable` the tokens go back into the lease. Returns
+    // whether this is the first refund that Redis has yet to hear of.
+    static bool refund(Entry& entry, Tokens cost, bool reusable);
 
 private:
     // Returns the present on the meter's clock: calendar windows follow the wall clock, since a
@@ -50,7 +66,7 @@ private:
     static Millis advance(const Ledger& ledger, const Zone::Access& zone) {
         Meter& meter = ledger.entry.meter;
         const Limit& limit = ledger.limit;
-        const bool calendar = limit.kind != LimitKind::quota;
+        const bool calendar = follows_calendar(limit);
         const Millis now = calendar ? zone.wall : zone.now;
         if (now >= meter.mark || meter.debt == 0) {
             meter.debt = 0;

@@ -94,6 +94,9 @@ void Sweeper::inspect(Entry& entry, const Zone::Access& zone) {
         entry.state.tenure = Tenure::brief;
         entry.state.pinned = false;
         entry.lease.tokens = std::min(entry.lease.tokens, 0);
+        if (entry.state.reserves) {
+            syncer_.ask(entry, Purpose::hand_back, zone);
+        }
     } else if (zone.now - asked >= standing_idle_age) {
         syncer_.ask(entry, Purpose::hand_back, zone);
     } else if (asked < term.trusted_from && term.current(zone.now) != 0) {

@@ -29,8 +29,17 @@ constexpr int all_tries = lives_before_try.size() - 1;
 // Large bursts of work leave the zone's lock to other workers in between.
 constexpr std::size_t entries_under_one_lock = 64;
 
+// Redis holds a node's reservations this long after it last heard of them.
+Millis reservation_life(Millis lease_life) {
+    return std::max(10 * second_ms, lease_life * 5 / 2);
+}
+
 std::uint64_t job_key(const Fingerprint& key) {
     return key.tag | 1U;
+}
+
+CounterId counter_id_of(const Charge& charge) {
+    return counter_id(charge.caller, charge.counter->labels[static_cast<int>(charge.scope)]);
 }
 
 // A caller that is seen once leaves nothing in Redis, and callers that anyone can make up leave
@@ -52,8 +61,24 @@ bool was_seen_once(const Entry& entry, Tokens unit) {
 
 SyncOffer offer_for(const Entry& entry, const Zone::Access& zone) {
     const bool stopping = zone.header.is_stopping();
-    return {!stopping && may_stand(entry, zone) ? zone.header.term.current(zone.now) : 0,
+    // Reservations cannot be held in a slice. Only a rate has the mark before it has a limit.
+    const bool needs_tokens =
+        entry.state.reserves &&
+        (entry.lease.limit == PackedLimit{} || limit_of(entry.lease).kind == LimitKind::rate);
+    return {!stopping && !needs_tokens && may_stand(entry, zone)
+                ? zone.header.term.current(zone.now)
+                : 0,
             zone.header.fleet.nodes, stopping};
+}
+
+// Whether Redis knows all but that the reservations are still held.
+bool only_holds_reservations(const Entry& entry, std::optional<std::uint32_t> spent_when_reserved) {
+    return entry.phase == SyncPhase::idle && !entry.state.recalled && entry.lease.tokens <= 0 &&
+           spent_when_reserved == entry.lease.spent_total;
+}
+
+bool has_refund_to_report(const Entry& entry) {
+    return family_of(limit_of(entry.lease)) == LimitFamily::quota && Quota::has_news(entry, false);
 }
 
 void end_outage(const Flight& flight, const Zone::Access& zone) {
@@ -103,6 +128,20 @@ void Syncer::follow_up(const Charge& charge, Now now) {
     drop_if_done(job);
 }
 
+void Syncer::report(const Charge& charge, Now now) {
+    const Zone::Access zone(zone_, now);
+    Entry* entry = zone.find(charge.key);
+    if (entry == nullptr) {
+        return;
+    }
+    if (entry->lease.counter == CounterId{}) {
+        entry->lease.counter = counter_id_of(charge);
+    }
+    Timer timer = timer_for(*entry, zone);
+    timer.hurries = true;
+    schedule(timer, zone.now);
+}
+
 void Syncer::on_notice(Notice notice, const Addressee& addressee, Now now) {
     const HolderId& holder = addressee.holder;
     const Zone::Access zone(zone_, now);
@@ -115,10 +154,13 @@ void Syncer::on_notice(Notice notice, const Addressee& addressee, Now now) {
         ask(*entry, Purpose::renew, zone);
         return;
     }
-    entry->state.recalled = true;
-    if (notice == Notice::reset) {
+    if (notice != Notice::recall) {
         entry->lease.unleased = as_lease_tokens(most_lease_tokens);
     }
+    if (notice == Notice::more) {
+        return;
+    }
+    entry->state.recalled = true;
     if (entry->phase != SyncPhase::in_flight) {
         adopt(*entry, zone);
     }
@@ -212,7 +254,7 @@ Syncer::Job& Syncer::job_for(const Charge& charge) {
     const Counter& counter = *charge.counter;
     if (is_new) {
         job.key = charge.key;
-        job.counter = counter_id(charge.caller, counter.labels[static_cast<int>(charge.scope)]);
+        job.counter = counter_id_of(charge);
     }
     if (job.former_quota.empty() && family_of(counter.limit) == LimitFamily::quota) {
         job.former_quota = former_quota_key(*settings_.redis, charge.caller, counter.suffix);
@@ -300,8 +342,9 @@ std::optional<Purpose> Syncer::purpose_for(const Entry& entry, const Timer& time
     }
     const bool has_news =
         with_kind(limit, [&](auto kind) { return kind.has_news(entry, timer.was_slight); });
-    return is_in_doubt || has_news || lease.tokens > 0 ? std::optional(Purpose::hand_back)
-                                                       : std::nullopt;
+    return is_in_doubt || has_news || lease.tokens > 0 || entry.state.reserves
+               ? std::optional(Purpose::hand_back)
+               : std::nullopt;
 }
 
 void Syncer::tend(Timer timer, const Zone::Access& zone) {
@@ -322,8 +365,13 @@ void Syncer::tend(Timer timer, const Zone::Access& zone) {
     if (!purpose) {
         return;
     }
-    const bool is_urgent =
-        *purpose == Purpose::renew || entry->state.recalled || timer.has_overdraft || is_retiring_;
+    if (const Millis wait = (reservation_life(life) * 2 / 5) - age;
+        wait > 0 && only_holds_reservations(*entry, timer.spent_when_reserved)) {
+        schedule(timer, zone.now + (stopping ? life / 8 : wait));
+        return;
+    }
+    const bool is_urgent = timer.hurries || *purpose == Purpose::renew || entry->state.recalled ||
+                           timer.has_overdraft || is_retiring_;
     if (!is_urgent && lease.tokens > 0 && is_usable(*entry, zone)) {
         schedule(timer, zone.now + lease.expires.ahead_of(zone.now));
         return;
@@ -340,6 +388,7 @@ void Syncer::tend(Timer timer, const Zone::Access& zone) {
         return;
     }
     const bool still_matters = timer.has_overdraft || slots_in_use_under(lease) > 0 ||
+                               entry->state.reserves ||
                                age < (entry->state.pinned ? standing_life : longest_hand_back);
     if (still_matters && !stopping) {
         schedule(timer, zone.now + std::clamp(age / 16, life / 4, life));
@@ -399,7 +448,8 @@ void Syncer::on_reply(const Flight& flight, const SyncReply* reply) {
         fail_sync(*entry, zone.now);
     } else {
         const bool stood = entry->state.tenure != Tenure::brief;
-        finish_sync(*entry, flight.request, *reply, zone.now);
+        finish_sync(*entry, flight.request, *reply, reserved_in(*entry, flight.entry_key, zone),
+                    zone.now);
         zone.header.sweep.pinned += reply->standing && !stood ? 1U : 0U;
     }
     watch_after_sync(*entry, flight, reply, zone);
@@ -417,7 +467,13 @@ void Syncer::watch_after_sync(const Entry& entry, const Flight& flight, const Sy
                                                   : has_room           ? flight.stand_tries
                                                                        : 0);
 
-    if (entry.state.recalled || zone.header.is_stopping()) {
+    if (reply != nullptr && flight.request.reserved > 0) {
+        timer.spent_when_reserved = flight.request.spent_total;
+    }
+    // No recall goes to a node that holds nothing.
+    timer.hurries = reply != nullptr && reply->held == 0 && has_refund_to_report(entry);
+
+    if (entry.state.recalled || timer.hurries || zone.header.is_stopping()) {
         // Not before the next turn, so that the requests which waited for these tokens get them.
         schedule(timer, zone.now + (reply != nullptr ? 1 : life / 8));
     } else if (reply == nullptr || timer.has_overdraft) {
@@ -426,7 +482,7 @@ void Syncer::watch_after_sync(const Entry& entry, const Flight& flight, const Sy
         return;
     } else if (flight.request.limit.kind == LimitKind::concurrency && reply->held > 0) {
         schedule(timer, sent_at + (life / 3));
-    } else if (reply->held > 0) {
+    } else if (reply->held > 0 || entry.state.reserves) {
         schedule(timer, sent_at + life);
     } else if (timer.stand_tries > 0) {
         schedule(timer, sent_at + (life * lives_before_try.at(timer.stand_tries)));

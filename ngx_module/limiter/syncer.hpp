@@ -23,6 +23,7 @@ public:
     // These gather tasks for the next `run`. `serve` is false if Redis is out of reach.
     bool serve(const Charge& charge);
     void follow_up(const Charge& charge, Now now);
+    void report(const Charge& charge, Now now);  // that has been settled
     void on_notice(Notice notice, const Addressee& addressee, Now now);
     void ask(const Entry& entry, Purpose purpose, const Zone::Access& zone);
 
@@ -72,6 +73,8 @@ private:
         std::uint8_t stand_tries;  // calls that may still be spent on getting a standing lease
         bool was_slight;           // the lease was a small part of what was free
         bool has_overdraft;
+        bool hurries = false;  // other nodes may be waiting for what it has to report
+        std::optional<std::uint32_t> spent_when_reserved{};  // if the sync told of reservations
 
         bool operator>(const Timer& other) const { return due > other.due; }
     };

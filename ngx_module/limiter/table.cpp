@@ -18,7 +18,7 @@ std::optional<std::tuple<bool, std::int64_t>> worth(const Entry& entry, Millis n
     }
     switch (entry.kind) {
         case EntryKind::alone:
-            if (entry.refusing) {
+            if (entry.refusing || entry.state.reserves) {
                 return std::nullopt;
             }
             return std::tuple(entry.tally.exhausted, std::int64_t{entry.tally.requests});
@@ -27,7 +27,7 @@ std::optional<std::tuple<bool, std::int64_t>> worth(const Entry& entry, Millis n
             const bool awaited = entry.phase == SyncPhase::in_flight &&
                                  entry.lease.asked_at.ahead_of(now) > -longest_flight;
             if (awaited || entry.state.pinned || entry.lease.overdraft > 0 ||
-                slots_in_use_under(entry.lease) > 0) {
+                entry.state.reserves || slots_in_use_under(entry.lease) > 0) {
                 return std::nullopt;
             }
             return std::tuple(entry.refusing, std::int64_t{entry.lease.tokens});

@@ -37,6 +37,7 @@ public:
     struct alignas(64) Header {
         Millis latest;  // the node's time: the latest that any of its workers has read
         bool locked;
+        bool has_had_reservations;
         Term term;
         std::uint32_t next_incarnation;
         Millis outage_began;  // zero: none

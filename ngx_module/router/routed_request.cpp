@@ -103,6 +103,7 @@ void RoutedRequest::take_terms(Target& target) {
                own_limits_of(request_, target),
                service_->adaptive()};
     add_requirement(request_, target, policy_);
+    policy_.cost_source = target.terms.cost_source;
 }
 
 ngx_int_t RoutedRequest::heed_dissents(std::string_view method) {
@@ -133,6 +134,11 @@ ngx_int_t RoutedRequest::check_override(const routing::Router& router, std::stri
 void RoutedRequest::tighten_terms(Target& dissent) {
     policy_.auth = routing::stricter(policy_.auth, dissent.terms.auth);
     add_requirement(request_, dissent, policy_);
+    // Of two equal costs, a fixed one is the stricter.
+    if (std::tuple(dissent.terms.cost, policy_.cost_source) >
+        std::tuple(policy_.cost, dissent.terms.cost_source)) {
+        policy_.cost_source = dissent.terms.cost_source;
+    }
     policy_.cost = std::max(policy_.cost, dissent.terms.cost);
     policy_.shadow &= dissent.terms.shadow;
     const PlanConfig* limits = own_limits_of(request_, dissent);

@@ -12,8 +12,24 @@ namespace {
 
 constexpr std::size_t line_size = 64;
 
-// Requests and units. One instruction stores both.
+// One instruction stores all of a row's counts.
+//
+//   | 26 bits: errors | 38: requests, signed | 64: units, signed |
 using CountPair = std::uint64_t __attribute__((vector_size(16)));
+
+constexpr unsigned request_bits = 38;
+
+CountPair packed(const Change& change) {
+    return CountPair{(change.errors << request_bits) + static_cast<std::uint64_t>(change.requests),
+                     static_cast<std::uint64_t>(change.units)};
+}
+
+Counts unpacked(const CountPair& pair) {
+    constexpr unsigned error_bits = 64 - request_bits;
+    const auto requests =
+        static_cast<std::uint64_t>(static_cast<std::int64_t>(pair[0] << error_bits) >> error_bits);
+    return {requests, pair[1], (pair[0] - requests) >> request_bits};
+}
 
 std::uint64_t first_word(const std::array<unsigned char, 16>& bytes) {
     std::uint64_t word = 0;
@@ -82,13 +98,12 @@ Ledger::Slot& Ledger::slot_for(const RowName& name) const {
     }
 }
 
-bool Ledger::add(const RowName& name, std::int64_t requests, std::int64_t units) {
+bool Ledger::add(const RowName& name, const Change& change) {
     Slot& slot = slot_for(name);
     if (slot == 0 && !insert(name, slot)) {
         return false;
     }
-    row_at((slot - 1) * line_size).counts +=
-        CountPair{static_cast<std::uint64_t>(requests), static_cast<std::uint64_t>(units)};
+    row_at((slot - 1) * line_size).counts += packed(change);
     return true;
 }
 
@@ -161,7 +176,7 @@ std::optional<Batch> Ledger::batch_at(std::uint64_t position) const {
             break;
         }
         batch.number += row.lines * line_size;
-        if (const Counts counts{row.counts[0], row.counts[1]}; counts != Counts{}) {
+        if (const Counts counts = unpacked(row.counts); counts != Counts{}) {
             // A variable may have given the name, and a report has a row to a line.
             service = row.service();
             std::ranges::replace_if(service, [](char c) { return c == '\n' || c == '\r'; }, ' ');

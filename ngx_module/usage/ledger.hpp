@@ -20,6 +20,13 @@ struct RowName {
     std::uint64_t hash = 0;  // set by Ledger::prepare
 };
 
+// Negative counts take usage back.
+struct Change {
+    std::int64_t requests = 0;
+    std::int64_t units = 0;
+    std::uint64_t errors = 0;
+};
+
 // What a node has admitted and Redis has not yet acknowledged: a ring of rows in shared memory.
 //
 //   | Header | index of the open rows | ... acknowledged | sealed rows | open rows | free ... |
@@ -49,8 +56,8 @@ public:
 
     [[nodiscard]] bool has_open_row(const RowName& name) const { return slot_for(name) != 0; }
 
-    // False if there is no room for a new row. Negative counts take usage back.
-    [[nodiscard]] bool add(const RowName& name, std::int64_t requests, std::int64_t units);
+    // False if there is no room for a new row.
+    [[nodiscard]] bool add(const RowName& name, const Change& change);
 
     void seal();
     [[nodiscard]] bool has_sealed_rows() const { return acknowledged() < header_.sealed; }

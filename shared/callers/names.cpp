@@ -63,7 +63,9 @@ std::string counter_suffix(std::string_view plan, const Limit& limit) {
 }
 
 std::string counter_label(CounterScope scope, std::string_view plan, const Limit& limit) {
-    return scope == CounterScope::plan ? counter_suffix(plan, limit) : counter_name(limit);
+    // A caller has one balance, whichever plans spend it.
+    const bool is_plans = scope == CounterScope::plan && limit.kind != LimitKind::credits;
+    return is_plans ? counter_suffix(plan, limit) : counter_name(limit);
 }
 
 CounterId counter_id(const Caller& caller, std::string_view label) {

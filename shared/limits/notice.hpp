@@ -8,6 +8,7 @@ enum class Notice : char {
     recall = 'R',  // hand back
     report = 'P',  // sync, and keep the lease
     reset = 'F',   // hand back, and forget the refusals
+    more = 'M',    // tokens have come back or were added: forget the refusals
     fleet = 'T',   // a term has begun or ended
 };
 

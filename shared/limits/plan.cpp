@@ -1,6 +1,7 @@
 #include "shared/limits/plan.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "shared/text/invalid_input.hpp"
 
@@ -55,8 +56,11 @@ std::string window_text(const Limit& limit) {
 }
 
 Limit parse_terms(const LimitText& text) {
-    if ((text.rate && text.quota) || (text.concurrency && (text.rate || text.quota))) {
-        throw InvalidInput("a limit is one of rate, quota and concurrency: give the plan several");
+    const std::array kinds{text.rate.has_value(), text.quota.has_value(),
+                           text.concurrency.has_value(), text.credits};
+    if (std::ranges::count(kinds, true) > 1) {
+        throw InvalidInput(
+            "a limit is one of rate, quota, concurrency and credits: give the plan several");
     }
     if (text.burst && !text.rate) {
         throw InvalidInput("burst goes with a rate");
@@ -71,8 +75,11 @@ Limit parse_terms(const LimitText& text) {
         const Tokens slots = parse_count("concurrency", *text.concurrency, 1, max_rate);
         return {LimitKind::concurrency, slots, slots, 0};
     }
+    if (text.credits) {
+        return credits_limit;
+    }
     if (!text.quota) {
-        throw InvalidInput("a limit needs a rate, a quota or a concurrency");
+        throw InvalidInput("a limit needs a rate, a quota, a concurrency or credits");
     }
     if (!text.window) {
         throw InvalidInput("a quota needs a window: day, month or a duration such as 1h");
@@ -88,7 +95,23 @@ Limit parse_limit(const LimitText& text) {
     return limit;
 }
 
+std::string_view name_of(CostSource source) {
+    return source == CostSource::fixed ? "" : source == CostSource::header ? "header" : "usage";
+}
+
+CostSource parse_cost_source(std::string_view name) {
+    for (const CostSource source : {CostSource::header, CostSource::usage}) {
+        if (name == name_of(source)) {
+            return source;
+        }
+    }
+    throw InvalidInput(R"(a cost comes from "header" or "usage", not "{:.64}")", name);
+}
+
 std::string format_limit(const Limit& limit) {
+    if (limit.kind == LimitKind::credits) {
+        return "credits";
+    }
     if (limit.kind == LimitKind::concurrency) {
         return fmt::format("concurrency={}", limit.amount);
     }
@@ -103,6 +126,9 @@ std::string format_limit(const Limit& limit) {
 }
 
 std::string counter_name(const Limit& limit) {
+    if (limit.kind == LimitKind::credits) {
+        return "balance";
+    }
     if (limit.kind == LimitKind::concurrency) {
         return "slots";
     }

@@ -30,6 +30,7 @@ enum class LimitKind : std::uint8_t {
     daily_quota = 2,  // a day of the UTC calendar
     monthly_quota = 3,
     concurrency = 4,  // requests in progress at once
+    credits = 5,      // a consumer's prepaid balance; the amount is the highest that it can be
 };
 
 struct Limit {
@@ -44,15 +45,27 @@ struct Limit {
 
 // Kinds that follow the same rules, in one type of the limiter and one script. The letter is a
 // part of their counters' names.
-enum class LimitFamily : char { rate = 'r', quota = 'q', concurrency = 's' };
+enum class LimitFamily : char { rate = 'r', quota = 'q', concurrency = 's', credits = 'b' };
 
 inline LimitFamily family_of(const Limit& limit) {
     switch (limit.kind) {
         case LimitKind::rate: return LimitFamily::rate;
         case LimitKind::concurrency: return LimitFamily::concurrency;
+        case LimitKind::credits: return LimitFamily::credits;
         default: return LimitFamily::quota;
     }
 }
+
+inline constexpr Limit credits_limit{LimitKind::credits, max_quota, max_quota, 0};
+
+// Where a request's cost is found. Unless it is fixed, it is a reserve until the reply is there.
+enum class CostSource : std::uint8_t { fixed, header, usage };
+
+// "header" or "usage"; empty for a fixed cost.
+std::string_view name_of(CostSource source);
+
+// Throws InvalidInput.
+CostSource parse_cost_source(std::string_view name);
 
 // A limit as a user wrote it, in nginx.conf or in headgate.yaml.
 struct LimitText {
@@ -62,6 +75,7 @@ struct LimitText {
     std::optional<std::string> window;
     std::optional<std::string> concurrency = std::nullopt;
     bool shadow = false;
+    bool credits = false;
 };
 
 // Takes "10r/s" and "10/s" alike. Throws InvalidInput.

@@ -1,6 +1,7 @@
 #include "shared/limits/sync.hpp"
 
 #include "embedded/concurrency_lua.hpp"
+#include "embedded/credits_lua.hpp"
 #include "embedded/quota_lua.hpp"
 #include "embedded/rate_lua.hpp"
 #include "shared/limits/wire.hpp"
@@ -8,7 +9,7 @@
 namespace headgate {
 namespace {
 
-constexpr std::size_t sync_reply_size = (7 * sizeof(double)) + 4;
+constexpr std::size_t sync_reply_size = (8 * sizeof(double)) + 4;
 constexpr std::size_t usual_request_size = 160;
 
 void put_rate_fields(std::string& bytes, const SyncRequest& request) {
@@ -38,7 +39,8 @@ SyncReply take_reply(std::string_view& bytes) {
             .others_may_return = wire::take<std::uint8_t>(bytes) != 0,
             .recalled = wire::take<std::uint8_t>(bytes) != 0,
             .standing = wire::take<std::uint8_t>(bytes) != 0,
-            .inherited = static_cast<std::uint32_t>(wire::take_whole(bytes))};
+            .inherited = static_cast<std::uint32_t>(wire::take_whole(bytes)),
+            .window = static_cast<std::uint32_t>(wire::take_whole(bytes))};
 }
 
 }  // namespace
@@ -47,6 +49,7 @@ std::string_view script_for(LimitFamily family) {
     switch (family) {
         case LimitFamily::rate: return embedded::rate_lua;
         case LimitFamily::quota: return embedded::quota_lua;
+        case LimitFamily::credits: return embedded::credits_lua;
         case LimitFamily::concurrency: break;
     }
     return embedded::concurrency_lua;
@@ -65,12 +68,26 @@ std::string encode(const SyncRequest& request) {
     wire::put<double>(bytes, request.term);
     wire::put<std::uint32_t>(bytes, standing_life, request.spent_total, request.overdraft,
                              request.keep, request.unit, request.need, request.spare);
+    wire::put<double>(bytes, request.reserved);
     switch (family_of(limit)) {
         case LimitFamily::rate: put_rate_fields(bytes, request); break;
         case LimitFamily::concurrency: wire::put<std::uint32_t>(bytes, request.in_use); break;
-        case LimitFamily::quota: break;
+        case LimitFamily::quota:
+            wire::put<std::uint32_t>(bytes, request.refunds.window, request.refunds.total,
+                                     request.refunds.fresh);
+            break;
+        case LimitFamily::credits: break;
     }
     return bytes;
+}
+
+std::string encode_top_up(Tokens amount, std::string_view id) {
+    SyncRequest request;
+    request.action = SyncAction::top_up;
+    request.limit = credits_limit;
+    std::string bytes = encode(request);
+    wire::put<double>(bytes, amount);
+    return bytes.append(id);
 }
 
 std::vector<SyncReply> decode_sync_replies(std::string_view bytes) {

@@ -38,6 +38,16 @@ enum class SyncAction : std::uint8_t {
     look,     // changes nothing, and has the holders report
     reset,    // makes the counter whole
     inherit,  // see shared/callers/former_quota.hpp
+    top_up,   // of credits
+};
+
+// What a node gives back of a quota that it had reported as spent.
+struct Refunds {
+    std::uint32_t window = 0;  // in which it was spent
+    std::uint32_t total = 0;   // in the holder's life; wraps
+    // For a Redis that has forgotten the holder: what was in no earlier request, and what the node
+    // cannot have spent again.
+    std::uint32_t fresh = 0;
 };
 
 // A slice has so many parts in this many of its limit's rate.
@@ -86,7 +96,9 @@ struct SyncRequest {
     Tokens unit = 1;                // tokens are of use in multiples of this
     Tokens need = 0;                // for requests that wait
     Tokens spare = 0;               // to hold for requests to come, kept tokens included
+    Tokens reserved = 0;            // by requests in progress; held besides all of the above
 
+    Refunds refunds;                              // of a quota
     SliceRequest slice;                           // of a rate
     std::array<Spend, spends_per_sync> spends{};  // of a rate, since the last request; newest first
     Tokens in_use = 0;                            // of concurrency
@@ -96,6 +108,8 @@ enum class SyncStatus : std::uint8_t {
     answered,
     overtaken,  // a later request of this holder came first
     newer_format,
+    id_taken,  // by a top-up of another amount
+    too_much,  // the balance would pass the highest
 };
 
 struct SyncReply {
@@ -110,11 +124,15 @@ struct SyncReply {
     bool recalled = false;
     bool standing = false;        // for a rate: `held` is the burst of a slice
     std::uint32_t inherited = 0;  // the stamp of the former quota that was taken in last
+    std::uint32_t window = 0;     // sets a quota's window apart from those before and after
 };
 
 std::string_view script_for(LimitFamily family);
 
 std::string encode(const SyncRequest& request);
+
+// For the script of credits, whose second key is then the hash of the balance's top-ups.
+std::string encode_top_up(Tokens amount, std::string_view id);
 
 // One for each request of the call. Empty unless the bytes are a whole number of replies.
 std::vector<SyncReply> decode_sync_replies(std::string_view bytes);

@@ -22,6 +22,11 @@ public:
     [[nodiscard]] std::string counters() const { return prefix_ + ":c2:"; }
     [[nodiscard]] std::string former_counters() const { return prefix_ + ":c:"; }  // of format 1
 
+    // The ids of a balance's top-ups, in the slot of its counter.
+    [[nodiscard]] std::string top_ups(const std::string& counter) const {
+        return prefix_ + ":topups:{" + counter + '}';
+    }
+
     // See lua/term.lua.
     [[nodiscard]] std::string lasting_terms() const { return prefix_ + ":{terms}:lasting"; }
     [[nodiscard]] std::string ended_terms() const { return prefix_ + ":{terms}:ended"; }

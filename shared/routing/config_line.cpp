@@ -111,7 +111,13 @@ void LineReader::auth(std::string_view name, Auth& value) {
 Limit LineReader::limit() {
     LimitText text{take("rate"), take("burst"), take("quota"), take("window"), take("concurrency")};
     flag("shadow", text.shadow);
+    flag("credits", text.credits);
     return parse_limit(text);
+}
+
+void LineReader::source(std::string_view name, CostSource& value) {
+    const auto given = take(name);
+    value = given ? parse_cost_source(*given) : CostSource::fixed;
 }
 
 void LineReader::finish() const {

@@ -29,6 +29,7 @@ public:
     void list(std::string_view name, const std::vector<std::string>& values);
     void duration(std::string_view name, Millis value);
     void auth(std::string_view name, Auth value);
+    void source(std::string_view name, CostSource value) { text(name, name_of(value)); }
 
     template <typename Number>
     void number(std::string_view name, Number value, std::int64_t usual, std::int64_t /*most*/) {
@@ -55,6 +56,7 @@ public:
     void list(std::string_view name, std::vector<std::string>& values);
     void duration(std::string_view name, Millis& value);
     void auth(std::string_view name, Auth& value);
+    void source(std::string_view name, CostSource& value);
 
     template <typename Number>
     void number(std::string_view name, Number& value, std::int64_t usual, std::int64_t most) {

@@ -52,11 +52,13 @@ struct Route {
     Plan own_limits{};             // in requests, for each caller
     bool shadow = false;           // no limit refuses a request here
     std::int64_t cache_seconds = 0;
-    Requirement requirement{};  // unless it is empty, `auth` is required
+    Requirement requirement{};                   // unless it is empty, `auth` is required
+    CostSource cost_source = CostSource::fixed;  // of any other, `cost` is the reserve
 
     // How it treats a request, whichever requests it matches.
     [[nodiscard]] auto terms() const {
-        return std::tie(cost, auth, strip_prefix, own_limits, shadow, cache_seconds, requirement);
+        return std::tie(cost, auth, strip_prefix, own_limits, shadow, cache_seconds, requirement,
+                        cost_source);
     }
 
     bool operator==(const Route&) const = default;

@@ -28,6 +28,7 @@ void instance_fields(auto& line, auto& instance) {
 void route_fields(auto& line, auto& route) {
     line.list("methods", route.methods);
     line.number("cost", route.cost, 1, max_cost);
+    line.source("from", route.cost_source);
     line.auth("auth", route.auth);
     line.list("plans", route.requirement.plans);
     line.list("scopes", route.requirement.scopes);

@@ -9,6 +9,7 @@ import pytest
 
 from harness.browser import start_chromium
 from harness.gateway import Gateway
+from harness.llm import Llm
 from harness.nginx import Node
 from harness.redis_server import RedisServer
 from harness.service import Service
@@ -105,6 +106,13 @@ def stripe(cleanup):
     stand_in = Stripe()
     cleanup.callback(stand_in.stop)
     return stand_in
+
+
+@pytest.fixture
+def llm(cleanup):
+    service = Llm()
+    cleanup.callback(service.stop)
+    return service
 
 
 @pytest.fixture

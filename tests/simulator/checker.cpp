@@ -3,6 +3,30 @@
 #include <fmt/format.h>
 
 namespace headgate::simulator {
+namespace {
+
+bool is_reserved(const Request& request, const Limit& limit) {
+    return request.is_reported || limit.kind == LimitKind::credits;
+}
+
+// With the cost that it settles at.
+Item settled(const Request& request, Item item, const Limit& limit) {
+    if (request.settlement.served) {
+        item.cost =
+            request.is_reported ? request.settlement.reported.value_or(item.cost) : item.cost;
+    } else if (limit.kind != LimitKind::rate) {
+        item.cost = 0;
+    } else if (request.is_reported) {
+        item.cost = 1;
+    }
+    return item;
+}
+
+}  // namespace
+
+void PerfectBucket::give_back(const Limit& limit, Tokens cost) {
+    debt_ = std::max<std::int64_t>(debt_ - (cost * limit.period * millisecond_us), 0);
+}
 
 bool PerfectBucket::take(const Limit& limit, Tokens cost, Micros now) {
     const std::int64_t scale = limit.period * millisecond_us;
@@ -28,9 +52,10 @@ void Checker::on_decided(const Request& request, const Outcome& outcome, Micros 
         return;
     }
     for (std::size_t i = 0; i < request.items.size(); ++i) {
-        const Item& item = request.items[i];
-        const Limit& limit = fleet_.limits[item.limit];
+        const Limit& limit = fleet_.limits[request.items[i].limit];
+        const Item item = settled(request, request.items[i], limit);
         Account& account = account_of(item);
+        window_ends_[&request.items[i]] = account.window_end;
         if (outcome.from_share[i]) {
             account.from_shares += item.cost;
         } else if (outcome.predates_failover && limit.kind == LimitKind::rate) {
@@ -56,21 +81,49 @@ void Checker::on_decided(const Request& request, const Outcome& outcome, Micros 
 
 void Checker::check(const Item& item, const Limit& limit, Tally& tally, Micros now) {
     tally.admitted += limit.kind == LimitKind::concurrency ? 1 : item.cost;
+    const Account& account = account_of(item);
+    const Tokens most =
+        (limit.kind == LimitKind::credits ? 0 : limit.capacity) + account.allowance + account.lost;
     if (limit.kind == LimitKind::rate ? !tally.bucket.take(limit, item.cost, now)
-                                      : tally.admitted > limit.capacity + account_of(item).lost) {
+                                      : tally.admitted > most) {
         throw Violation(
             fmt::format("over {} for key {} at {} us", format_limit(limit), item.key, now));
     }
 }
 
-void Checker::on_ended(const Request& request, const Outcome& outcome) {
+void Checker::on_ended(const Request& request, const Outcome& outcome, bool worker_died) {
     for (std::size_t i = 0; i < request.items.size(); ++i) {
         const Item& item = request.items[i];
-        if (fleet_.limits[item.limit].kind == LimitKind::concurrency && !outcome.from_share[i]) {
+        const Limit& limit = fleet_.limits[item.limit];
+        if (limit.kind != LimitKind::concurrency) {
+            if (worker_died && is_reserved(request, limit)) {
+                give_back(request, i, outcome);
+            }
+        } else if (!outcome.from_share[i]) {
             Account& account = account_of(item);
             --account.all.admitted;
             account.lowered.admitted -= outcome.under_lowered_limits ? 1 : 0;
         }
+        window_ends_.erase(&item);
+    }
+}
+
+// The reservation of a worker that died costs nothing.
+void Checker::give_back(const Request& request, std::size_t index, const Outcome& outcome) {
+    const Limit& limit = fleet_.limits[request.items[index].limit];
+    const Item item = settled(request, request.items[index], limit);
+    Account& account = account_of(item);
+    if (window_ends_.at(&request.items[index]) != account.window_end) {
+        return;
+    }
+    if (outcome.from_share[index]) {
+        account.from_shares -= item.cost;
+        return;
+    }
+    account.all.admitted -= item.cost;
+    account.lowered.admitted -= outcome.under_lowered_limits ? item.cost : 0;
+    for (PerfectBucket* bucket : {&account.all.bucket, &account.lowered.bucket, &account.doubted}) {
+        bucket->give_back(limit, item.cost);
     }
 }
 

@@ -81,6 +81,15 @@ function commands.TYPE(key)
     return {ok = ({string = 'string', table = 'hash'})[type(values[key])] or 'none'}
 end
 
+function commands.PERSIST(key)
+    write(key)
+    deadlines[key] = nil
+end
+
+function commands.HGET(key, field)
+    return read(key)[field] or false
+end
+
 function commands.HMGET(key, first, second)
     local hash = read(key)
     return {hash[first] or false, hash[second] or false}

@@ -7,7 +7,7 @@
 namespace headgate::simulator {
 namespace {
 
-enum : std::size_t { rate_limit, short_quota, long_quota, slot_limit };
+enum : std::size_t { rate_limit, short_quota, long_quota, slot_limit, credits };
 
 // Some storms are long enough for a term to end.
 struct Weather {
@@ -17,7 +17,7 @@ struct Weather {
 };
 
 std::vector<Limit> lowered(std::vector<Limit> limits, Random& random) {
-    for (Limit& limit : limits) {
+    for (Limit& limit : std::span(limits).first(credits)) {
         const bool keeps_rate = limit.kind == LimitKind::rate && random.chance(0.5);
         limit.capacity = (limit.capacity + 2) / 3;
         limit.amount = keeps_rate ? limit.amount : (limit.amount + 2) / 3;
@@ -44,7 +44,8 @@ Fleet made_up_fleet(Random& random, const Weather& weather) {
                 .limits = {{LimitKind::rate, unit * rate, unit * burst, second_ms},
                            {window, quota, quota, period},
                            {LimitKind::quota, total, total, day_ms},
-                           {LimitKind::concurrency, slots, slots, 0}}};
+                           {LimitKind::concurrency, slots, slots, 0},
+                           credits_limit}};
     fleet.workers = 1 + random.below(fleet.nodes > 10 ? 2 : 4);
     fleet.lowered_limits = lowered(fleet.limits, random);
     if (weather.harsh && random.chance(0.25)) {
@@ -68,6 +69,7 @@ public:
         for (std::size_t streams = 1 + random().below(3); streams > 0; --streams) {
             change_traffic();
         }
+        sell_credits();
         cause_trouble();
         world_.run_for(weather_.length);
 
@@ -75,10 +77,11 @@ public:
         for (std::size_t node = 0; changes_limits_ && node < world_.fleet.nodes; ++node) {
             world_.reload(node);
         }
-        world_.run_for((30 * second_us) + (clock_steps_ * millisecond_us));
+        world_.run_for((35 * second_us) + (clock_steps_ * millisecond_us));
         if (!world_.all_workers_idle()) {
             throw Violation("a worker still has something to do long after the last request");
         }
+        check_balance();
         check_recovery();
         return checker_.decisions;
     }
@@ -95,6 +98,8 @@ private:
         Tokens highest_cost;
         bool one_off_keys;
         Micros ends;
+        bool is_reported = false;
+        double failing = 0;  // the part of its requests that are not served
     };
 
     void change_traffic() {
@@ -112,7 +117,47 @@ private:
                 stream.items.push_back({index, random().one_of({"a", "a", "B"})});
             }
         }
+        if (random().chance(0.3)) {
+            stream.items.push_back(prepaid());
+        }
+        stream.is_reported = random().chance(0.3);
+        stream.failing = random().one_of({0.0, 0.0, 0.1, 0.9});
         flow(stream);
+    }
+
+    [[nodiscard]] Item prepaid() const { return {credits, "B", weather_.unit}; }
+
+    // Each payment is told twice. A failover could lose one, so such a storm has only the first.
+    void sell_credits() {
+        const Tokens amount = weather_.unit * random().one_of({3, 100, 2000});
+        world_.top_up(prepaid(), amount, std::to_string(credits_sold_));
+        world_.top_up(prepaid(), amount, std::to_string(credits_sold_));
+        credits_sold_ += amount;
+        // What a node served and cannot report in time may be served again.
+        const bool may_fall_silent = loses_data_ || (harsh_ && weather_.length > 10 * second_us);
+        checker_.allow(prepaid(), may_fall_silent ? max_quota : amount);
+        if (const Micros gap = random().poisson_gap(0.3);
+            !loses_data_ && world_.now() + gap < weather_.length) {
+            world_.after(gap, [this] { sell_credits(); });
+        }
+    }
+
+    // A customer never pays for more than was served, and where no node is lost, for no less.
+    void check_balance() {
+        const Tokens due = credits_sold_ - checker_.admitted(prepaid());
+        const Tokens balance = world_.look_at(prepaid());
+        if (balance < due || (balance > due && !loses_data_ && !(harsh_ && was_stopped_))) {
+            throw Violation(fmt::format("a balance is {} and should be {}", balance, due));
+        }
+        if (balance / weather_.unit > 300 || world_.fleet.zone_entries <= 16) {
+            return;
+        }
+        Tokens left = balance;
+        for (; ask(prepaid()) == Verdict::allowed; left -= weather_.unit) {
+        }
+        if (left >= weather_.unit) {
+            throw Violation(fmt::format("{} of a balance could not be spent", left));
+        }
     }
 
     void flow(const Stream& stream) {
@@ -131,7 +176,17 @@ private:
         const Tokens cost = random().between(harsh_ ? 1 : weather_.unit, stream.highest_cost);
         for (Item& item : request.items) {
             item.cost = cost;
-            item.key = stream.one_off_keys ? std::to_string(world_.now()) : item.key;
+            item.key = stream.one_off_keys && item.limit != credits ? std::to_string(world_.now())
+                                                                    : item.key;
+        }
+        request.is_reported = stream.is_reported;
+        request.settlement.served = !random().chance(stream.failing);
+        if (random().chance(0.9)) {
+            request.settlement.reported = random().between(0, cost);
+        }
+        if (std::ranges::count(request.items, slot_limit, &Item::limit) == 0 &&
+            random().chance(0.02)) {
+            request.lasts = random().between(0, 14 * second_us);
         }
         world_.submit(std::move(request));
         const Micros gap = random().poisson_gap(stream.per_second);
@@ -169,6 +224,7 @@ private:
         if (random().chance(0.1)) {
             world_.stop_node(any_node());
             was_stopped_ = true;
+            checker_.allow(prepaid(), harsh_ ? max_quota : 0);
         } else {
             world_.reload(any_node(), changes_limits_ && random().chance(0.5));
         }
@@ -280,6 +336,7 @@ private:
     bool loses_data_;
     bool was_stopped_ = false;  // a node that stops during an outage forgets what it owes
     Millis clock_steps_ = 0;
+    Tokens credits_sold_ = 0;
 };
 
 }  // namespace

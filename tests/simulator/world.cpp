@@ -137,8 +137,9 @@ public:
         place->place = place;
         for (const Item& item : place->request.items) {
             const Caller caller = item.caller();
-            place->charges.push_back(Limiter::charge(
-                counters_[item.limit], caller, limiter_.fingerprint(caller), item.cost, false));
+            place->charges.push_back(
+                Limiter::charge(counters_[item.limit], caller, limiter_.fingerprint(caller),
+                                item.cost, false, CounterScope::plan, place->request.is_reported));
         }
         const Decision decision = limiter_.admit(place->charges, now().monotonic, now());
         place->waited = decision.verdict == Verdict::waiting;
@@ -166,7 +167,7 @@ public:
         Zone::Access(node_.zone, now()).remove_worker(id_, true);
         for (const Open& open : open_) {
             if (open.admitted) {
-                world_.observer_.on_ended(open.request, open.outcome);
+                world_.observer_.on_ended(open.request, open.outcome, true);
             }
         }
     }
@@ -242,8 +243,10 @@ private:
 
     void end(Open& open) {
         if (open.admitted) {
+            Standing standing;
+            limiter_.settle(open.charges, open.request.settlement, standing, now());
             limiter_.release(open.charges, now());
-            world_.observer_.on_ended(open.request, open.outcome);
+            world_.observer_.on_ended(open.request, open.outcome, false);
         }
         open_.erase(open.place);
     }
@@ -378,6 +381,12 @@ Tokens World::look_at(const Item& item) {
     return look();
 }
 
+void World::top_up(const Item& item, Tokens amount, std::string_view id) {
+    const std::string key = counter_name(fleet, item);
+    run_script(script_for(LimitFamily::credits), {key, RedisNames().top_ups(key)},
+               {encode_top_up(amount, id), "", encode({}, 0)});
+}
+
 void World::cut_off(std::size_t node, Micros span) {
     nodes_.at(node)->cut_off_until = now_ + span;
 }
@@ -391,8 +400,9 @@ bool World::all_workers_idle() const {
 
 std::string World::counter_name(const Fleet& fleet, const Item& item) {
     const Limit& limit = fleet.limits.at(item.limit);
-    return counter_key(RedisNames(), family_of(limit),
-                       counter_id(item.caller(), counter_suffix(plan_name(item.limit), limit)));
+    return counter_key(
+        RedisNames(), family_of(limit),
+        counter_id(item.caller(), counter_label(CounterScope::plan, plan_name(item.limit), limit)));
 }
 
 std::unique_ptr<World::Node> World::start_node() {

@@ -92,6 +92,8 @@ struct Request {
     std::vector<Item> items;
     Micros lasts = 0;
     std::function<void(const Outcome&)> on_decided = {};
+    bool is_reported = false;  // its costs are reserves
+    Settlement settlement{};   // once it has lasted
 };
 
 // What a checker may see.
@@ -99,8 +101,8 @@ class Observer {
 public:
     virtual ~Observer() = default;
     virtual void on_decided(const Request& request, const Outcome& outcome, Micros now) = 0;
-    // An admitted one; or its worker died.
-    virtual void on_ended(const Request& request, const Outcome& outcome) = 0;
+    // An admitted one.
+    virtual void on_ended(const Request& request, const Outcome& outcome, bool worker_died) = 0;
     // `is_lost`: the failover that is coming will undo it.
     virtual void on_sync(const std::string& name, const SyncReply& reply, Millis clock,
                          bool is_lost) = 0;
@@ -131,6 +133,8 @@ public:
 
     // What is left, as the control plane finds it. That takes a moment.
     Tokens look_at(const Item& item);
+
+    void top_up(const Item& item, Tokens amount, std::string_view id);
 
     [[nodiscard]] bool all_workers_idle() const;
     [[nodiscard]] std::size_t syncs() const { return syncs_; }

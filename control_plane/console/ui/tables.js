@@ -70,10 +70,15 @@ function instanceLine({ uri, secondsLeft, ttlSeconds, problem }, fixed) {
   return element("span", "", time, ` · ${uri} `, element("span", "bad", problem ?? ""));
 }
 
+function costText(cost) {
+  if (cost?.reserve) return `, reserve ${cost.reserve}`;
+  return cost > 1 ? `, cost ${cost}` : "";
+}
+
 function routeLine(route) {
   return typeof route === "string"
     ? route
-    : `${route.methods ?? ""} ${route.path}${route.cost > 1 ? `, cost ${route.cost}` : ""}`;
+    : `${route.methods ?? ""} ${route.path}${costText(route.cost)}`;
 }
 
 export function servicesView(services, filter) {
@@ -97,6 +102,7 @@ export function servicesView(services, filter) {
 }
 
 function limitLine({ limit, capacity, remaining, resetSeconds }) {
+  if (limit === "credits") return element("span", "", `${formatNumber(remaining)} credits left`);
   const reset = remaining < capacity && resetSeconds ? `, full in ${formatSeconds(resetSeconds)}` : "";
   return element("span", "",
     gauge(remaining, capacity, `${formatNumber(remaining)} of ${formatNumber(capacity)} left`),

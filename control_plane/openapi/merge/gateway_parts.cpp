@@ -22,6 +22,7 @@ std::string limit_in_words(const Limit& limit) {
         case LimitKind::daily_quota: return fmt::format("{} a day (UTC)", amount);
         case LimitKind::monthly_quota: return fmt::format("{} a month (UTC)", amount);
         case LimitKind::concurrency: return fmt::format("{} at once", amount);
+        case LimitKind::credits: return "prepaid credits (402 when they are short)";
         default:
             return fmt::format("{} {}", amount, period_in_words(limit.period)) +
                    (limit.capacity == limit.amount
@@ -36,6 +37,16 @@ std::string limits_in_words(const Plan& plan) {
         return limit_in_words(limit) + (limit.shadow ? " (not enforced)" : "");
     });
     return fmt::to_string(fmt::join(limits, "; "));
+}
+
+std::string cost_in_words(const routing::Route& route) {
+    if (route.cost_source == CostSource::fixed) {
+        return std::to_string(route.cost);
+    }
+    return fmt::format("{}, with a reserve of {} held until then",
+                       route.cost_source == CostSource::usage ? "the tokens in the reply's `usage`"
+                                                              : "known with the reply",
+                       route.cost);
 }
 
 Json integer_header(const char* description) {
@@ -72,7 +83,7 @@ std::string introduction(const Gateway& gateway) {
         "Send your API key in the `{}` header{}. Each request spends its operation's cost from "
         "your "
         "plan. Over a limit the reply is 429, and `Retry-After` says how many seconds to wait; a "
-        "refused request costs nothing.\n",
+        "refused request costs nothing, and a 5xx is not billed.\n",
         gateway.key_header, gateway.bearer ? ", or as a bearer token" : "");
     text += gateway.plans.empty() ? "" : "\n| Plan | Units of cost |\n|---|---|\n";
     for (const Plan& plan : gateway.plans) {
@@ -116,7 +127,7 @@ Json default_security() {
 
 std::string terms_in_words(const routing::Route& route) {
     std::string text =
-        fmt::format("**Cost:** {} · **API key:** {}", route.cost, name_of(route.auth));
+        fmt::format("**Cost:** {} · **API key:** {}", cost_in_words(route), name_of(route.auth));
     if (!route.own_limits.limits.empty()) {
         text += " · **Requests for each caller:** " + limits_in_words(route.own_limits);
     }
@@ -135,6 +146,9 @@ void add_gateway_terms(Json& operation, const routing::Route& route, bool is_sta
                                            is_stale ? " · **Stale:** this may be out of date" : "",
                                            own.empty() ? "" : "\n\n", own);
     operation["x-headgate-cost"] = route.cost;
+    if (route.cost_source != CostSource::fixed) {
+        operation["x-headgate-cost-from"] = name_of(route.cost_source);
+    }
     operation["x-headgate-auth"] = name_of(route.auth);
     if (is_stale) {
         operation["x-headgate-stale"] = true;

@@ -1,4 +1,4 @@
-"""Three whole gateways, their Redis, a service that records what it receives, and three callers."""
+"""Three whole gateways, their Redis, a service that records what it receives, and five callers."""
 
 import collections
 import contextlib
@@ -18,8 +18,11 @@ GATEWAYS = 3
 LONGEST_RUN_SECONDS = 3600
 
 # Each caller is a consumer on a plan of the same name. "steady" stays far inside its limit, "flood"
-# sends three times its rate, and "metered" runs into its quota.
-OFFERED = {"steady": 90, "flood": 60, "metered": 30}
+# sends three times its rate, and "metered" runs into its quota. So do "reserving" and "prepaid",
+# into a quota and a balance, on a route that reports its cost.
+OFFERED = {"steady": 90, "flood": 60, "metered": 30, "reserving": 30, "prepaid": 30}
+REPORTING = ("reserving", "prepaid")
+RESERVE, REPORTED_COST = 5, 2
 FLOOD_RATE = FLOOD_BURST = 20
 
 
@@ -35,12 +38,15 @@ class Fleet(contextlib.ExitStack):
         self.store = STORES[store](self._start_redis, self._new_folder)
         self.service = self.enter_context(contextlib.closing(Node(
             self._new_folder(), "log_format callers $http_x_user_id;",
-            "location / { access_log access.log callers; return 200 ok; }")))
+            f"access_log access.log callers; add_header X-Cost {REPORTED_COST}; return 200 ok;")))
         self.gateways = [self._start_gateway(number, timeout) for number in range(GATEWAYS)]
 
-        self.gateways[0].register("shop", f"http://127.0.0.1:{self.service.port}", "/**",
+        routes = ["/**", {"path": "/reported", "cost": {"reserve": RESERVE, "from": "header"}}]
+        self.gateways[0].register("shop", f"http://127.0.0.1:{self.service.port}", routes,
                                   ttlSeconds=LONGEST_RUN_SECONDS)
         self.keys = {name: self._issue_key(name) for name in OFFERED}
+        top_up = {"consumer": "prepaid", "amount": quota * REPORTED_COST, "id": "first"}
+        wait_until(lambda: self._admin("POST", "/internal/credit", top_up).status == 200, "credits")
         for gateway in self.gateways:
             gateway.wait_for_status("/", 200)
         self.store.settle()
@@ -63,7 +69,9 @@ class Fleet(contextlib.ExitStack):
             outage={"nodes": GATEWAYS} if self.outage else None,
             plans={"steady": {"rate": "1000/s"},
                    "flood": {"rate": f"{FLOOD_RATE}/s", "burst": FLOOD_BURST},
-                   "metered": {"quota": self.quota, "window": "2h"}})
+                   "metered": {"quota": self.quota, "window": "2h"},
+                   "reserving": {"quota": self.quota * REPORTED_COST, "window": "2h"},
+                   "prepaid": {"credits": True}})
         self.callback(gateway.close)
         return gateway.start()
 
@@ -90,6 +98,7 @@ class Fleet(contextlib.ExitStack):
         ports = [gateway.port for gateway in self.gateways]
         self.loads = {
             name: SteadyLoad(self.background, ports, rate, LONGEST_RUN_SECONDS,
+                             ["/reported" if name in REPORTING else "/"],
                              headers={"X-API-Key": self.keys[name]}, seed=f"{seed}{name}")
             for name, rate in OFFERED.items()}
         self.callback(self.stop_load)
@@ -99,6 +108,13 @@ class Fleet(contextlib.ExitStack):
 
     def received(self):
         return collections.Counter((self.service.folder / "access.log").read_text().split())
+
+    def balance(self):
+        def look():
+            reply = self._admin("POST", "/internal/caller/status", {"consumer": "prepaid"})
+            return reply.status == 200 and reply.json()
+
+        return wait_until(look, "the balance")["balance"]
 
     def usage(self):
         counts = collections.Counter()

@@ -2,7 +2,7 @@
 
 import statistics
 
-from chaos.fleet import FLOOD_BURST, FLOOD_RATE, GATEWAYS, OFFERED
+from chaos.fleet import FLOOD_BURST, FLOOD_RATE, GATEWAYS, OFFERED, REPORTED_COST, REPORTING
 from harness.steady_load import BROKEN
 
 HEALS_WITHIN_SECONDS = 2
@@ -42,7 +42,7 @@ class Report:
     def __init__(self, outcome):
         self.outcome = outcome
         self.broken, self.slow = [], []
-        parts = [self._faults(), self._limits(), self._usage()]
+        parts = [self._faults(), self._limits(), self._usage(), self._balance()]
         self.text = "\n".join(parts + ([self._footprints()] if outcome.footprints else []))
 
     def _count(self, *faults):
@@ -95,6 +95,11 @@ class Report:
              rate_overshoot(outcome.exchanges["flood"], FLOOD_RATE, FLOOD_BURST), rate_allowance],
             [f"A quota of {outcome.quota}", outcome.received["metered"],
              max(outcome.received["metered"] - outcome.quota, 0), quota_allowance]]
+        for name, budget in zip(REPORTING, ("A quota", "Credits")):
+            # A request that died with its worker has reached the service, and pays nothing.
+            died = sum(each.status == BROKEN for each in outcome.exchanges[name])
+            rows.append([f"{budget} for {outcome.quota}, by reported costs", outcome.received[name],
+                         max(outcome.received[name] - outcome.quota, 0), quota_allowance + died])
         self.broken += [f"{limit}: {over} too many" for limit, _, over, most in rows if over > most]
         return table(["Limit", "Admitted", "Overshoot", "Allowed by the faults"], rows)
 
@@ -110,6 +115,12 @@ class Report:
             if not received - lossy * BATCH_SECONDS * OFFERED[name] <= usage <= most:
                 self.broken.append(f"usage of {name} is {usage}, for {received} requests")
         return table(["Caller", "Got 200", "Service received", "Usage", "Difference"], rows)
+
+    def _balance(self):
+        due = (self.outcome.quota - self.outcome.received["prepaid"]) * REPORTED_COST
+        if self.outcome.balance < due:
+            self.broken.append(f"a balance is {self.outcome.balance}, and {due} were not served")
+        return table(["Credits not served", "Balance"], [[due, self.outcome.balance]])
 
     def _footprints(self):
         samples = self.outcome.footprints

@@ -33,6 +33,7 @@ class Outcome:
     exchanges: dict = None
     received: dict = None
     usage: dict = None
+    balance: int = 0
     decided_from_shares: int = 0
 
 
@@ -89,6 +90,7 @@ def run(seed=1, seconds=0, store="sentinel", outage=False, timeout="100ms", soak
             wait_until(lambda: all(fleet.usage()[name] >= outcome.received[name]
                                    for name in OFFERED), timeout=5)
         outcome.usage = fleet.usage()
+        outcome.balance = fleet.balance()
         outcome.decided_from_shares = sum(
             gateway.metrics()["gateway_decision_outage_total"] for gateway in fleet.gateways)
     return outcome

@@ -35,7 +35,7 @@ def test_one_charge_and_one_set_of_headers(start_node, any_store, upstream, path
     ("auth_request /check;", 403),
 ])
 def test_the_limiter_runs_before_nginx_checks_access(start_node, any_store, check, refusal):
-    node = start_node(any_store + TWO, f"""
+    node = start_node(any_store + "headgate_plan two rate=2r/h;", f"""
         location / {{ headgate_limit two; {check} empty_gif; }}
         location /check {{ return 403; }}""")
     assert node.statuses(3) == [refusal, refusal, 429]

@@ -1,11 +1,11 @@
 import json
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness.docs import UNLIMITED, docs_status, serving, under_own_name
+from harness.npm import install_packages
 
 
 @pytest.fixture
@@ -30,10 +30,7 @@ def add_documented(start_service):
 @pytest.fixture(scope="session")
 def assert_valid(tmp_path_factory):
     """Asserts that an independent validator takes the text for OpenAPI 3.1."""
-    folder = tmp_path_factory.mktemp("validator")
-    shutil.copytree(Path(__file__).parent / "validator", folder, dirs_exist_ok=True)
-    subprocess.run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"],
-                   cwd=folder, check=True, timeout=300)
+    folder = install_packages(Path(__file__).parent / "validator", tmp_path_factory.mktemp("npm"))
 
     def check(text):
         verdict = subprocess.run(["node", folder / "validate.mjs"], input=text, check=True,

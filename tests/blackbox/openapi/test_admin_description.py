@@ -79,6 +79,7 @@ def call_the_endpoints_for_callers(api):
 
     api.call("DELETE", one, 204, id=issued["id"])
     api.call("DELETE", one, 404, id="none")
+    api.call("POST", "/internal/credit", 200, {"consumer": "acme", "amount": 5, "id": "first"})
     api.call("POST", "/internal/caller/status", 200, {"key": issued["key"]})
     api.call("POST", "/internal/caller/reset", 204, {"address": "192.0.2.1"})
     api.call("POST", "/internal/flushall", 204)

@@ -28,7 +28,7 @@ Tokens spare_for_second_request(const Limit& limit, Millis gap) {
     const SyncTask task{limit, Purpose::serve, 1, 1};
     const SyncRequest first = lease.sync(task, start);
     finish_sync(lease.entry, first, {.held = 1, .free = limit.capacity - 1, .lease = first.lease},
-                start);
+                0, start);
     spend_from_lease<Rate>(lease.entry, limit, 1, second_ms,
                            Zone::Access(lease.memory.zone, {start, 0}));
     return lease.sync(task, start + gap).spare;

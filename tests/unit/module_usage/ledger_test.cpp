@@ -35,7 +35,7 @@ bool add_request(Ledger& ledger, const std::string& service, Day day = 1) {
     static const Digest key_id{1};
     RowName name{"acme", service, "pro", &key_id, day};
     ledger.prepare(name);
-    return ledger.add(name, 1, 3);
+    return ledger.add(name, {1, 3});
 }
 
 void send_all(Ledger& ledger, Survivors& survivors) {

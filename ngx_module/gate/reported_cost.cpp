@@ -1,0 +1,125 @@
+#include "ngx_module/gate/reported_cost.hpp"
+
+#include <algorithm>
+
+#include "ngx_module/cost/inflater.hpp"
+#include "ngx_module/gate/key_headers.hpp"
+#include "ngx_module/gate/settlement.hpp"
+#include "ngx_module/nginx/module.hpp"
+
+namespace headgate {
+namespace {
+
+ngx_http_output_body_filter_pt filter_after_cost = nullptr;
+
+bool equals_in_any_case(ngx_str_t text, std::string_view lower) {
+    return text.len == lower.size() &&
+           ngx_strncasecmp(text.data, to_ngx(lower).data, text.len) == 0;
+}
+
+// It lives in the request's pool, and is its context for the filter while the cost is open.
+class ReplyBody {
+public:
+    ReplyBody(Passage& passage, bool is_compressed)
+        : passage_(passage), bytes_left_(passage.request->headers_out.content_length_n) {
+        if (is_compressed) {
+            inflater_.emplace();
+        }
+    }
+
+    // Returns whether it has settled the request.
+    bool read(const ngx_chain_t* buffers) {
+        for (; buffers != nullptr; buffers = buffers->next) {
+            const ngx_buf_t* buffer = buffers->buf;
+            const auto size = ngx_buf_in_memory(buffer) ? buffer->last - buffer->pos : 0;
+            const std::string_view bytes = view({static_cast<std::size_t>(size), buffer->pos});
+            inflater_ ? inflater_->read(bytes, reader_) : reader_.read(bytes);
+            bytes_left_ -= size;
+            const bool is_unreadable = inflater_ && inflater_->has_failed() && !reader_.is_done();
+            if (is_unreadable || reader_.is_done() || buffer->last_buf || bytes_left_ == 0) {
+                settle_request(passage_,
+                               {.reported = is_unreadable ? std::nullopt : reader_.tokens()});
+                return true;
+            }
+        }
+        return false;
+    }
+
+private:
+    Passage& passage_;
+    off_t bytes_left_;  // negative if the length is unknown
+    cost::UsageReader reader_;
+    std::optional<cost::Inflater> inflater_;
+};
+
+[[gnu::hot]] ngx_int_t read_reply_body(ngx_http_request_t* r, ngx_chain_t* buffers) noexcept {
+    void*& context = ngx_http_get_module_ctx(r, ngx_http_headgate_cost_filter_module);
+    if (context != nullptr) [[unlikely]] {
+        if (guarded(r->connection->log, true,
+                    [&] { return static_cast<ReplyBody*>(context)->read(buffers); })) {
+            context = nullptr;
+        }
+    }
+    return filter_after_cost(r, buffers);
+}
+
+void install_body_filter(ngx_conf_t* cf) {
+    if (main_config(cf).in_use) {
+        filter_after_cost = std::exchange(ngx_http_top_body_filter, read_reply_body);
+    }
+}
+
+ngx_http_module_t cost_filter_hooks{
+    .preconfiguration = nullptr,
+    .postconfiguration = configuration_step<install_body_filter>,
+    .create_main_conf = nullptr,
+    .init_main_conf = nullptr,
+    .create_srv_conf = nullptr,
+    .merge_srv_conf = nullptr,
+    .create_loc_conf = nullptr,
+    .merge_loc_conf = nullptr,
+};
+
+}  // namespace
+
+void announce_reserve(Passage& passage) {
+    ngx_http_request_t* r = passage.request;
+    add_cost_headers(r, view(copy_to(r->pool, std::to_string(passage.reserve))),
+                     passage.cost_source == CostSource::usage);
+}
+
+std::optional<Tokens> take_cost_header(ngx_http_request_t* r) {
+    constexpr std::string_view name = "x-cost";
+    std::optional<Tokens> cost;
+    std::size_t count = 0;
+    // With `proxy_hide_header` it is only among the upstream's.
+    const bool is_proxied = r->upstream != nullptr && r->upstream->headers_in.status_n != 0;
+    for_each_header(is_proxied ? r->upstream->headers_in.headers : r->headers_out.headers,
+                    [&](const ngx_table_elt_t& header) {
+                        if (header.hash != 0 && equals_in_any_case(header.key, name)) {
+                            cost = whole_number(view(header.value));
+                            ++count;
+                        }
+                    });
+    for_each_header(r->headers_out.headers, [&](ngx_table_elt_t& header) {
+        header.hash = header.hash != 0 && equals_in_any_case(header.key, name) ? 0 : header.hash;
+    });
+    return count == 1 && cost <= max_cost ? cost : std::nullopt;
+}
+
+void watch_reply_body(Passage& passage) {
+    ngx_http_request_t* r = passage.request;
+    bool is_compressed = false;  // in an encoding other than zlib's, inflating fails at once
+    for_each_header(r->headers_out.headers, [&](const ngx_table_elt_t& header) {
+        is_compressed |= header.hash != 0 && equals_in_any_case(header.key, "content-encoding") &&
+                         header.value.len > 0 && !equals_in_any_case(header.value, "identity");
+    });
+    r->filter_need_in_memory = 1;
+    ngx_http_set_ctx(r, make_in<ReplyBody>(r->pool, passage, is_compressed),
+                     ngx_http_headgate_cost_filter_module);
+}
+
+}  // namespace headgate
+
+ngx_module_t ngx_http_headgate_cost_filter_module =
+    headgate::http_module(headgate::cost_filter_hooks, nullptr, nullptr, nullptr);

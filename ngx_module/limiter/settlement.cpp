@@ -1,0 +1,123 @@
+// The half of Admission that runs after a reply.
+
+#include "ngx_module/limiter/admission.hpp"
+#include "ngx_module/limiter/lease.hpp"
+#include "ngx_module/limiter/packed_limit.hpp"
+
+namespace headgate {
+namespace {
+
+Tokens final_cost(const Charge& charge, const Settlement& settlement) {
+    if (!settlement.served) {
+        // A rate guards the service, so requests that fail must not be without bound.
+        return charge.counter->limit.kind == LimitKind::rate ? 1 : 0;
+    }
+    return charge.is_reported ? settlement.reported.value_or(charge.cost) : charge.cost;
+}
+
+void spend_held_tokens(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
+    entry.lease.tokens = as_lease_tokens(entry.lease.tokens - cost);
+    with_kind(limit, [&](auto kind) { kind.note_spend(entry, limit, cost, now); });
+    entry.meter.charge(limit, cost);
+}
+
+// Returns whether it is the first that Redis has not heard of.
+bool run_into_debt(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
+    cost = std::min(cost, most_overdraft - entry.lease.overdraft);
+    entry.meter.refill(limit, now);
+    entry.meter.charge(limit, cost);
+    return overdraw(entry, limit, cost, now);
+}
+
+}  // namespace
+
+Tokens Admission::settle(Charge& charge, const Settlement& settlement, Now now) {
+    const Tokens cost = final_cost(charge, settlement);
+    const Claim claim = std::exchange(charge.claim, Claim::none);
+    charge.follow_up = false;
+    if (claim == Claim::spend && settlement.served) {
+        return cost;
+    }
+    Zone::Access zone(zone_, now);
+    if (claim == Claim::spend) {
+        refund(charge, zone);
+        return cost;
+    }
+    vacate(charge.key, worker_, charge.cost, zone);
+    settle_in_ledger(charge, cost, zone);
+    if (leased_) {
+        settle_in_lease(charge, cost, zone);
+    }
+    return cost;
+}
+
+// Where the node counted the charge by itself; null if it did not, or has forgotten.
+Entry* Admission::find_ledger(const Charge& charge, const Zone::Access& zone) const {
+    return !leased_ || charge.from_share ? zone.find(ledger_key(charge)) : nullptr;
+}
+
+void Admission::refund(Charge& charge, const Zone::Access& zone) const {
+    if (Entry* ledger = find_ledger(charge, zone);
+        ledger != nullptr && Quota::window_of(*ledger) == charge.epoch) {
+        ledger->meter.debt = std::max<Tokens>(ledger->meter.debt - charge.cost, 0);
+    }
+    Entry* entry = leased_ ? zone.find(charge.key) : nullptr;
+    if (entry == nullptr || entry->lease.limit == PackedLimit{} ||
+        (!charge.from_share && Quota::window_of(*entry) != charge.epoch)) {
+        return;
+    }
+    const bool reusable = !charge.from_share && entry->lease.limit == charge.counter->packed &&
+                          holds_tokens_ahead(*entry, zone);
+    const bool is_news = Quota::refund(*entry, charge.cost, reusable);
+    charge.follow_up = is_news && !reusable;
+}
+
+void Admission::settle_in_ledger(const Charge& charge, Tokens cost,
+                                 const Zone::Access& zone) const {
+    Entry* entry = find_ledger(charge, zone);
+    if (entry == nullptr) {
+        return;
+    }
+    const Counter& counter = *charge.counter;
+    const Ledger ledger{*entry, counter, leased_ ? counter.share : counter.limit, charge.key,
+                        worker_};
+    entry->state.reserves = in_use(charge.key, zone) > 0;
+    with_kind(counter.limit, [&](auto kind) {
+        kind.affords(ledger, cost, zone);  // brings the meter up to date
+        kind.take(ledger, cost, zone);
+    });
+}
+
+void Admission::settle_in_lease(Charge& charge, Tokens cost, Zone::Access& zone) {
+    Entry* entry = zone.find(charge.key);
+    const bool has_its_lease =
+        entry != nullptr && entry->lease.incarnation == charge.epoch && !charge.from_share;
+    // Redis counts a lease that was lost as spent, unless it is of credits.
+    const bool is_held =
+        has_its_lease || (!charge.from_share && charge.counter->limit.kind != LimitKind::credits);
+    const Tokens excess = is_held ? std::max<Tokens>(cost - charge.cost, 0) : cost;
+    if (!has_its_lease && excess == 0) {
+        return;
+    }
+    entry = entry != nullptr ? entry : zone.create(charge.key, EntryKind::leased);
+    if (entry == nullptr) {
+        return;
+    }
+    Lease& lease = entry->lease;
+    // A reload may have changed the limit since.
+    const Limit limit = lease.limit != PackedLimit{} ? limit_of(lease) : charge.counter->limit;
+    if (!has_its_lease) {
+        charge.follow_up = run_into_debt(*entry, limit, excess, zone.now);
+        return;
+    }
+    lease.tokens = as_lease_tokens(lease.tokens + charge.cost);
+    const bool is_covered = excess == 0 || (lease.tokens >= cost && is_usable(*entry, zone));
+    spend_held_tokens(*entry, limit, is_covered ? cost : charge.cost, zone.now);
+    if (!is_covered) {
+        lease.tokens = as_lease_tokens(lease.tokens - excess);
+        run_into_debt(*entry, limit, excess, zone.now);
+    }
+    charge.follow_up = !is_covered || !holds_tokens_ahead(*entry, zone);
+}
+
+}  // namespace headgate
