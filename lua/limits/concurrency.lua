@@ -24,7 +24,7 @@ function concurrency.sync(mine)
     local for_waiting, ahead = share_out(free, kept - in_use, recalled_at > 0)
     reply.held, reply.free = kept + for_waiting + ahead, free - for_waiting - ahead
     reply.owed = totals[ALL_HELD]
-    reply.standing = request.term ~= 0 and kept + ahead > in_use
+    reply.standing = request.term ~= 0 and reply.held > in_use and for_waiting >= request.need
     recall_if_short(for_waiting)
     local holder = new_holder(in_use, recalled_at)
     -- Slots that are in use over the limit, as after it was lowered, must not be used again.

@@ -3,9 +3,11 @@
 namespace headgate {
 namespace {
 
-// All nodes together leave half of the slots to whichever turns busy.
+// All nodes together leave half of the slots to whichever turns busy; of a small limit, at least
+// one.
 Tokens standing_slots(const Limit& limit, std::int64_t nodes) {
-    return limit.capacity / (2 * std::max<std::int64_t>(nodes, 2));
+    return std::max<Tokens>(limit.capacity / (2 * std::max<std::int64_t>(nodes, 2)),
+                            limit.capacity > nodes ? 1 : 0);
 }
 
 }  // namespace

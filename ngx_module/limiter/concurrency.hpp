@@ -30,7 +30,8 @@ struct Concurrency {
 
     static bool note_spend(Entry& entry, const Limit& /*limit*/, Tokens /*cost*/, Millis /*now*/) {
         ++entry.lease.slots_in_use;
-        return entry.lease.tokens < entry.lease.renew_below.value();
+        // One request at a time needs no more than the slot that it has.
+        return entry.lease.slots_in_use > 1 && entry.lease.tokens < entry.lease.renew_below.value();
     }
 
     static bool can_overdraw(const Entry& /*entry*/, Tokens /*cost*/) { return true; }

@@ -27,7 +27,7 @@ void Sweeper::step(bool is_retiring, Now now) {
     if (!is_retiring) {
         const Zone::Access zone(zone_, now);
         SweepState& sweep = zone.header.sweep;
-        if (std::exchange(sweep.has_orphans, false)) {
+        if (std::exchange(sweep.needs_quick_round, false)) {
             begin_quick_round();
         }
         is_due = zone.now >= sweep.next_step;

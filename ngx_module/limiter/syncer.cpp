@@ -327,7 +327,10 @@ std::optional<Purpose> Syncer::purpose_for(const Entry& entry, const Timer& time
         return Purpose::hand_back;
     }
     if (stands) {
-        return is_in_doubt ? std::optional(Purpose::renew) : std::nullopt;
+        const Term& term = zone.header.term;
+        const bool may_be_freed =
+            in_use && asked_at(entry, zone.now) < term.trusted_from && term.current(zone.now) != 0;
+        return is_in_doubt || may_be_freed ? std::optional(Purpose::renew) : std::nullopt;
     }
     if (in_use) {
         return Purpose::renew;
@@ -417,6 +420,10 @@ std::optional<Millis> Syncer::start(Job& job, const SyncTask& task, const Zone::
     }
     const bool is_first = entry->lease.sequence == 0 && !job.of_consumer;
     if (is_first && first_syncs_in_flight_ >= most_first_syncs) {
+        // A waiting request asks again after the next reply. An overdraft has nobody to do so.
+        if (std::exchange(job.is_owed, false)) {
+            schedule(timer_for(*entry, zone), zone.now + (settings_.lease_life() / 8));
+        }
         return std::nullopt;
     }
     first_syncs_in_flight_ += is_first ? 1U : 0U;

@@ -19,6 +19,10 @@ constexpr Millis pause_after_fleet_change = 20;
 // of one.
 constexpr Millis grace_after_failover = 2 * second_ms;
 
+// Leases on a shard that is away serve this long, as through a failover. Then the node gives them
+// up, in time to renew its term for those on the other shards.
+constexpr Millis patience_with_a_shard = 5500;
+
 // Redis draws a new replication id when it starts or is promoted, and so whenever it may have lost
 // writes.
 std::string_view replication_id_in(std::string_view info) {
@@ -45,7 +49,7 @@ TermKeeper::TermKeeper(Zone& zone, const LimiterSettings& settings, redis::Clien
       on_reconnection_(std::move(on_reconnection)) {}
 
 void TermKeeper::tick(Now now) {
-    watch_connections();
+    watch_connections(now.monotonic);
     send_heartbeat_if_due(now);
 }
 
@@ -70,21 +74,31 @@ void TermKeeper::leave(Now now) {
     }
 }
 
-void TermKeeper::watch_connections() {
+void TermKeeper::watch_connections(Millis now) {
     std::vector<redis::ShardStatus> shards = redis_.status().shards;
+    // Failed attempts to connect are no news.
+    std::ranges::replace_if(shards, std::not_fn(&redis::ShardStatus::available),
+                            redis::ShardStatus{"", false});
     if (shards != shards_) {
         shards_ = std::move(shards);
+        changed_at_ = now;
         state_ = Primaries::unknown;
         ++inquiries_;
         on_reconnection_();
     }
-    if (state_ != Primaries::unknown ||
-        !std::ranges::all_of(shards_, &redis::ShardStatus::available)) {
+    const bool is_whole = std::ranges::all_of(shards_, &redis::ShardStatus::available);
+    if (state_ != Primaries::unknown || (!is_whole && now < changed_at_ + patience_with_a_shard)) {
+        return;
+    }
+    redis::Words keys = redis_.key_for_each_shard();
+    std::erase_if(keys, [&](const std::string& key) { return !redis_.available(key); });
+    if (keys.empty()) {
         return;
     }
     state_ = Primaries::asked;
-    const redis::Words keys = redis_.key_for_each_shard();
     const auto inquiry = std::make_shared<Inquiry>(Inquiry{++inquiries_, keys.size()});
+    // A shard that is away may have any primary, so the sum must differ from the last.
+    inquiry->primaries = is_whole ? 0 : 2 * inquiry->number;
     for (const std::string& key : keys) {
         redis_.call(key, {"INFO", "replication"},
                     [this, inquiry](const redis::Reply& reply) { on_identity(*inquiry, reply); });
@@ -128,6 +142,7 @@ void TermKeeper::on_primaries(std::uint64_t primaries) {
         fleet.primaries = primaries_ = primaries;
         if (are_new) {
             zone.header.term.doubt(zone.now, grace_after_failover);
+            zone.header.sweep.needs_quick_round = true;
         }
         if (are_new || zone.header.term.ends == 0) {
             fleet.next_heartbeat = 0;
@@ -196,6 +211,7 @@ void TermKeeper::on_heartbeat(const Heartbeat& heartbeat, Millis sent_at,
         return;
     }
     if (news->lasts) {
+        zone.header.sweep.needs_quick_round |= term.ends == 0 && term.trusted_from != 0;
         term.ends = std::max(term.ends, sent_at + term_length - clock_error(term_length));
     } else {
         term.end(zone.now);

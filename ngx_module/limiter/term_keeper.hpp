@@ -11,8 +11,8 @@
 namespace headgate {
 
 // One worker's part in keeping the node's term. Whichever worker comes first sends the heartbeat.
-// It renews the term only while it reaches every shard, and knows that their primaries are those
-// which granted the leases.
+// It renews the term only while it knows that the shards' primaries are those which granted the
+// leases, or has cast doubt on those leases.
 class TermKeeper {
 public:
     TermKeeper(Zone& zone, const LimiterSettings& settings, redis::Client& redis, Host& host,
@@ -35,7 +35,7 @@ private:
 
     struct Inquiry;
 
-    void watch_connections();
+    void watch_connections(Millis now);
     void on_identity(Inquiry& inquiry, const redis::Reply& reply);
     void on_primaries(std::uint64_t primaries);
     void send_heartbeat_if_due(Now now);
@@ -48,6 +48,7 @@ private:
     Host& host_;
     std::function<void()> on_reconnection_;
     std::vector<redis::ShardStatus> shards_;  // as they were at the last inquiry
+    Millis changed_at_ = 0;
     Primaries state_ = Primaries::unknown;
     std::uint64_t inquiries_ = 0;
     std::uint64_t primaries_ = 0;  // as in FleetView

@@ -68,7 +68,7 @@ void Zone::Access::remove_worker(WorkerId worker, bool may_hold_slots) {
     header.workers[place] = live.back();
     header.retiring[place] = header.retiring[live.size() - 1];
     --header.worker_count;
-    header.sweep.has_orphans = true;
+    header.sweep.needs_quick_round = true;
     if (may_hold_slots || header.has_had_reservations) {
         table.erase_if([&](const Entry& entry) {
             return entry.kind == EntryKind::slots && entry.worker == worker;

@@ -25,7 +25,7 @@ struct SweepState {
     std::size_t place;
     std::size_t pinned_so_far;  // in this round
     std::size_t pinned;         // in the last whole round, and since
-    bool has_orphans;           // a worker has gone, and with it the timers of its brief leases
+    bool needs_quick_round;     // a worker has gone with its timers, or Redis may have freed slots
 };
 
 // A worker's view of what all workers of a node share: a header, then the table. The memory

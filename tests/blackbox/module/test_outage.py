@@ -1,5 +1,6 @@
 """The opt-in mode in which a node enforces its share while Redis is away."""
 
+import contextlib
 import time
 
 import pytest
@@ -36,6 +37,15 @@ def test_a_share_is_enforced_and_charged_later(start_sharing, durable_redis, pla
     wait_until(lambda: counter_keys(durable_redis.client), "the node to report by itself")
     wait_until(lambda: other.metrics()["gateway_limiter_redis_up"])
     assert other.statuses(76) == [200] * 75 + [429]
+
+
+def test_every_one_of_many_new_callers_is_charged_later(start_sharing, durable_redis):
+    node = start_sharing("quota=100 window=1h")
+    durable_redis.stop()
+    with contextlib.closing(node.connect()) as connection:
+        assert {connection.get(f"/?key={key}").status for key in range(1000)} == {200}
+    durable_redis.start()
+    wait_until(lambda: len(counter_keys(durable_redis.client)) == 1000, "every caller's report")
 
 
 def test_what_was_admitted_is_charged_even_after_a_reload(start_sharing, durable_redis):

@@ -17,7 +17,7 @@ from harness.traffic import concurrently, limited
 QUOTA = 100_000
 PLANS = f"""
     headgate_plan all rate=1000r/s; headgate_plan all quota={QUOTA} window=1h;
-    headgate_plan all concurrency=20;
+    headgate_plan all concurrency=5;
     headgate_plan slow rate=1r/h burst=30;
     headgate_plan ten rate=10r/s;
     headgate_plan quota quota={QUOTA} window=1h;"""
@@ -165,6 +165,27 @@ def test_a_dead_nodes_leases_come_back_on_any_shard(start_nodes, start_redis):
         wait_until(lambda: other.get(f"/?plan=ten&key={key}&cost=10").status == 200,
                    "the whole burst", timeout=3)
     assert other.get(f"/?plan=quota&cost={QUOTA - 4 - QUOTA // 1000}").status == 200
+
+
+def test_a_lost_shard_ends_only_the_standing_leases_on_it(start_nodes, start_redis):
+    servers = ClusterSet(start_redis)
+    place = servers.slot_of("terms") * 3 // 16384
+    terms_in, lost = servers.primaries[place], servers.primaries[place - 1]
+    [node] = start_nodes(1, servers.url, terms_in)
+    paths = {True: [], False: []}  # by whether the counter is on the shard that will be lost
+    for path in (f"/?plan=quota&key={key}" for key in range(40)):
+        before = len(counter_keys(lost.client))
+        introduce([node], path)
+        paths[len(counter_keys(lost.client)) > before].append(path)
+    term = terms_in.client.zrange("hg:{terms}:lasting", 0, -1)
+
+    lost.stop(signal.SIGKILL)
+    assert keep_asking([node], paths[False][0], after(11)) == {200}
+    assert node.get(paths[True][0]).status == 503
+    assert terms_in.client.zrange("hg:{terms}:lasting", 0, -1) == term
+    waited = waits([node])
+    assert keep_asking([node], paths[False][0], after(1.5)) == {200}
+    assert waits([node]) == waited
 
 
 def test_a_node_that_stops_hands_its_standing_leases_back(start_nodes, redis_server):
