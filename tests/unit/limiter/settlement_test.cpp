@@ -127,6 +127,7 @@ TEST_CASE("a late failure is refunded, but not into the next window", "[settle]"
     REQUIRE(fleet.send(0, Budgets::short_quota, 60, 7 * second_us, {.served = false}));
     fleet.world.run_for(6 * second_us);
     REQUIRE(fleet.send(GENERATE(0U, 1U), Budgets::short_quota, 100));
+    REQUIRE(fleet.left(Budgets::short_quota) == 0);
     fleet.world.run_for(2 * second_us);
     CHECK_FALSE(fleet.send(0, Budgets::short_quota, 1));
 }
