@@ -27,6 +27,14 @@ function steps.scan(wanted, cursor, pattern)
     return redis.call('HSCAN', key, cursor, 'MATCH', pattern, 'COUNT', FIELDS_PER_PAGE)
 end
 
+function steps.erase(consumer, service)
+    for counts = 1, 2 do
+        local row = '\t' .. consumer .. '\t' .. service
+        redis.call('HDEL', KEYS[counts], 'r' .. row, 'u' .. row)
+        redis.call('ZREM', KEYS[5 + counts], consumer)
+    end
+end
+
 -- Returns the generation to copy, 0 to try again later, or nil if nothing is left.
 function steps.freeze(quiet_s)
     local frozen = redis.call('EXISTS', KEYS[2]) == 1

@@ -224,3 +224,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: headgate, severity: warning}
             exp_annotations: {summary: "Stripe has refused 7 units of usage."}
+
+  - name: the nodes disagree on plans
+    interval: 1m
+    input_series:
+      - {series: 'gateway_plans_disagreeing{job="headgate", instance="a"}', values: 2x20}
+    alert_rule_test:
+      - {alertname: HeadgatePlansDisagree, eval_time: 9m}
+      - alertname: HeadgatePlansDisagree
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: headgate, severity: warning}
+            exp_annotations: {summary: "The nodes' settings disagree on 2 of the plans."}

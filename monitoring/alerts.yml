@@ -106,6 +106,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The zone of {{ $labels.instance }} is full, and forgets what callers have used."
+      - alert: HeadgatePlansDisagree
+        expr: max by (job) (gateway_plans_disagreeing) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The nodes' settings disagree on {{ $value }} of the plans."
       - alert: HeadgateInstanceUnused
         expr: gateway_instances{state="unused"} > 0
         for: 10m

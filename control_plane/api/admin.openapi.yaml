@@ -12,6 +12,7 @@ security:
 tags:
   - {name: Services, description: The fleet's registry}
   - {name: Keys, description: API keys and their consumers}
+  - {name: Plans, description: Plans for the whole fleet}
   - {name: Usage, description: What was admitted}
   - {name: Support, description: What callers have left}
   - {name: Node, description: This node alone}
@@ -303,6 +304,70 @@ paths:
                   consumers: {type: array, items: {$ref: "#/components/schemas/Consumer"}}
                   next: {type: [string, "null"], description: Null on the last page.}
         default: *problem
+    delete:
+      tags: [Keys]
+      operationId: eraseConsumer
+      summary: Erase a consumer with its keys, counters, balance and usage
+      description: It takes about 5 s, in which the nodes send the consumer's last usage.
+      parameters:
+        - {name: consumer, in: query, required: true, schema: {type: string}}
+      responses:
+        "204": {description: Erased.}
+        "404": *unknown
+        default: *problem
+
+  /internal/plan:
+    get:
+      tags: [Plans]
+      operationId: listPlans
+      summary: List the plans that this node serves
+      responses:
+        "200":
+          description: By name.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Plan"}}
+        default: *problem
+
+  /internal/plan/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+    put:
+      tags: [Plans]
+      operationId: putPlan
+      summary: Make a plan, or change one
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [limits]
+              properties:
+                limits:
+                  oneOf:
+                    - {$ref: "#/components/schemas/Limit"}
+                    - {type: array, minItems: 1, items: {$ref: "#/components/schemas/Limit"}}
+            example: {limits: [{rate: 100/s}, {quota: 5000000, window: month}]}
+      responses:
+        "200":
+          description: It is in force on this node, and within 2 s on all.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Plan"}
+        "400": *wrong
+        "409": {$ref: "#/components/responses/Problem", description: A node's settings have it.}
+        "422": {$ref: "#/components/responses/Problem", description: There are 1000 plans already.}
+        default: *problem
+    delete:
+      tags: [Plans]
+      operationId: deletePlan
+      summary: Delete a plan
+      responses:
+        "204": {description: Deleted.}
+        "404": *unknown
+        "409": {$ref: "#/components/responses/Problem", description: It has consumers or is in a node's settings.}
+        default: *problem
 
   /internal/usage:
     get:
@@ -578,6 +643,7 @@ paths:
                       freeBytes: {type: integer}
                       problem: {type: [string, "null"]}
                   nodes: {type: array, items: {$ref: "#/components/schemas/FleetNode"}}
+                  planDisagreements: {type: array, items: {type: string}, description: Where the nodes' settings differ on a plan.}
                   redis:
                     type: object
                     required: [shards, problem]
@@ -680,6 +746,13 @@ components:
         revokedAt: {type: [string, "null"]}
         label: *label
         scopes: {type: array, items: {type: string}}
+    Plan:
+      type: object
+      required: [name, limits, source]
+      properties:
+        name: {type: string}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        source: {enum: [settings, api, otherNode, removed], description: The last two take no new consumers.}
     Consumer:
       type: object
       required: [consumer]

@@ -4,13 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/api/store_jobs.hpp"
+#include "control_plane/api/consumer_eraser.hpp"
 #include "control_plane/billing/stored_books.hpp"
 #include "control_plane/consumers/api_key.hpp"
-#include "control_plane/consumers/consumer.hpp"
-#include "control_plane/consumers/counters.hpp"
+#include "control_plane/consumers/standing.hpp"
 #include "control_plane/registry/route_terms.hpp"
-#include "control_plane/settings/callers.hpp"
 #include "control_plane/system/log.hpp"
 
 namespace headgate {
@@ -26,11 +24,11 @@ std::string parse_billing_id(std::string text) {
     return text;
 }
 
-ConsumerEdit read_consumer_edit(const Job& job, const Json& json) {
+ConsumerEdit read_consumer_edit(Job& job, const Json& json) {
     const Field body(json);
     ConsumerEdit edit;
     if (json.contains("plan")) {
-        edit.plan = read_plan_name(body["plan"], *job.settings);
+        edit.plan = job.read_plan(body["plan"]);
     }
     if (json.contains("limits")) {
         edit.limits = read_limits(body["limits"]).limits;
@@ -50,9 +48,8 @@ Response put_consumer(Job& job) {
     body.allow_only({"consumer", "plan", "limits", "billingDay", "billingId"});
     const std::string name = body["consumer"].parsed(parse_consumer_name);
     const ConsumerEdit edit = read_consumer_edit(job, json);
-    if (const Plan* old = job.settings->find_plan(read_consumer(job.store, name).terms.plan)) {
-        inherit_quotas(job.store, {{CallerKind::consumer, name}, old->name, {old, 1}});
-    }
+    const Plan old = plan_of(read_consumer(job.store, name).terms, *job.plans);
+    inherit_quotas(job.store, {{CallerKind::consumer, name}, old.name, {&old, 1}});
     const bool changes_payer = job.settings->billing.stripe && edit.billing_id &&
                                *edit.billing_id != read_consumer(job.store, name).billing_id;
     if (changes_payer) {
@@ -64,6 +61,12 @@ Response put_consumer(Job& job) {
     }
     if (changes_payer) {
         billing::book_consumer(job.store, name, job.now);  // what was refused, to the new one
+    }
+    // A look moves the end of the month in hand, which would otherwise wait for its next request.
+    if (edit.billing_day) {
+        const Plan plan = plan_of(consumer.terms, *job.plans);
+        const Account account{{CallerKind::consumer, name}, plan.name, {&plan, 1}};
+        look_at_counters(job.store, {&account, 1});
     }
     const Json shown = consumer_json(consumer);
     logging::info("consumer \"{}\": changed to {}", name, json_text(shown));
@@ -94,6 +97,9 @@ Response get_consumers(Job& job) {
 void add_consumer_endpoints(AdminApi& api, const Node& node) {
     add_job(api, node, "PUT", "/internal/consumer", put_consumer);
     add_job(api, node, "GET", "/internal/consumer", get_consumers, {"consumer", "after", "limit"});
+    api.add("DELETE", "/internal/consumer", Access::admin,
+            std::bind_front(&ConsumerEraser::erase, std::make_shared<ConsumerEraser>(node)),
+            {"consumer"});
 }
 
 }  // namespace headgate

@@ -1,10 +1,11 @@
+#include <set>
+
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/store_jobs.hpp"
 #include "control_plane/consumers/consumer.hpp"
 #include "control_plane/consumers/key_ring.hpp"
 #include "control_plane/registry/route_terms.hpp"
-#include "control_plane/settings/callers.hpp"
 #include "control_plane/system/log.hpp"
 #include "control_plane/text/calendar.hpp"
 #include "shared/callers/names.hpp"
@@ -33,8 +34,7 @@ std::string id_in_path(const Job& job) {
 
 // A consumer that exists needs none named.
 std::string plan_for_new_key(Job& job, const Field& field, const std::string& consumer) {
-    std::string plan = field ? read_plan_name(field, *job.settings)
-                             : read_consumer(job.store, consumer).terms.plan;
+    std::string plan = field ? job.read_plan(field) : read_consumer(job.store, consumer).terms.plan;
     if (plan.empty()) {
         field.fail("is required for a new consumer");
     }
@@ -123,14 +123,18 @@ Response import_keys(Job& job) {
     std::vector<ApiKey> keys;
     std::vector<std::size_t> places;
     std::map<std::size_t, std::string> refusals;
+    std::set<std::string> looked_up;
     for (const Field& item : body["keys"].items(largest_import)) {
         const std::size_t place = places.size() + refusals.size();
         ApiKey key = read_imported_key(item, job.now);
-        if (job.settings->find_plan(key.plan) == nullptr) {
+        if (looked_up.insert(key.plan).second) {
+            job.find_plan(key.plan);
+        }
+        // Also onto a plan that is no longer offered, or a backup could not be restored.
+        if (!job.plans->contains(key.plan)) {
             constexpr std::size_t longest_shown = 16;  // what is longer may be a misplaced key
-            refusals[place] = key.plan.size() <= longest_shown
-                                  ? no_such_plan(key.plan, *job.settings)
-                                  : no_such_plan(key.plan.substr(0, 4) + "...", *job.settings);
+            refusals[place] = *job.objection_to_plan(
+                key.plan.size() <= longest_shown ? key.plan : key.plan.substr(0, 4) + "...");
         } else {
             keys.push_back(std::move(key));
             places.push_back(place);

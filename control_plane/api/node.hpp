@@ -3,6 +3,7 @@
 #include "control_plane/docs/documentation.hpp"
 #include "control_plane/net/host_table.hpp"
 #include "control_plane/nginx/reloader.hpp"
+#include "control_plane/plans/fleet_plans.hpp"
 #include "control_plane/registry/registry.hpp"
 
 namespace headgate {
@@ -18,6 +19,7 @@ struct Node {
     Registry& registry;
     Reloader& reloader;
     const docs::Documentation& documentation;
+    FleetPlans& plans;
 
     // As of now, which nginx may not have caught up with.
     [[nodiscard]] Catalog catalog() const {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/api/service_listing.hpp"
+#include "control_plane/settings/callers.hpp"
 #include "control_plane/system/log.hpp"
 
 namespace headgate {
@@ -53,12 +54,19 @@ Response receipt(const Change& change, const Instance& instance) {
     return json_response(change.outcome == Outcome::created ? 201 : 200, body);
 }
 
+void check_against_plans(const Node& node, const Field& body) {
+    std::vector<Plan> plans = node.plans.beyond_settings();
+    plans.insert(plans.end(), node.settings->plans.begin(), node.settings->plans.end());
+    check_affordable(body, plans);
+    check_required_plans(body, plans, false);
+}
+
 void post_service(const Node& node, const Request& request, const Respond& respond) {
     const Json body = parse_json(request.body);
     const Registration registration = read_registration(Field(body));
     // A plan that has shrunk since must not take a running service away.
     if (register_instance(node.registry.rosters(), registration).writes) {
-        check_affordable(Field(body), node.settings->plans);
+        check_against_plans(node, Field(body));
     }
     const auto reply = [instance = registration.instance](const Change& change) {
         if (change.writes) {
@@ -79,7 +87,7 @@ void put_service(const Node& node, const Request& request, const Respond& respon
     const std::string name = request.segment(service_name_segment);
     const Json body = parse_json(request.body);
     const Instance override = read_override(Field(body), name);
-    check_affordable(Field(body), node.settings->plans);
+    check_against_plans(node, Field(body));
     const auto reply = [](const Change& change) {
         logging::info("service \"{}\": overridden", change.name);
         return receipt(change, *change.record->override);

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/settings/callers.hpp"
 #include "control_plane/text/calendar.hpp"
 
 namespace headgate {
@@ -31,25 +32,59 @@ Json Job::query() const {
     return request.query;
 }
 
+const KnownPlan* Job::find_plan(const std::string& name) {
+    if (!name.empty() && objection_to_plan(name)) {
+        plans = std::make_shared<KnownPlans>(read_plan_book(store).known_beside(settings->plans));
+    }
+    const auto found = plans->find(name);
+    return found == plans->end() ? nullptr : &found->second;
+}
+
+std::optional<std::string> Job::objection_to_plan(const std::string& name) const {
+    const auto found = plans->find(name);
+    if (found == plans->end()) {
+        return no_such_plan(name, offered_among(*plans));
+    }
+    if (found->second.is_offered()) {
+        return std::nullopt;
+    }
+    return fmt::format("the plan \"{}\" is not in this node's settings, and takes no new consumers",
+                       name);
+}
+
+std::string Job::read_plan(const Field& field) {
+    std::string name = field.text();
+    find_plan(name);
+    if (const auto objection = objection_to_plan(name)) {
+        field.fail(*objection);
+    }
+    return name;
+}
+
 std::size_t read_page_size(const Field& limit) {
     constexpr std::int64_t usual = 100;
     constexpr std::int64_t largest = 1000;
     return static_cast<std::size_t>(limit ? limit.number(1, largest) : usual);
 }
 
+void start_job(const Node& node, const Request& request, Work work, Respond respond) {
+    Job job{request,       Store(node.loop, node.redis, RedisNames(node.settings->redis.prefix)),
+            node.settings, node.registry.snapshot().records,
+            wall_clock(),  node.plans.known()};
+    node.loop.in_background(
+        [work = std::move(work), job = std::move(job)]() mutable { return answer_to(job, work); },
+        [respond = std::move(respond)](std::future<Response> result) {
+            Response response = result.get();
+            response.headers["Cache-Control"] = "no-store";
+            respond(std::move(response));
+        });
+}
+
 void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path, Work work,
              std::vector<std::string> parameters) {
     const auto start = [&node, work = std::move(work)](const Request& request,
                                                        const Respond& respond) {
-        Job job{request, Store(node.loop, node.redis, RedisNames(node.settings->redis.prefix)),
-                node.settings, node.registry.snapshot().records, wall_clock()};
-        node.loop.in_background(
-            [work, job = std::move(job)]() mutable { return answer_to(job, work); },
-            [respond](std::future<Response> result) {
-                Response response = result.get();
-                response.headers["Cache-Control"] = "no-store";
-                respond(std::move(response));
-            });
+        start_job(node, request, work, respond);
     };
     api.add(std::move(method), path, Access::admin, start, std::move(parameters));
 }

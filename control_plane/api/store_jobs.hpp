@@ -15,6 +15,16 @@ struct Job {
     SettingsPtr settings;
     std::vector<RecordPtr> fleet;
     Millis now;  // since 1970
+    KnownPlansPtr plans;
+
+    // Null if the fleet knows none such. One that this node has yet to hear of is read from Redis.
+    const KnownPlan* find_plan(const std::string& name);
+
+    // Why no consumer can be put on a plan of that name; nothing if one can.
+    [[nodiscard]] std::optional<std::string> objection_to_plan(const std::string& name) const;
+
+    // The name of a plan that one can be put on. Throws InvalidField.
+    std::string read_plan(const Field& field);
 
     // The query as an object of texts.
     [[nodiscard]] Json query() const;
@@ -23,6 +33,8 @@ struct Job {
 using Work = std::function<Response(Job&)>;
 
 // What `work` throws is answered: InvalidInput with 400, and Declined by its reason.
+void start_job(const Node& node, const Request& request, Work work, Respond respond);
+
 void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path, Work work,
              std::vector<std::string> parameters = {});
 
@@ -32,6 +44,7 @@ std::size_t read_page_size(const Field& limit);
 void add_key_endpoints(AdminApi& api, const Node& node);
 void add_consumer_endpoints(AdminApi& api, const Node& node);
 void add_credit_endpoints(AdminApi& api, const Node& node);
+void add_plan_endpoints(AdminApi& api, const Node& node);
 void add_usage_endpoints(AdminApi& api, const Node& node);
 void add_support_endpoints(AdminApi& api, const Node& node);
 

@@ -20,7 +20,8 @@ Subject subject_in_body(Job& job) {
 
 Response post_status(Job& job) {
     const Subject subject = subject_in_body(job);
-    return json_response(200, standing_of(job.store, subject, terms_of(*job.settings, job.fleet)));
+    return json_response(200, standing_of(job.store, subject,
+                                          terms_of(subject, *job.settings, *job.plans, job.fleet)));
 }
 
 Response post_reset(Job& job) {
@@ -28,7 +29,8 @@ Response post_reset(Job& job) {
     if (subject.plan.empty()) {
         return problem(404, "the key was never issued, and matches no pattern", "key");
     }
-    reset_counters(job.store, subject.account(terms_of(*job.settings, job.fleet).plans));
+    reset_counters(job.store,
+                   subject.account(terms_of(subject, *job.settings, *job.plans, job.fleet).plans));
     logging::info("the counters of {} were reset", subject.description);
     return {};
 }
@@ -48,12 +50,11 @@ Response get_busiest(Job& job, usage::Busiest& today) {
     std::ranges::transform(busiest, std::back_inserter(names), &usage::BusyConsumer::name);
     const std::vector<Consumer> consumers = read_consumers(job.store, names);
 
+    std::vector<Plan> plans(busiest.size());
     std::vector<Account> accounts;
     for (std::size_t i = 0; i < busiest.size(); ++i) {
-        const Plan* plan = job.settings->find_plan(consumers[i].terms.plan);
-        accounts.push_back({{CallerKind::consumer, names[i]},
-                            consumers[i].terms.plan,
-                            {plan, plan != nullptr ? 1U : 0U}});
+        plans[i] = plan_of(consumers[i].terms, *job.plans);
+        accounts.push_back({{CallerKind::consumer, names[i]}, plans[i].name, {&plans[i], 1}});
     }
     const std::vector<Allowance> allowances = look_at_counters(job.store, accounts);
 

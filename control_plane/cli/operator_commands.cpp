@@ -214,6 +214,33 @@ void add_consumers_command(CLI::App& app) {
     add_text(set, "--limits", "LIMITS", "Its own, as in 'rate=5/s, quota=900 window=day'; or none");
     add_text(set, "--billing-day", "DAY", "The day that starts its month, from 1 to 31; or none");
     add_text(set, "--billing-id", "ID", "What the billing system calls it; or none");
+
+    CLI::App& erase = add_action(consumers, "erase", "Erase a consumer with its keys and usage",
+                                 [](const Session& session, Given given) {
+                                     actions::erase_consumer(session, value_of(given, "consumer"));
+                                 });
+    add_text(erase, "consumer", "NAME", "The consumer")->required();
+}
+
+void add_plans_command(CLI::App& app) {
+    using Given = const CLI::App&;
+    CLI::App& plans = *app.add_subcommand("plans", "Manage plans for the whole fleet");
+    plans.require_subcommand(1);
+    add_action(plans, "list", "List the plans, and where each comes from",
+               [](const Session& session, Given) { actions::list_plans(session); });
+
+    CLI::App& set = add_action(
+        plans, "set", "Make a plan, or change one", [](const Session& session, Given given) {
+            actions::set_plan(session, value_of(given, "name"), value_of(given, "limits"));
+        });
+    add_text(set, "name", "PLAN", "The plan")->required();
+    add_text(set, "limits", "LIMITS", "As in 'rate=5/s, quota=900 window=day'")->required();
+
+    CLI::App& erase = add_action(plans, "delete", "Delete a plan that has no consumers",
+                                 [](const Session& session, Given given) {
+                                     actions::delete_plan(session, value_of(given, "name"));
+                                 });
+    add_text(erase, "name", "PLAN", "The plan")->required();
 }
 
 CLI::App& add_service_action(CLI::App& services, const std::string& name,
@@ -364,6 +391,7 @@ void add_support_commands(CLI::App& app) {
 void add_operator_commands(CLI::App& app) {
     add_keys_command(app);
     add_consumers_command(app);
+    add_plans_command(app);
     add_services_command(app);
     add_credit_command(app);
     add_usage_command(app);

@@ -27,6 +27,12 @@ void list_keys(const Session& session, const std::string& consumer);
 void set_consumer(const Session& session, const std::string& consumer, const Options& options);
 void move_consumer(const Session& session, const std::string& consumer, const std::string& plan);
 void list_consumers(const Session& session, const std::string& consumer);
+void erase_consumer(const Session& session, const std::string& consumer);
+
+// `limits` is as `parse_limits` takes it.
+void set_plan(const Session& session, const std::string& name, const std::string& limits);
+void list_plans(const Session& session);
+void delete_plan(const Session& session, const std::string& name);
 
 // Once for each `id`.
 void add_credit(const Session& session, const std::string& consumer, const std::string& amount,

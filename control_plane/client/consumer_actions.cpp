@@ -32,6 +32,16 @@ void print_consumers(Json consumers) {
                             {"OWN LIMITS", "limits"}});
 }
 
+void print_plans(Json plans) {
+    put_limits_in_words(plans);
+    print_table(plans, {{"PLAN", "name"}, {"FROM", "source"}, {"LIMITS", "limits"}});
+}
+
+std::string plan_path(const std::string& name) {
+    check_plan_name(name);
+    return "/internal/plan/" + name;
+}
+
 void require_consumer(const Session& session, const std::string& consumer) {
     const Json page = parse_json(session.admin.get(consumers_path, {{"consumer", consumer}}));
     if (page.at("consumers").empty()) {
@@ -73,6 +83,27 @@ void list_consumers(const Session& session, const std::string& consumer) {
         require_consumer(session, consumer);
     }
     print_listing(session, {consumers_path, "consumers", consumer}, print_consumers);
+}
+
+void erase_consumer(const Session& session, const std::string& consumer) {
+    session.admin.send("DELETE", consumers_path, nullptr, {{"consumer", consumer}});
+    fmt::print("{}\n", session.json ? R"({"erased":true})" : consumer + " is erased");
+}
+
+void set_plan(const Session& session, const std::string& name, const std::string& limits) {
+    const std::string reply =
+        session.admin.send("PUT", plan_path(name), {{"limits", limits_from_words(limits)}});
+    session.json ? fmt::print("{}", reply) : print_plans(Json::array({parse_json(reply)}));
+}
+
+void list_plans(const Session& session) {
+    const std::string reply = session.admin.get("/internal/plan");
+    session.json ? fmt::print("{}", reply) : print_plans(parse_json(reply));
+}
+
+void delete_plan(const Session& session, const std::string& name) {
+    session.admin.send("DELETE", plan_path(name), nullptr);
+    fmt::print("{}\n", session.json ? R"({"deleted":true})" : name + " is deleted");
 }
 
 }  // namespace headgate::actions

@@ -95,6 +95,7 @@ void show_gateway(const Session& session) {
         {"disk", problem_of("disk")},
         {"services", services},
         {"billing", billing.status == 200 ? parse_json(billing.body) : Json::object()},
+        {"planDisagreements", stores.value("planDisagreements", Json::array())},
         {"busiest", busiest.status == 200 ? parse_json(busiest.body) : Json::array()}};
     if (session.json) {
         fmt::print("{}\n", status.dump());
@@ -104,6 +105,9 @@ void show_gateway(const Session& session) {
                                             {"ROUTING", "routing"},
                                             {"REDIS", "redis"},
                                             {"DISK", "disk"}});
+        for (const Json& sentence : status.at("planDisagreements")) {
+            fmt::print("The nodes disagree: {}\n", sentence.get<std::string>());
+        }
         fmt::print("\n");
         print_billing(status.at("billing"));
         print_busiest(status.at("busiest"));

@@ -54,15 +54,17 @@ void get_page_file(const Request& request, const Respond& respond) {
 void add_status_endpoints(AdminApi& api, const Node& node, Presence& presence, WriteProbe& writes) {
     api.add("GET", "/status", Access::open, get_page_file);
     api.add("GET", "/status/{file}", Access::open, get_page_file);
-    api.add("GET", "/internal/status", Access::admin,
-            [&node, &presence, &writes](const Request&, const Respond& respond) {
-                const auto answer = [&node, &writes, respond](const Json& nodes) {
-                    respond(json_response(200, {{"nodes", nodes},
-                                                {"redis", redis_report(node, writes)},
-                                                {"disk", disk_report(node)}}));
-                };
-                writes.ask([&presence, answer] { presence.list(answer); });
-            });
+    api.add(
+        "GET", "/internal/status", Access::admin,
+        [&node, &presence, &writes](const Request&, const Respond& respond) {
+            const auto answer = [&node, &writes, respond](const Json& nodes) {
+                respond(json_response(200, {{"nodes", nodes},
+                                            {"redis", redis_report(node, writes)},
+                                            {"disk", disk_report(node)},
+                                            {"planDisagreements", node.plans.disagreements()}}));
+            };
+            writes.ask([&presence, answer] { presence.list(answer); });
+        });
 }
 
 }  // namespace headgate

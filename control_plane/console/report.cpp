@@ -1,25 +1,16 @@
 #include "control_plane/console/report.hpp"
 
-#include <unistd.h>
-
-#include <array>
 #include <charconv>
-#include <climits>
 
 #include <nlohmann/json.hpp>
 
+#include "control_plane/system/process.hpp"
 #include "shared/routing/path.hpp"
 
 namespace headgate {
 namespace {
 
 constexpr int report_format = 1;
-
-std::string host_name() {
-    std::array<char, HOST_NAME_MAX + 1> name{};
-    gethostname(name.data(), name.size() - 1);
-    return name.data();
-}
 
 Json reason_or_null(const std::string& reason) {
     return reason.empty() ? Json() : Json(reason);

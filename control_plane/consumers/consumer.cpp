@@ -44,6 +44,11 @@ std::set<std::string> names_in_index(Store& store, const std::string& index, std
     return names;
 }
 
+void add_to_index(Store& store, const std::string& name) {
+    const std::string index = consumer_index(store.names());
+    store.run({index, {"ZADD", index, "0", name}});
+}
+
 redis::Words fields_for(const ConsumerEdit& edit) {
     const TermTexts texts =
         ConsumerTerms{edit.plan.value_or(""), edit.limits.value_or(std::vector<Limit>{}),
@@ -96,11 +101,24 @@ ConsumerPage list_consumers(Store& store, const std::string& after, std::size_t 
     return page;
 }
 
+std::optional<std::string> first_consumer_on(Store& store, const std::string& plan) {
+    constexpr std::size_t consumers_per_step = 1000;
+    ConsumerPage page;
+    do {
+        page = list_consumers(store, page.next, consumers_per_step);
+        for (const Consumer& consumer : page.consumers) {
+            if (consumer.terms.plan == plan) {
+                return consumer.name;
+            }
+        }
+    } while (!page.next.empty());
+    return std::nullopt;
+}
+
 Consumer change_consumer(Store& store, const std::string& name, const ConsumerEdit& edit) {
     // Before the record, so that a consumer that exists is always listed.
     if (edit.plan && !read_consumer(store, name).exists()) {
-        const std::string index = consumer_index(store.names());
-        store.run({index, {"ZADD", index, "0", name}});
+        add_to_index(store, name);
     }
     const std::string record = consumer_record(store.names(), name);
     log_step(store, key_log_step::begin, {record});
@@ -112,6 +130,27 @@ Consumer change_consumer(Store& store, const std::string& name, const ConsumerEd
     }
     log_step(store, key_log_step::end, {record});
     return consumer_in(name, changed);
+}
+
+bool erase_keys_of(Store& store, const std::string& name) {
+    if (read_consumer(store, name).exists()) {
+        add_to_index(store, name);
+    }
+    const std::string record = consumer_record(store.names(), name);
+    bool had_keys = false;
+    for (log_step(store, key_log_step::begin, {record}); erase_some_keys(store, name);) {
+        had_keys = true;
+        log_step(store, key_log_step::begin, {record});
+    }
+    log_step(store, key_log_step::end, {record});
+    return had_keys;
+}
+
+void erase_consumer_record(Store& store, const std::string& name) {
+    const std::string record = consumer_record(store.names(), name);
+    const std::string index = consumer_index(store.names());
+    store.run({record, {"DEL", record}});
+    store.run({index, {"ZREM", index, name}});
 }
 
 }  // namespace headgate

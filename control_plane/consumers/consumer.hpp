@@ -37,6 +37,9 @@ struct ConsumerPage {
 // By name. `after` is empty for the first page.
 ConsumerPage list_consumers(Store& store, const std::string& after, std::size_t most);
 
+// It reads all consumers to find none.
+std::optional<std::string> first_consumer_on(Store& store, const std::string& plan);
+
 // What is absent stays, and what is empty or zero is cleared.
 struct ConsumerEdit {
     std::optional<std::string> plan;  // with it, a consumer that does not exist is made
@@ -47,5 +50,11 @@ struct ConsumerEdit {
 
 // Gives the consumer as it then is.
 Consumer change_consumer(Store& store, const std::string& name, const ConsumerEdit& edit);
+
+// The first step of erasing a consumer, which stays listed. Returns whether it had any key.
+bool erase_keys_of(Store& store, const std::string& name);
+
+// The last step.
+void erase_consumer_record(Store& store, const std::string& name);
 
 }  // namespace headgate

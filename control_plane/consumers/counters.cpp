@@ -173,7 +173,7 @@ void inherit_quotas(Store& store, const Account& account) {
 }
 
 Tokens top_up(Store& store, std::string_view consumer, Tokens amount, std::string_view id) {
-    const Plan prepaid{"", {credits_limit}};
+    const Plan prepaid = balance_plan();
     const Account account{{CallerKind::consumer, consumer}, "", {&prepaid, 1}};
     const std::string key = counters_in(store.names(), {&account, 1}).front().key;
     Store::Call call = script_call(store, key, LimitFamily::credits, encode_top_up(amount, id));
@@ -203,6 +203,17 @@ void reset_counters(Store& store, const Account& account) {
     store.run_all(std::move(deletions));
     store.run_all(std::move(resets));
     std::this_thread::sleep_for(time_to_answer);
+}
+
+void erase_counters(Store& store, const Account& account) {
+    std::vector<Store::Call> deletions;
+    for (const StoredCounter& counter : counters_in(store.names(), {&account, 1})) {
+        deletions.push_back(deletion(counter.key));
+        if (counter.limit.kind == LimitKind::credits) {
+            deletions.push_back(deletion(store.names().top_ups(counter.key)));
+        }
+    }
+    store.run_all(std::move(deletions));
 }
 
 void reset_all_counters(Store& store) {

@@ -23,6 +23,11 @@ struct Allowance {
 // The bytes of the caller that this address is.
 std::string address_bytes(const IpAddress& address);
 
+// Among a consumer's plans, it stands for its balance, which it keeps on any plan.
+inline Plan balance_plan() {
+    return {"", {credits_limit}};
+}
+
 // Whose counters, under which plans.
 struct Account {
     Caller caller;
@@ -44,5 +49,8 @@ Tokens top_up(Store& store, std::string_view consumer, Tokens amount, std::strin
 // leases and remembered refusals.
 void reset_counters(Store& store, const Account& account);
 void reset_all_counters(Store& store);
+
+// After `reset_counters`, which has the nodes let go of them. A balance goes too.
+void erase_counters(Store& store, const Account& account);
 
 }  // namespace headgate

@@ -324,4 +324,24 @@ std::string complete_keys(Store& store, std::string_view consumer, std::string_v
     return page.next;
 }
 
+bool erase_some_keys(Store& store, const std::string& consumer) {
+    const RecordPage page = read_page(store, consumer, "", keys_per_step);
+    if (page.ids.empty()) {
+        return false;
+    }
+    Calls deletions;
+    const std::string index = key_index(store.names());
+    redis::Words unlisting{"ZREM", index};
+    for (std::size_t i = 0; i < page.ids.size(); ++i) {
+        unlisting.push_back(consumer + '\t' + page.ids[i]);
+        if (!page.records[i].elements.empty()) {
+            const std::string record = key_record(store.names(), page.ids[i]);
+            deletions.push_back({record, {"DEL", record}});
+        }
+    }
+    store.run_all(std::move(deletions));
+    store.run({index, std::move(unlisting)});
+    return true;
+}
+
 }  // namespace headgate

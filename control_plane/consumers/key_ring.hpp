@@ -48,4 +48,7 @@ KeyPage list_keys(Store& store, std::string_view consumer, std::string_view afte
 // right, and lists the id of one that had no copy. Returns where the next page starts.
 std::string complete_keys(Store& store, std::string_view consumer, std::string_view after);
 
+// Deletes one page of the consumer's keys, and logs nothing. False if none was left.
+bool erase_some_keys(Store& store, const std::string& consumer);
+
 }  // namespace headgate

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "control_plane/consumers/consumer.hpp"
 #include "control_plane/consumers/key_ring.hpp"
 #include "control_plane/registry/route_terms.hpp"
+#include "control_plane/settings/callers.hpp"
 #include "control_plane/text/calendar.hpp"
 #include "shared/callers/key_pattern.hpp"
 #include "shared/routing/path.hpp"
@@ -14,34 +14,25 @@ namespace {
 
 constexpr std::size_t keys_looked_at = 1000;
 
-Subject consumer_subject(const Settings& settings, const std::string& name, std::string plan) {
-    Subject subject{CallerKind::consumer, name, fmt::format("consumer \"{}\"", name),
-                    std::move(plan)};
-    if (settings.find_plan(subject.plan) == nullptr) {
-        subject.refusals.push_back(
-            fmt::format("500: the plan \"{}\" is not in the settings", subject.plan));
-    }
-    return subject;
-}
-
-Subject named_consumer(Store& store, const Settings& settings, const std::string& name,
-                       Millis now) {
-    std::string plan = read_consumer(store, name).terms.plan;
-    if (plan.empty()) {
+Subject named_consumer(Store& store, const std::string& name, Millis now) {
+    const Consumer consumer = read_consumer(store, name);
+    if (!consumer.exists()) {
         throw Declined(Declined::Why::not_found, fmt::format("no consumer is named \"{}\"", name));
     }
-    Subject subject = consumer_subject(settings, name, std::move(plan));
+    Subject subject = consumer_subject(consumer);
     const KeyPage page = list_keys(store, name, "", keys_looked_at);
     const auto works = [&](const ApiKey& key) { return key.status(now) == "active"; };
     if (page.next.empty() && std::ranges::none_of(page.keys, works)) {
-        subject.refusals.emplace_back("401: all of its keys are revoked or expired");
+        subject.refusals.emplace_back(page.keys.empty()
+                                          ? "401: it has no key"
+                                          : "401: all of its keys are revoked or expired");
     }
     return subject;
 }
 
 Subject holder_of(Store& store, const Settings& settings, std::string text, Millis now) {
     if (const auto key = find_key(store, short_digest(text))) {
-        Subject subject = consumer_subject(settings, key->consumer, key->plan);
+        Subject subject = consumer_subject(read_consumer(store, key->consumer));
         if (key->revoked) {
             subject.refusals.push_back("401: the key was revoked at " + format_time(*key->revoked));
         } else if (key->expires && *key->expires <= now) {
@@ -94,6 +85,20 @@ std::string shortfall(const Allowance& left, const Terms& terms) {
 
 }  // namespace
 
+Subject consumer_subject(const Consumer& consumer) {
+    return {CallerKind::consumer,
+            consumer.name,
+            fmt::format("consumer \"{}\"", consumer.name),
+            consumer.terms.plan,
+            {},
+            consumer.terms};
+}
+
+Plan plan_of(const ConsumerTerms& consumer, const KnownPlans& known) {
+    const auto found = known.find(consumer.plan);
+    return consumer.applied_to(found != known.end() ? found->second.plan : Plan{consumer.plan, {}});
+}
+
 Subject find_subject(Store& store, const Settings& settings, const Field& object, Millis now) {
     object.allow_only({"consumer", "address", "key"});
     if (object.member_names().size() != 1) {
@@ -104,14 +109,24 @@ Subject find_subject(Store& store, const Settings& settings, const Field& object
         return {CallerKind::address, address_bytes(address), "address " + address.text(),
                 settings.anonymous_plan};
     }
-    return object["key"] ? holder_of(store, settings, object["key"].text(), now)
-                         : named_consumer(store, settings,
-                                          object["consumer"].parsed(parse_consumer_name), now);
+    return object["key"]
+               ? holder_of(store, settings, object["key"].text(), now)
+               : named_consumer(store, object["consumer"].parsed(parse_consumer_name), now);
 }
 
-Terms terms_of(const Settings& settings, const std::vector<RecordPtr>& fleet) {
+Terms terms_of(const Subject& subject, const Settings& settings, const KnownPlans& known,
+               const std::vector<RecordPtr>& fleet) {
     Terms terms{settings.plans};
     terms.plans.push_back({std::string(docs_plan), {settings.docs.limit}});
+    if (!settings.self_service.empty()) {
+        terms.plans.push_back(self_service_plan());
+    }
+    if (!subject.own.plan.empty() && settings.find_plan(subject.own.plan) == nullptr) {
+        terms.plans.push_back(plan_of(subject.own, known));
+    }
+    if (subject.kind == CallerKind::consumer) {
+        terms.plans.push_back(balance_plan());
+    }
     const auto add_routes = [&](const Record& record) {
         for (const routing::Route& route : record.leader().definition->routes) {
             terms.highest_cost = std::max(terms.highest_cost, route.cost);
@@ -128,6 +143,9 @@ Terms terms_of(const Settings& settings, const std::vector<RecordPtr>& fleet) {
         if (!settings.services.find(record->name)) {
             add_routes(*record);
         }
+    }
+    for (Plan& plan : terms.plans) {
+        plan = subject.own.applied_to(std::move(plan));
     }
     return terms;
 }

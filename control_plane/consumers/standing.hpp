@@ -2,7 +2,9 @@
 
 // What a caller has left, and why it is refused.
 
+#include "control_plane/consumers/consumer.hpp"
 #include "control_plane/consumers/counters.hpp"
+#include "control_plane/plans/plan_book.hpp"
 #include "control_plane/settings/settings.hpp"
 
 namespace headgate {
@@ -14,11 +16,14 @@ struct Subject {
     std::string description;  // never holds a key
     std::string plan{};       // empty for a key that nothing accepts
     std::vector<std::string> refusals{};
+    ConsumerTerms own{};  // of a consumer
 
     [[nodiscard]] Account account(std::span<const Plan> plans) const {
         return {{kind, bytes}, plan, plans};
     }
 };
+
+Subject consumer_subject(const Consumer& consumer);
 
 // From an object with one of `consumer`, `address` and `key`. A key stands for the caller that the
 // module takes it for. Throws InvalidField and Declined.
@@ -31,7 +36,11 @@ struct Terms {
     std::map<std::string, std::string> routes{};  // the path of each plan that is a route's own
 };
 
-Terms terms_of(const Settings& settings, const std::vector<RecordPtr>& fleet);
+Terms terms_of(const Subject& subject, const Settings& settings, const KnownPlans& known,
+               const std::vector<RecordPtr>& fleet);
+
+// The consumer's plan as it holds for it. Where that is unknown, its own limits alone.
+Plan plan_of(const ConsumerTerms& consumer, const KnownPlans& known);
 
 // The limits of the subject's own plan, and any other that it has drawn on.
 Json standing_of(Store& store, const Subject& subject, const Terms& terms);

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "control_plane/api/account_endpoint.hpp"
 #include "control_plane/api/docs_endpoints.hpp"
 #include "control_plane/api/service_endpoints.hpp"
 #include "control_plane/api/store_jobs.hpp"
@@ -66,8 +67,8 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
       snapshots_(loop_, snapshot_file(premises_.site()), [this] { return registry_.snapshot(); }),
       reloader_(loop_, [this] { return on_config_installed(); }),
       documentation_(loop_, premises_.site().docs_folder()),
-      node_{loop_,  premises_.site(), settings_, guard_,        *redis_,
-            hosts_, registry_,        reloader_, documentation_},
+      node_{loop_,  premises_.site(), settings_, guard_,         *redis_,
+            hosts_, registry_,        reloader_, documentation_, plans_},
       startup_timer_(loop_, [this] { continue_startup(); }),
       disk_timer_(loop_, [this] { tend_disk(); }) {
     const Site& site = premises_.site();
@@ -84,6 +85,8 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_key_endpoints(api_, node_);
     add_consumer_endpoints(api_, node_);
     add_credit_endpoints(api_, node_);
+    add_plan_endpoints(api_, node_);
+    add_account_endpoint(self_service_, node_);
     add_usage_endpoints(api_, node_);
     add_billing_endpoints(api_, node_);
     add_support_endpoints(api_, node_);
@@ -110,14 +113,15 @@ void Daemon::run() {
     loop_.on_signal(SIGHUP, [this] { reload_settings(); });
     loop_.on_signal(SIGUSR2, [this] { upgrade(); });
     Upgrade::release_signals();
-    server_.emplace(loop_, node_.site.admin_socket(),
-                    [this](const Request& request, const Respond& respond) {
-                        api_.handle(request, admin_, respond);
-                    });
+    server_.emplace(
+        loop_, node_.site.admin_socket(), [this](const Request& request, const Respond& respond) {
+            (is_self_service(request) ? self_service_ : api_).handle(request, admin_, respond);
+        });
     if (private_redis_) {
         start_private_redis(node_.site, *private_redis_);
     }
     registry_.start();
+    plans_.start();
     key_upkeep_.start();
     startup_timer_.every(5);
     loop_.run();
@@ -132,7 +136,7 @@ void Daemon::continue_startup() {
     if (registry_.newer_format()) {
         failure_ = registry_.error();
         shut_down();
-    } else if (registry_.tried()) {
+    } else if (registry_.tried() && plans_.tried()) {
         hosts_.watch(hosts_in(node_.catalog()), settings_->proxy.resolve_every);
         if (!hosts_.settling()) {
             startup_timer_.cancel();
@@ -173,7 +177,8 @@ void Daemon::tend_disk() const {
 }
 
 void Daemon::publish_all() {
-    reloader_.set_all({node_.site, settings_, edition()}, node_.catalog());
+    reloader_.set_all({node_.site, settings_, edition(), plans_.beyond_settings()},
+                      node_.catalog());
     catalog_followers_.run();
     billing_.follow(*settings_);
 }
@@ -209,6 +214,12 @@ void Daemon::on_registry_change(const std::string& name) {
     }
     if (is_routable) {
         publish_service(name);
+    }
+}
+
+void Daemon::on_plans_change() {
+    if (phase_ == Phase::serving) {
+        publish_all();
     }
 }
 
@@ -262,6 +273,7 @@ void Daemon::adopt_settings(SettingsPtr settings) {
     settings_ = std::move(settings);
     guard_ = settings_->guard(interface_addresses());
     registry_.set_fixed(settings_->services);
+    plans_.set_own(settings_->listen.text(), settings_->plans);
     if (settings_->access_log == Path()) {
         prepare_access_log(node_.site);
     }
@@ -281,12 +293,6 @@ void Daemon::reload_settings() {
         wanted = std::make_shared<Settings>(load_settings(settings_file_));
         if (const auto name = needs_restart(*settings_, *wanted)) {
             throw InvalidInput("a change to {} needs a restart", *name);
-        }
-        for (const Plan& plan : settings_->plans) {
-            if (wanted->find_plan(plan.name) == nullptr) {
-                logging::warning("the plan \"{}\" is gone: any consumer still on it gets 500",
-                                 plan.name);
-            }
         }
         own_log_.look();
         adopt_settings(wanted);
@@ -324,6 +330,7 @@ void Daemon::upgrade() {
     logging::info("upgrading in place");
     phase_ = Phase::upgrading;
     presence_.leave();
+    plans_.leave();
     reloader_.stop([this] {
         registry_.stop();
         snapshots_.flush([this] {
@@ -350,6 +357,10 @@ std::vector<Metric> Daemon::own_metrics() const {
              {{restarts(nginx_), {{"program", "nginx"}}},
               {restarts(private_redis_), {{"program", "redis"}}}}},
             {Metric::Kind::gauge,
+             "gateway_plans_disagreeing",
+             "Plans that the running nodes' settings do not all have alike.",
+             {{static_cast<double>(plans_.disagreements().size())}}},
+            {Metric::Kind::gauge,
              "gateway_settings_current",
              "0 if the settings file was refused at the last SIGHUP.",
              {{settings_refused_ ? 0.0 : 1.0}}}};
@@ -366,6 +377,7 @@ void Daemon::shut_down() {
         drop_ballast(node_.site.state);
         presence_.leave();
         billing_.stop();
+        plans_.leave();
         reloader_.stop([this] { stop_nginx(failure_.empty() ? settings_->drain_timeout : 0); });
     }
 }

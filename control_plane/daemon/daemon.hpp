@@ -36,6 +36,7 @@ private:
     void publish_service(const std::string& name);
     void follow_catalog();
     void on_registry_change(const std::string& name);
+    void on_plans_change();
     void on_new_addresses(const std::string& host);
     bool on_config_installed();
 
@@ -79,6 +80,8 @@ private:
     SnapshotKeeper snapshots_;
     Reloader reloader_;
     docs::Documentation documentation_;
+    FleetPlans plans_{loop_, *redis_, RedisNames(settings_->redis.prefix),
+                      premises_.site().state / "plans.json", [this] { on_plans_change(); }};
     Node node_;
     Presence presence_{node_, [this] { key_upkeep_.run_early(); }};
     WriteProbe write_probe_{loop_, *redis_};
@@ -86,6 +89,7 @@ private:
     usage::Upkeep usage_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     billing::Billing billing_{loop_, *redis_};
     AdminApi api_;
+    AdminApi self_service_;
     std::optional<SocketServer> server_;
 
     PacedTask catalog_followers_{loop_, [this] { follow_catalog(); }};

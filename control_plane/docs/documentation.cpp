@@ -25,6 +25,18 @@ std::vector<Plan> public_plans(const Settings& settings) {
     return plans;
 }
 
+std::vector<routing::Route> without_private_plans(std::vector<routing::Route> routes,
+                                                  const DocsSettings& docs) {
+    for (routing::Route& route : routes) {
+        std::vector<std::string>& plans = route.requirement.plans;
+        if (std::erase_if(plans, [&](const auto& plan) { return !docs.plans.contains(plan); }) >
+            0) {
+            plans.emplace_back(openapi::private_plans);
+        }
+    }
+    return routes;
+}
+
 // Replicas that are routed alike serve the same document, so any of them will do.
 Source source_of(const Service& service) {
     Source source;
@@ -137,7 +149,7 @@ public:
 private:
     [[nodiscard]] Inputs inputs() const {
         Inputs inputs{{settings_->docs.title, settings_->keys.header, public_plans(*settings_),
-                       settings_->anonymous_plan, settings_->keys.bearer},
+                       settings_->anonymous_plan, settings_->keys.bearer, settings_->self_service},
                       settings_->docs.access,
                       {}};
         // Routes matter only to documents, and a large fleet may have none.
@@ -145,7 +157,8 @@ private:
             return inputs;
         }
         for (const auto& [name, definition] : routed_) {
-            inputs.services[name].routes = definition->routes;
+            inputs.services[name].routes =
+                without_private_plans(definition->routes, settings_->docs);
         }
         for (const auto& [name, entry] : fetcher_.collection().entries()) {
             inputs.services[name].description = entry.copy.description;

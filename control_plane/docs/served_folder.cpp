@@ -67,8 +67,10 @@ void ServedFolder::publish(const openapi::Gateway& gateway, std::string_view acc
     for (const Asset& asset : assets()) {
         put("assets/" + std::string(asset.name), asset.content);
     }
-    put("assets/access.json",
-        openapi::Json{{"access", access}, {"keyHeader", gateway.key_header}}.dump());
+    put("assets/access.json", openapi::Json{{"access", access},
+                                            {"keyHeader", gateway.key_header},
+                                            {"selfService", gateway.self_service}}
+                                  .dump());
     put("openapi.json", merged.json);
     for (const auto& [name, document] : merged.by_service) {
         put("services/" + name + ".json", document.json);

@@ -67,6 +67,9 @@ struct Blueprint {
 
     // Stands for the files that nginx opens only in a reload, such as its certificates.
     std::string edition{};
+
+    // Those that the settings lack. They go into the upstream config.
+    std::vector<Plan> fleet_plans{};
 };
 
 }  // namespace headgate

@@ -38,7 +38,7 @@ void Reloader::stop(Task stopped) {
 
 void Reloader::set_all(Blueprint blueprint, const Catalog& catalog) {
     blueprint_ = std::move(blueprint);
-    upstreams_.set_all(catalog, *blueprint_.settings);
+    upstreams_.set_all(catalog, *blueprint_.settings, blueprint_.fleet_plans);
     refresh();
 }
 

@@ -33,4 +33,8 @@ std::string problem_word(int status, std::string_view detail);
 
 void render_problem_pages(ConfigText& out, const std::optional<CorsSettings>& cors = {});
 
+// For `selfService`: in the http block, and in the public server.
+void render_account_resources(ConfigText& out, const Blueprint& blueprint);
+void render_account_location(ConfigText& out, const Settings& settings);
+
 }  // namespace headgate

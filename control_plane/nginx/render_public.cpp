@@ -16,6 +16,9 @@ void render_public_preamble(ConfigText& out, const Blueprint& blueprint) {
         out.add("server 127.0.0.1:1 down");  // never used, but an upstream must have one
         out.add("headgate_routed");
     });
+    if (!blueprint.settings->self_service.empty()) {
+        render_account_resources(out, blueprint);
+    }
     if (blueprint.settings->public_metrics) {
         // Capped, so that callers cannot crowd heartbeats out of the daemon.
         out.block("upstream headgate_public_daemon", [&] {
@@ -134,6 +137,9 @@ void render_public_server(ConfigText& out, const Blueprint& blueprint) {
                 out.add("proxy_set_header Connection close");
                 out.add("proxy_set_header Content-Length \"\"");
             });
+        }
+        if (!settings.self_service.empty()) {
+            render_account_location(out, settings);
         }
         render_docs_locations(out, blueprint);
         render_routed_locations(out);

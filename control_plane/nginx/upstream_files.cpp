@@ -59,7 +59,8 @@ routing::ServiceConfig upstream_config_of(const Service& service, const ProxySet
     return config;
 }
 
-bool UpstreamFiles::set_all(const Catalog& catalog, const Settings& settings) {
+bool UpstreamFiles::set_all(const Catalog& catalog, const Settings& settings,
+                            std::span<const Plan> fleet_plans) {
     const auto before = std::exchange(files_, {});
     const auto changed_before = changed_;
     for (const Service& service : catalog) {
@@ -67,8 +68,10 @@ bool UpstreamFiles::set_all(const Catalog& catalog, const Settings& settings) {
             set_service(service.name(), &service, settings.proxy);
         }
     }
-    for (const Plan& plan : settings.plans) {
-        files_[plan_file][plan.name] = routing::format_block(plan);
+    for (const std::span<const Plan> plans : {fleet_plans, std::span(settings.plans)}) {
+        for (const Plan& plan : plans) {
+            files_[plan_file][plan.name] = routing::format_block(plan);
+        }
     }
     for (std::size_t file = 0; file < files_.size(); ++file) {
         changed_[file] = changed_before[file] || files_[file] != before[file];

@@ -19,7 +19,8 @@ public:
     using Texts = std::map<std::string, std::string>;  // by the file's name
 
     // Each returns whether the text has changed. A null service is removed.
-    bool set_all(const Catalog& catalog, const Settings& settings);
+    bool set_all(const Catalog& catalog, const Settings& settings,
+                 std::span<const Plan> fleet_plans = {});
     bool set_service(const std::string& name, const Service* service, const ProxySettings& proxy);
 
     // The files that have changed since the last call, or all of them.

@@ -1,6 +1,7 @@
 #include "control_plane/settings/callers.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 #include "control_plane/input/spelling.hpp"
 #include "control_plane/registry/route_terms.hpp"
@@ -16,14 +17,21 @@ Plan rate_plan(std::string name, const char* rate) {
     return {std::move(name), {parse_limit({rate, {}, {}, {}})}};
 }
 
-Plan read_plan(const Field& field, const std::string& name) {
-    field.blame([&] { check_plan_name(name); });
-    Plan plan = read_limits(field);
-    plan.name = name;
-    if (plan.limits.empty()) {
-        field.fail("a plan needs a limit, as in {rate: 10/s}");
+// nginx takes it as an exact location, which wins over any route.
+std::string parse_self_service_path(const std::string& text) {
+    constexpr std::size_t longest = 200;
+    const auto allowed = [](unsigned char c) {
+        return std::isalnum(c) != 0 || c == '/' || c == '-' || c == '_';
+    };
+    if (text.size() < 2 || text.size() > longest || text.front() != '/' ||
+        text.find("//") != std::string::npos || !std::ranges::all_of(text, allowed)) {
+        throw InvalidInput(
+            "must be a path such as /api/v1/account, of letters, digits, '-' and '_'");
     }
-    return plan;
+    if (text == "/metrics" || text.starts_with("/api/v1/docs")) {
+        throw InvalidInput("{} is one of the gateway's other paths", text);
+    }
+    return text;
 }
 
 std::string parse_key_pattern(const std::string& text) {
@@ -47,10 +55,40 @@ void read_keys(const Field& section, Settings& settings) {
 
 }  // namespace
 
-std::string no_such_plan(std::string_view name, const Settings& settings) {
+Plan read_plan(const Field& field, const std::string& name) {
+    field.blame([&] { check_plan_name(name); });
+    Plan plan = read_limits(field);
+    plan.name = name;
+    if (plan.limits.empty()) {
+        field.fail("a plan needs a limit, as in {rate: 10/s}");
+    }
+    return plan;
+}
+
+Plan self_service_plan() {
+    return {"headgate.account",
+            {parse_limit({"10/s", "50", {}, {}}), parse_limit({{}, {}, {}, {}, "4"})}};
+}
+
+void check_required_plans(const Field& body, std::span<const Plan> plans, bool others_may_exist) {
+    for (const Field& route : body["routes"].items(max_routes_per_service)) {
+        for (const Field& field : route["plans"].items(routing::max_required_plans)) {
+            const std::string name = field.text();
+            const auto is_alike = [&](const Plan& plan) {
+                return folded_name(plan.name) == folded_name(name);
+            };
+            if (std::ranges::find(plans, name, &Plan::name) == plans.end() &&
+                (!others_may_exist || std::ranges::any_of(plans, is_alike))) {
+                field.fail(no_such_plan(name, plans));
+            }
+        }
+    }
+}
+
+std::string no_such_plan(std::string_view name, std::span<const Plan> plans) {
     std::vector<std::string_view> known;
-    known.reserve(settings.plans.size());
-    for (const Plan& plan : settings.plans) {
+    known.reserve(plans.size());
+    for (const Plan& plan : plans) {
         known.emplace_back(plan.name);
     }
     return fmt::format("no plan is named \"{}\"; {}", name, name_hint(name, known));
@@ -59,7 +97,7 @@ std::string no_such_plan(std::string_view name, const Settings& settings) {
 std::string read_plan_name(const Field& field, const Settings& settings) {
     std::string name = field.text();
     if (settings.find_plan(name) == nullptr) {
-        field.fail(no_such_plan(name, settings));
+        field.fail(no_such_plan(name, settings.plans));
     }
     return name;
 }
@@ -84,6 +122,7 @@ void read_caller_settings(const Field& root, Settings& settings) {
         settings.shed_order.push_back(read_plan_name(plan, settings));
     }
     read_keys(root["keys"], settings);
+    read_parsed(root["selfService"], settings.self_service, parse_self_service_path);
     settings.ietf_headers = root["ietfHeaders"] && root["ietfHeaders"].flag();
 }
 

@@ -171,6 +171,7 @@ void read_services(const Field& list, Settings& settings) {
     for (const Field& item : list.items(max_services)) {
         const Registration registration = read_registration(item);
         check_affordable(item, settings.plans);
+        check_required_plans(item, settings.plans, true);
         if (item["ttlSeconds"]) {
             item["ttlSeconds"].fail("a fixed service has no TTL");
         }
@@ -210,7 +211,7 @@ Settings read_settings(const Field& root, const Path& folder) {
                      "proxyProtocol", "cors",          "shedOrder",   "outage",
                      "keys",          "services",      "proxy",       "docs",
                      "publicMetrics", "accessLog",     "reload",      "drainTimeout",
-                     "nginx",         "billing",       "webhooks"});
+                     "nginx",         "billing",       "webhooks",    "selfService"});
     Settings settings;
     read_parsed(root["listen"], settings.listen, parse_listener);
     read_tls(root["tls"], settings, folder);

@@ -105,6 +105,7 @@ struct Settings {
     std::vector<std::string> shed_order;
     std::optional<OutageSettings> outage;
     KeySettings keys;
+    std::string self_service;  // its path; empty: off
     bool ietf_headers = false;
     EdgeSettings edge;
     Roster services;

@@ -39,4 +39,6 @@ bool accepts_connections(const Path& unix_socket);
 // As sd_notify(3) does. Nothing happens without systemd.
 void tell_service_manager(std::string_view state);
 
+std::string host_name();
+
 }  // namespace headgate

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "control_plane/text/calendar.hpp"
+#include "control_plane/usage/erasure.hpp"
 #include "control_plane/usage/format1.hpp"
 
 namespace headgate::usage {
@@ -35,10 +36,12 @@ void Busiest::read_afresh(Store& store, Millis now) {
     usable_until_ = now + longest_use;
 }
 
-// False if batches have left the inbox unseen.
+// False if batches have left the inbox unseen, or usage has been erased.
 bool Busiest::catch_up(Store& store) {
     const Inbox inbox = read_inbox(store, seen_);
-    if (has_trimmed_after(store, seen_)) {
+    const std::string state = inbox_state_key(store.names());
+    const Position erased = Position::parse(store.run({state, {"HGET", state, erased_field}}).text);
+    if (std::exchange(erased_, erased) != erased || has_trimmed_after(store, seen_)) {
         return false;
     }
     add_unfolded(inbox, folded_, today_, table_);

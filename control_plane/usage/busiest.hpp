@@ -28,6 +28,7 @@ private:
     Table table_;
     Folded folded_;
     Position seen_;
+    Position erased_;
     Millis usable_until_ = 0;
     Millis next_format1_read_ = 0;
 };

@@ -118,6 +118,15 @@ void add_format1_day(Store& store, Day day, const Selection& selection, Table& t
     add_generation(store, day, frozen + 1, selection, table, checkpoint);
 }
 
+bool erase_from_format1_day(Store& store, Day day, const std::string& consumer) {
+    Table table;
+    add_format1_day(store, day, {{}, consumer}, table, [] {});
+    table.for_each([&](const Series& series) {
+        run_step(store, day, {"erase", consumer, std::string(series.labels.service)});
+    });
+    return !table.empty();
+}
+
 Migration migrate_day(Store& store, Day day, Day today,
                       const std::function<void(std::size_t)>& on_backlog) {
     const std::string quiet(day < today ? "0" : quiet_seconds_for_today);

@@ -19,6 +19,9 @@ std::set<Day> find_format1_days(Store& store);
 void add_format1_day(Store& store, Day day, const Selection& selection, Table& table,
                      const Checkpoint& checkpoint);
 
+// Returns whether it had any usage on that day.
+bool erase_from_format1_day(Store& store, Day day, const std::string& consumer);
+
 enum class Migration : std::uint8_t { done, postponed };
 
 // `on_backlog` runs after each batch, with the bytes that wait to be folded.

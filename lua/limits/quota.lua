@@ -6,13 +6,14 @@ local USED, WINDOW_END, ANNOUNCED, FORMER, INHERITED = 9, 10, 11, 12, 13
 local RESERVED, REFUNDED, REMEMBER_UNTIL = 11, 12, 13
 
 local INHERIT = 3              -- SyncAction
-local DURATION, DAY = 1, 2     -- LimitKind; any other is a month
+local DURATION, DAY, MONTH = 1, 2, 3  -- LimitKind
 local DAY_MS = 86400000
 local FORMAT_1_HELD = 4        -- a holder's field
 
 -- Tokens that are written off never come back, so a late hand-back is worth waiting for.
 local quota = {grace_ms = 60000, waits_for_the_dead = true}
 
+-- A month's `period` is the day that starts it, as in shared/limits/month.hpp.
 local function month_end()
     local today = floor(now / DAY_MS)
     local year = 1970 + floor(today / 366)  -- this one or an earlier one
@@ -21,15 +22,14 @@ local function month_end()
     while true do
         local leap = year % 4 == 0 and (year % 100 ~= 0 or year % 400 == 0)
         local days = leap and 366 or 365
-        if first + days > today then
-            for _, length in ipairs({31, days - 337, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}) do
-                first = first + length
-                if first > today then
-                    return first * DAY_MS
-                end
+        for _, length in ipairs({31, days - 337, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}) do
+            local start = first + min(max(request.period, 1), length) - 1
+            if start > today then
+                return start * DAY_MS
             end
+            first = first + length
         end
-        first, year = first + days, year + 1
+        year = year + 1
     end
 end
 
@@ -48,7 +48,18 @@ end
 
 function quota.open()
     now = clock
-    return now < totals[WINDOW_END]
+    local is_open = now < totals[WINDOW_END]
+    -- A new billing day moves the end of the month in hand. A node that only tends a lease may not
+    -- know of it yet.
+    if is_open and request.window == MONTH and (request.need > 0 or request.action == LOOK) then
+        local ends = month_end()
+        if ends ~= totals[WINDOW_END] then
+            totals[WINDOW_END] = ends
+            call('HSET', key, TOTALS, pack(totals))
+            call('PEXPIRE', key, ends - now)
+        end
+    end
+    return is_open
 end
 
 function quota.write_off(holder)

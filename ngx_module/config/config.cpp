@@ -5,9 +5,13 @@
 namespace headgate {
 
 std::vector<PlanConfig*> MainConfig::set_upstream_plans(std::vector<Plan> wanted) {
-    for (const Plan& plan : wanted) {
+    const auto has_directive = [&](const Plan& plan) {
         const PlanConfig* known = find_plan(plan.name);
-        if (known != nullptr && known->source == PlanSource::directive) {
+        return known != nullptr && known->source == PlanSource::directive;
+    };
+    std::erase_if(wanted, [&](const Plan& plan) { return plan.from_fleet && has_directive(plan); });
+    for (const Plan& plan : wanted) {
+        if (has_directive(plan)) {
             throw InvalidInput("the plan \"{}\" is defined by headgate_plan too", plan.name);
         }
     }

@@ -25,10 +25,10 @@ class Worker;
 // A counter, with the texts that replies about it need.
 struct NamedCounter : Counter {
     std::string capacity_text;
-    std::string refusal_body;
-    std::string impossible_body;
-    std::string ietf_name;
-    std::string ietf_policy;
+    std::string refusal_body{};
+    std::string impossible_body{};
+    std::string ietf_name{};
+    std::string ietf_policy{};
 };
 
 enum class PlanSource : std::uint8_t {

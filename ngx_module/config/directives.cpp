@@ -157,7 +157,9 @@ void read_plan(ngx_conf_t* cf, MainConfig& config) {
         arguments(cf).subspan(1),
         {"rate=", "burst=", "quota=", "window=", "concurrency=", "credits", "shadow"});
     PlanConfig& known = config.plans[std::string(name)];
-    if (known.source != PlanSource::directive) {
+    if (known.plan.from_fleet) {
+        known = {};
+    } else if (known.source != PlanSource::directive) {
         throw InvalidInput("the plan \"{}\" is defined in the gateway's settings too", name);
     }
     Plan& plan = known.plan;

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "ngx_module/gate/own_limits.hpp"
 #include "ngx_module/gate/worker.hpp"
 
 namespace headgate {
@@ -106,7 +107,7 @@ bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
         return true;
     }
     const auto key = rule.key.of(r);
-    add_plan(passage.worker.limiter(), *plan,
+    add_plan(passage.worker.limiter(), plan->counters,
              key.empty() ? caller_at(*r->connection->sockaddr) : Caller{CallerKind::key, key},
              price, CounterScope::plan);
     return true;
@@ -117,19 +118,20 @@ void ChargeList::add_caller(const Passage& passage, const PlanConfig& plan, bool
     const Limiter& limiter = passage.worker.limiter();
     const Identity& identity = *passage.identity;
     const bool is_own = identity.caller.kind == CallerKind::consumer && &plan == identity.plan;
-    add_plan(limiter, plan, identity.caller, price,
-             is_own ? CounterScope::consumer : CounterScope::plan);
+    add_plan(limiter,
+             identity.own_terms.changes_limits() ? own_counters(passage, plan) : plan.counters,
+             identity.caller, price, is_own ? CounterScope::consumer : CounterScope::plan);
     if (identity.ceiling != nullptr) {
-        add_plan(limiter, callers_plan ? *identity.ceiling : plan,
+        add_plan(limiter, (callers_plan ? *identity.ceiling : plan).counters,
                  caller_at(*passage.request->connection->sockaddr), price, CounterScope::plan);
     }
 }
 
-void ChargeList::add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller,
-                          Price price, CounterScope scope) {
+void ChargeList::add_plan(const Limiter& limiter, std::span<const NamedCounter> counters,
+                          const Caller& caller, Price price, CounterScope scope) {
     const Fingerprint caller_key = limiter.fingerprint(caller);
     const std::span earlier(charges_.data(), size_);
-    for (const Counter& counter : plan.counters) {
+    for (const Counter& counter : counters) {
         const Charge& charge = *new (&charges_[size_]) Charge(
             Limiter::charge(counter, caller, caller_key, price.cost,
                             price.shadow || counter.limit.shadow, scope, price.is_reported));

@@ -41,10 +41,11 @@ public:
 private:
     bool add_rule(Passage& passage, const Rule& rule);
     void add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan, Price price);
-    void add_plan(const Limiter& limiter, const PlanConfig& plan, const Caller& caller, Price price,
-                  CounterScope scope);
+    void add_plan(const Limiter& limiter, std::span<const NamedCounter> counters,
+                  const Caller& caller, Price price, CounterScope scope);
 
-    static_assert(most_charges >= most_rules * max_limits_per_plan * 2, "a plan and its ceiling");
+    static_assert(most_charges >= most_rules * max_limits_per_plan * 2,
+                  "a plan, and its ceiling or own limits");
 
     std::size_t size_ = 0;
     union {

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/own_limits.hpp"
 #include "ngx_module/gate/problem.hpp"
 #include "ngx_module/gate/settlement.hpp"
 #include "ngx_module/nginx/boundary.hpp"
@@ -74,7 +74,7 @@ void add_standing(Passage& passage) {
     add_reply_header(r, reset_header,
                      write_digits(whole_seconds(standing.until_full), passage.digits.reset));
     if (passage.ietf_headers) [[unlikely]] {
-        add_ietf_standing(passage, counter);
+        add_ietf_standing(passage, with_all_texts(r, counter));
     }
 }
 

@@ -12,15 +12,25 @@
 namespace headgate {
 namespace {
 
+// Its plan may be a moment from reaching this node. Meanwhile it gets what anyone would.
+[[gnu::cold, gnu::noinline]] const PlanConfig* stand_in_plan(Passage& passage) {
+    const PlanConfig* anonymous = main_config(passage.request).keys.anonymous;
+    passage.worker.complain(
+        fmt::format("consumer \"{}\" is on a plan that is not defined here, and {}",
+                    passage.identity->consumer(),
+                    anonymous != nullptr ? "gets the anonymous one" : "gets 403"));
+    return anonymous;
+}
+
 void accept_issued(Passage& passage) {
     Identity& identity = *passage.identity;
     identity.caller = {CallerKind::consumer, identity.answer.consumer()};
     identity.plan = passage.worker.plan_of(identity.answer);
     if (identity.plan == nullptr) {
-        passage.refusal = Refusal::misconfigured;
-        passage.worker.complain(
-            fmt::format("refused a request: consumer \"{}\" is on a plan that is not defined here",
-                        identity.consumer()));
+        identity.plan = stand_in_plan(passage);
+    }
+    if (identity.plan == nullptr) {
+        passage.refusal = Refusal::wrong_plan;
         return;
     }
     replace_key_headers(passage.request, main_config(passage.request).keys, identity.key,

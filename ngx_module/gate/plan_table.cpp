@@ -5,7 +5,6 @@
 #include "ngx_module/gate/problem.hpp"
 
 namespace headgate {
-namespace {
 
 NamedCounter named(const Counter& counter) {
     const Limit& limit = counter.limit;
@@ -23,8 +22,6 @@ NamedCounter named(const Counter& counter) {
     }
     return result;
 }
-
-}  // namespace
 
 PlanTable::PlanTable(MainConfig& config, const Limiter& limiter, IdOf id_of)
     : config_(config), limiter_(limiter), id_of_(std::move(id_of)) {
@@ -46,8 +43,20 @@ void PlanTable::reload(std::vector<Plan> plans) {
 void PlanTable::add_counters(PlanConfig& plan) {
     for (const Limit& limit : plan.plan.limits) {
         plan.counters.push_back(named(limiter_.counter_for(plan.plan.name, limit)));
-        counts_slots_ |= limit.kind == LimitKind::concurrency;
     }
+}
+
+const Counter& PlanTable::model_for(const PlanConfig& plan, const Limit& limit) {
+    for (const Counter& counter : plan.counters) {
+        if (share_a_counter(counter.limit, limit)) {
+            return counter;
+        }
+    }
+    const auto [model, is_new] = added_models_.try_emplace({&plan, limit.kind, limit.period});
+    if (is_new) {
+        model->second = limiter_.counter_for(plan.plan.name, limit);
+    }
+    return model->second;
 }
 
 void PlanTable::index_plans() {

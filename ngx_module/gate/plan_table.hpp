@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -8,6 +10,8 @@
 #include "ngx_module/limiter/limiter.hpp"
 
 namespace headgate {
+
+NamedCounter named(const Counter& counter);
 
 // One worker's view of the plans: their counters, and the ids by which keys name them.
 class PlanTable {
@@ -26,8 +30,8 @@ public:
     // Makes the counters of a plan, also of one that is in no table, as a route's is.
     void add_counters(PlanConfig& plan);
 
-    // Whether any of them has ever had a limit on concurrency.
-    [[nodiscard]] bool counts_slots() const { return counts_slots_; }
+    // What names the buckets of a consumer's own limit, on a plan of the table.
+    const Counter& model_for(const PlanConfig& plan, const Limit& limit);
 
 private:
     void index_plans();
@@ -36,7 +40,9 @@ private:
     const Limiter& limiter_;
     IdOf id_of_;
     std::unordered_map<std::uint64_t, const PlanConfig*> by_id_;
-    bool counts_slots_ = false;
+
+    // For the kinds and windows that consumers have and their plans lack.
+    std::map<std::tuple<const PlanConfig*, LimitKind, Millis>, Counter> added_models_;
 
     // Open requests point at these. Only an operator changes a plan, so they are few.
     std::vector<std::vector<NamedCounter>> replaced_counters_;

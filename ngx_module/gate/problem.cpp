@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "ngx_module/gate/own_limits.hpp"
+
 #include "shared/text/problem.hpp"
 
 namespace headgate {
@@ -64,7 +66,8 @@ std::string refusal_detail(const Counter& counter, bool impossible) {
 }
 
 std::string_view body_of_limit(const Passage& passage) {
-    const auto& counter = *static_cast<const NamedCounter*>(passage.decision.standing.counter);
+    const auto& counter = with_all_texts(
+        passage.request, *static_cast<const NamedCounter*>(passage.decision.standing.counter));
     const bool impossible = passage.refusal == Refusal::impossible_cost;
     const std::string_view body = impossible ? counter.impossible_body : counter.refusal_body;
     if (passage.cost_source == CostSource::fixed && passage.refusal != Refusal::no_credit) {

@@ -52,7 +52,7 @@ Worker::Worker(MainConfig& config, ngx_cycle_t* cycle)
 Worker::~Worker() {
     cancel_event(wake_);
     cancel_event(patrol_);
-    Zone::Access(memory_.zone(), nginx_now()).remove_worker(ngx_pid, plans_.counts_slots());
+    Zone::Access(memory_.zone(), nginx_now()).remove_worker(ngx_pid);
 }
 
 std::string Worker::exposition() {
@@ -156,7 +156,7 @@ void Worker::forget_dead_workers() {
     }
     for (const WorkerId worker : workers) {
         if (kill(worker, 0) != 0 && errno == ESRCH) {
-            Zone::Access(memory_.zone(), nginx_now()).remove_worker(worker, plans_.counts_slots());
+            Zone::Access(memory_.zone(), nginx_now()).remove_worker(worker);
         }
     }
 }

@@ -27,7 +27,7 @@ Limit PackedTerms::take_limit() {
 
 std::string_view PackedTerms::scopes() const {
     PackedTerms after = *this;
-    while (after.has_limits()) {
+    while (after.limits_left() > 0) {
         after.take_limit();
     }
     return after.rest_.substr(0, after.rest_.find('\0'));

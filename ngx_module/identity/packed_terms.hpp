@@ -30,7 +30,8 @@ public:
     }
 
     [[nodiscard]] std::uint8_t billing_day() const { return billing_day_; }
-    [[nodiscard]] bool has_limits() const { return limits_left_ > 0; }
+    [[nodiscard]] bool changes_limits() const { return limits_left_ > 0 || billing_day_ > 1; }
+    [[nodiscard]] std::size_t limits_left() const { return limits_left_; }
     Limit take_limit();
 
     [[nodiscard]] std::string_view scopes() const;

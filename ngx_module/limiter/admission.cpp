@@ -305,7 +305,6 @@ Standing Admission::take(Charge& charge, const Zone::Access& zone) const {
 }
 
 Standing Admission::reserve(Charge& charge, const Zone::Access& zone) const {
-    zone.header.has_had_reservations = true;
     occupy(*charge.reservations, worker_, charge.cost);
     charge.claim = Claim::reservation;
     charge.epoch = leased_ ? charge.leased->lease.incarnation : 0;

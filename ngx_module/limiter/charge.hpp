@@ -3,6 +3,7 @@
 // The words of the limiter: what is asked of it, and what it answers.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -32,15 +33,18 @@ struct LimiterSettings {
 
 // One limit of one plan. Each caller has a bucket of its own under it.
 struct Counter {
-    std::string plan;
+    std::string_view plan;
     Limit limit;
     Limit share;  // this node's part of it in an outage
     PackedLimit packed;
-    std::string suffix;
+    std::string_view suffix;
 
     // By CounterScope.
-    std::array<std::string, 2> labels;
+    std::array<std::string_view, 2> labels;
     std::array<Fingerprint, 2> salts;
+
+    // What the names point into; null where they are another counter's.
+    std::shared_ptr<const std::array<std::string, 4>> names{};
 };
 
 enum class Supply : std::uint8_t {

@@ -46,18 +46,31 @@ void Limiter::start(Now now) {
 }
 
 Counter Limiter::counter_for(std::string_view plan, const Limit& limit) const {
-    const Tokens nodes = settings_.outage ? settings_.outage->nodes : 1;
-    Counter counter{std::string(plan),
-                    limit,
-                    with_kind(limit, [&](auto kind) { return kind.share_of(limit, nodes); }),
-                    pack(limit),
-                    counter_suffix(plan, limit),
-                    {counter_label(CounterScope::plan, plan, limit),
-                     counter_label(CounterScope::consumer, plan, limit)},
-                    {}};
-    std::ranges::transform(counter.labels, counter.salts.begin(),
-                           [&](const std::string& label) { return zone_.fingerprint(label); });
+    auto names = std::make_shared<const std::array<std::string, 4>>(
+        std::array{std::string(plan), counter_suffix(plan, limit),
+                   counter_label(CounterScope::plan, plan, limit),
+                   counter_label(CounterScope::consumer, plan, limit)});
+    const auto& [plan_name, suffix, plans_label, consumers_label] = *names;
+    Counter named{};
+    named.plan = plan_name;
+    named.suffix = suffix;
+    named.labels = {plans_label, consumers_label};
+    named.salts = {zone_.fingerprint(plans_label), zone_.fingerprint(consumers_label)};
+    Counter counter = counter_like(named, limit);
+    counter.names = std::move(names);
     return counter;
+}
+
+Counter Limiter::counter_like(const Counter& model, const Limit& limit) const {
+    const Tokens nodes = settings_.outage ? settings_.outage->nodes : 1;
+    return {model.plan,
+            limit,
+            with_kind(limit, [&](auto kind) { return kind.share_of(limit, nodes); }),
+            pack(limit),
+            model.suffix,
+            model.labels,
+            model.salts,
+            nullptr};
 }
 
 void Limiter::park(Waiter& waiter, std::span<Charge> charges, Millis arrival, Now now) {

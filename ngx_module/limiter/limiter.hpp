@@ -47,6 +47,9 @@ public:
     // The result has to outlive every charge on it.
     [[nodiscard]] Counter counter_for(std::string_view plan, const Limit& limit) const;
 
+    // The same buckets under other amounts. It allocates nothing, and `model` has to outlive it.
+    [[nodiscard]] Counter counter_like(const Counter& model, const Limit& limit) const;
+
     [[nodiscard]] Fingerprint fingerprint(const Caller& caller) const {
         return zone_.fingerprint(caller.bytes).variant(static_cast<std::uint64_t>(caller.kind));
     }

@@ -23,6 +23,8 @@ constexpr std::array<Form, 8> forms{{{LimitKind::rate, second_ms},
 
 constexpr unsigned rate_bits = 30;
 constexpr unsigned amount_bits = 60;
+constexpr unsigned count_bits = 55;
+static_assert(max_quota < Tokens{1} << count_bits);
 static_assert(max_rate < Tokens{1} << rate_bits);
 
 std::array<std::uint32_t, 2> halves_of(std::int64_t number) {
@@ -44,8 +46,10 @@ PackedLimit pack(const Limit& limit) {
     const auto* form = std::ranges::find_if(forms, [&](const Form& candidate) {
         return candidate.kind == limit.kind && (!is_rate || candidate.period == limit.period);
     });
-    const auto [low, high] = halves_of(((form - forms.begin() + 1) << amount_bits) |
-                                       (is_rate ? limit.capacity << rate_bits : 0) | limit.amount);
+    const auto [low, high] =
+        halves_of(((form - forms.begin() + 1) << amount_bits) |
+                  (is_rate ? limit.capacity << rate_bits : Tokens{limit.first_day} << count_bits) |
+                  limit.amount);
     return {low, high};
 }
 
@@ -56,9 +60,10 @@ Limit limit_of(const Lease& lease) {
     if (kind == LimitKind::rate) {
         return {kind, amounts & ((Tokens{1} << rate_bits) - 1), amounts >> rate_bits, period};
     }
-    return {
-        kind, amounts, amounts,
-        kind == LimitKind::quota ? joined(lease.quota.period[0], lease.quota.period[1]) : period};
+    const Tokens count = amounts & ((Tokens{1} << count_bits) - 1);
+    const Millis window =
+        kind == LimitKind::quota ? joined(lease.quota.period[0], lease.quota.period[1]) : period;
+    return {kind, count, count, window, false, static_cast<std::uint8_t>(amounts >> count_bits)};
 }
 
 void cut_to(Lease& lease, const Limit& limit) {

@@ -1,7 +1,8 @@
 #include "ngx_module/limiter/quota.hpp"
 
-#include <chrono>
 #include <utility>
+
+#include "shared/limits/month.hpp"
 
 namespace headgate {
 namespace {
@@ -18,19 +19,15 @@ Refunds report_refunds(QuotaLease& quota) {
 
 }  // namespace
 
-Millis calendar_window_end(LimitKind kind, Millis wall) {
-    using namespace std::chrono;
-    const sys_days today{days(wall / day_ms)};
-    const year_month_day date(today);
-    const sys_days end = kind == LimitKind::daily_quota
-                             ? today + days(1)
-                             : sys_days((date.year() / date.month() + months(1)) / 1);
-    return end.time_since_epoch().count() * day_ms;
+Millis calendar_window_end(LimitKind kind, Millis wall, std::uint8_t first_day) {
+    return kind == LimitKind::daily_quota ? wall - (wall % day_ms) + day_ms
+                                          : billing_month(wall, first_day).end;
 }
 
 Limit Quota::share_of(const Limit& limit, Tokens nodes) {
-    const Tokens tokens = std::max<Tokens>(limit.capacity / nodes, 1);
-    return {limit.kind, tokens, tokens, limit.period};
+    Limit share = limit;
+    share.amount = share.capacity = std::max<Tokens>(limit.capacity / nodes, 1);
+    return share;
 }
 
 Standing Quota::refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {

@@ -5,7 +5,7 @@
 namespace headgate {
 
 // The end of the UTC day or month that `wall` lies in.
-Millis calendar_window_end(LimitKind kind, Millis wall);
+Millis calendar_window_end(LimitKind kind, Millis wall, std::uint8_t first_day = 0);
 
 // So many tokens in a window. A node that dies takes its lease with it, so a lease stands only
 // while it is a thousandth of the quota. kinds.hpp explains the functions.
@@ -70,7 +70,8 @@ private:
         const Millis now = calendar ? zone.wall : zone.now;
         if (now >= meter.mark || meter.debt == 0) {
             meter.debt = 0;
-            meter.mark = calendar ? calendar_window_end(limit.kind, now) : now + limit.period;
+            meter.mark = calendar ? calendar_window_end(limit.kind, now, limit.first_day)
+                                  : now + limit.period;
         }
         return now;
     }

@@ -32,6 +32,7 @@ Entry* Zone::Access::create(const Fingerprint& key, EntryKind kind) {
         return nullptr;
     }
     entry->kind = kind;
+    header.has_had_slots |= kind == EntryKind::slots;
     entry->keep_until = now + 1;
     if (kind == EntryKind::leased) {
         Lease& lease = entry->lease;
@@ -58,7 +59,7 @@ void Zone::Access::retire_worker(WorkerId worker) {
     }
 }
 
-void Zone::Access::remove_worker(WorkerId worker, bool may_hold_slots) {
+void Zone::Access::remove_worker(WorkerId worker) {
     retire_worker(worker);
     const auto live = header.live_workers();
     const auto place = static_cast<std::size_t>(std::ranges::find(live, worker) - live.begin());
@@ -69,7 +70,7 @@ void Zone::Access::remove_worker(WorkerId worker, bool may_hold_slots) {
     header.retiring[place] = header.retiring[live.size() - 1];
     --header.worker_count;
     header.sweep.needs_quick_round = true;
-    if (may_hold_slots || header.has_had_reservations) {
+    if (header.has_had_slots) {
         table.erase_if([&](const Entry& entry) {
             return entry.kind == EntryKind::slots && entry.worker == worker;
         });

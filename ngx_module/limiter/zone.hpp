@@ -37,7 +37,7 @@ public:
     struct alignas(64) Header {
         Millis latest;  // the node's time: the latest that any of its workers has read
         bool locked;
-        bool has_had_reservations;
+        bool has_had_slots;  // entries of that kind, which a worker that goes may leave behind
         Term term;
         std::uint32_t next_incarnation;
         Millis outage_began;  // zero: none
@@ -111,7 +111,7 @@ public:
 
         void add_worker(WorkerId worker);
         void retire_worker(WorkerId worker);
-        void remove_worker(WorkerId worker, bool may_hold_slots);
+        void remove_worker(WorkerId worker);
 
         Header& header;
         Table& table;

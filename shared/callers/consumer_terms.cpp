@@ -1,5 +1,7 @@
 #include "shared/callers/consumer_terms.hpp"
 
+#include <algorithm>
+
 #include "shared/routing/config_line.hpp"
 #include "shared/routing/path.hpp"
 
@@ -14,6 +16,20 @@ ConsumerTerms ConsumerTerms::parse(const TermTexts& texts) {
 
 TermTexts ConsumerTerms::texts() const {
     return {plan, format_limits(limits), billing_day == 0 ? "" : std::to_string(billing_day)};
+}
+
+Plan ConsumerTerms::applied_to(Plan any) const {
+    if (any.name == plan) {
+        for (const Limit& own : limits) {
+            const auto twin = std::ranges::find_if(
+                any.limits, [&](const Limit& other) { return share_a_counter(other, own); });
+            (twin == any.limits.end() ? any.limits.emplace_back() : *twin) = own;
+        }
+    }
+    for (Limit& limit : any.limits) {
+        limit = on_billing_day(limit, billing_day);
+    }
+    return any;
 }
 
 std::string format_limits(const std::vector<Limit>& limits) {

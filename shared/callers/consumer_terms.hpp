@@ -28,8 +28,16 @@ struct ConsumerTerms {
     static ConsumerTerms parse(const TermTexts& texts);
     [[nodiscard]] TermTexts texts() const;
 
+    // A plan as it holds for this consumer: its own, or any other that it is charged to.
+    [[nodiscard]] Plan applied_to(Plan any) const;
+
     bool operator==(const ConsumerTerms&) const = default;
 };
+
+inline Limit on_billing_day(Limit limit, std::uint8_t day) {
+    limit.first_day = limit.kind == LimitKind::monthly_quota && day > 1 ? day : 0;
+    return limit;
+}
 
 // "rate=5r/s burst=10, quota=100 window=day", and back. Throws InvalidInput.
 std::string format_limits(const std::vector<Limit>& limits);

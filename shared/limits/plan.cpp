@@ -137,7 +137,7 @@ std::string counter_name(const Limit& limit) {
 
 void Plan::add(const Limit& limit) {
     for (const Limit& other : limits) {
-        if (counter_name(other) == counter_name(limit)) {
+        if (share_a_counter(other, limit)) {
             throw InvalidInput(R"(there is "{}" already, which "{}" would contradict)",
                                format_limit(other), format_limit(limit));
         }

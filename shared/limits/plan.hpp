@@ -35,10 +35,11 @@ enum class LimitKind : std::uint8_t {
 
 struct Limit {
     LimitKind kind = LimitKind::rate;
-    Tokens amount = 0;    // added each period, or allowed in each window
-    Tokens capacity = 0;  // the burst of a rate; otherwise the amount
-    Millis period = 0;    // zero for a month, whose length varies, and for concurrency
-    bool shadow = false;  // it counts, and refuses nothing
+    Tokens amount = 0;           // added each period, or allowed in each window
+    Tokens capacity = 0;         // the burst of a rate; otherwise the amount
+    Millis period = 0;           // zero for a month, whose length varies, and for concurrency
+    bool shadow = false;         // it counts, and refuses nothing
+    std::uint8_t first_day = 0;  // of a month that starts on a consumer's billing day
 
     auto operator<=>(const Limit&) const = default;
 };
@@ -88,9 +89,15 @@ std::string format_limit(const Limit& limit);
 // the amount out, so that a changed amount keeps what was used.
 std::string counter_name(const Limit& limit);
 
+// Whether they have the same kind and window, and so the same counter.
+inline bool share_a_counter(const Limit& a, const Limit& b) {
+    return a.kind == b.kind && a.period == b.period;
+}
+
 struct Plan {
     std::string name;
     std::vector<Limit> limits;
+    bool from_fleet = false;  // it gives way to a plan of the same name in this node's nginx.conf
 
     // Throws InvalidInput if the plan is full, or has a limit with the same counter.
     void add(const Limit& limit);

@@ -61,7 +61,8 @@ std::string encode(const SyncRequest& request) {
     bytes.reserve(usual_request_size);
     wire::put<HolderId>(bytes, request.holder);
     wire::put<std::uint8_t>(bytes, request.action, limit.kind);
-    wire::put<double>(bytes, limit.amount, limit.capacity, limit.period);
+    wire::put<double>(bytes, limit.amount, limit.capacity,
+                      limit.kind == LimitKind::monthly_quota ? limit.first_day : limit.period);
     wire::put<std::uint32_t>(bytes, request.life, request.lease, request.patience);
     wire::put<std::uint8_t>(bytes, request.may_recall, request.flooded);
     wire::put<std::uint16_t>(bytes, request.sequence);

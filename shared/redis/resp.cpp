@@ -130,4 +130,12 @@ const Reply& field(const Reply& pairs, std::string_view name) {
     return none;
 }
 
+std::map<std::string, std::string> fields(const Reply& pairs) {
+    std::map<std::string, std::string> all;
+    for (std::size_t i = 0; i + 1 < pairs.elements.size(); i += 2) {
+        all[pairs.elements[i].text] = pairs.elements[i + 1].text;
+    }
+    return all;
+}
+
 }  // namespace headgate::redis

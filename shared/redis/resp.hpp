@@ -2,6 +2,7 @@
 
 // RESP2, the protocol's bytes.
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,5 +42,8 @@ std::string_view error_code(const Reply& reply);
 
 // The value after `name` in an array of names and values; nil when there is none.
 const Reply& field(const Reply& pairs, std::string_view name);
+
+// All of them, by name.
+std::map<std::string, std::string> fields(const Reply& pairs);
 
 }  // namespace headgate::redis

@@ -38,7 +38,7 @@ void route_fields(auto& line, auto& route) {
 }
 
 void write_plan(LineWriter& out, std::size_t depth, const Plan& plan) {
-    out.start(depth, "plan", plan.name);
+    out.start(depth, "plan", plan.name).flag("fleet", plan.from_fleet);
     for (const Limit& limit : plan.limits) {
         out.start(depth + 1, "limit " + format_limit(limit)).flag("shadow", limit.shadow);
     }
@@ -58,6 +58,7 @@ bool read_plan_line(std::string_view keyword, LineReader& line, Plan& plan) {
     if (keyword == "plan" && plan.name.empty()) {
         plan.name = line.next("the plan's name");
         check_plan_name(plan.name);
+        line.flag("fleet", plan.from_fleet);
         return true;
     }
     if (keyword == "limit" && !plan.name.empty()) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "embedded/usage_append_lua.hpp"
+#include "embedded/usage_fold_lua.hpp"
 #include "shared/redis/slots.hpp"
 
 namespace headgate::usage {
@@ -43,6 +44,12 @@ ScriptCall append_call(const RedisNames& names, Batch batch) {
         call.arguments.push_back(std::to_string(batch.number));
     }
     return call;
+}
+
+ScriptCall store_call(std::string partition, std::string folded_before, std::string folded,
+                      redis::Words pages) {
+    pages.insert(pages.begin(), {"store", std::move(folded_before), std::move(folded)});
+    return {embedded::usage_fold_lua, {std::move(partition)}, std::move(pages)};
 }
 
 }  // namespace headgate::usage

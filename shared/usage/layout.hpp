@@ -47,4 +47,9 @@ struct Batch {
 // Its reply is the bytes that wait to be folded.
 ScriptCall append_call(const RedisNames& names, Batch batch);
 
+// Writes a partition's fields and their pages, and its new position. The reply is 0, and nothing is
+// written, unless its position is still `folded_before`.
+ScriptCall store_call(std::string partition, std::string folded_before, std::string folded,
+                      redis::Words pages);
+
 }  // namespace headgate::usage

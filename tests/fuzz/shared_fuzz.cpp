@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "shared/limits/plan.hpp"
+#include "shared/callers/consumer_terms.hpp"
 #include "shared/redis/address.hpp"
 #include "shared/text/invalid_input.hpp"
 
@@ -31,6 +31,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         return parse_duration(format_duration(duration)) == duration;
     });
     holds_if_accepted([&] { return parse_limit({text, {}, {}, {}}).capacity > 0; });
+    holds_if_accepted([&] {
+        const std::vector<Limit> limits = parse_limits(text);
+        return parse_limits(format_limits(limits)) == limits;
+    });
     holds_if_accepted([&] {
         auto address = parse_redis_url(text);
         address.password.clear();

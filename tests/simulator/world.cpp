@@ -164,7 +164,7 @@ public:
     [[nodiscard]] bool idle() const { return limiter_.idle() && open_.empty(); }
 
     void die() {
-        Zone::Access(node_.zone, now()).remove_worker(id_, true);
+        Zone::Access(node_.zone, now()).remove_worker(id_);
         for (const Open& open : open_) {
             if (open.admitted) {
                 world_.observer_.on_ended(open.request, open.outcome, true);

@@ -1,4 +1,5 @@
 "use strict";
+/* global accountPanel */
 
 const base = "/api/v1/docs-ui";
 const keyScheme = "GatewayKey";
@@ -67,7 +68,7 @@ async function showService(name) {
   ui = SwaggerUIBundle({
     spec,
     domNode: element("swagger"),
-    plugins: [textStaysText],
+    plugins: [textStaysText, accountPanel(gate, authorizedKey)],
     requestInterceptor: prepareTryOut,
     oauth2RedirectUrl: `${location.origin}${base}/assets/oauth2-redirect.html`,
     validatorUrl: null,

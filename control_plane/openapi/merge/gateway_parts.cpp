@@ -49,6 +49,29 @@ std::string cost_in_words(const routing::Route& route) {
                        route.cost);
 }
 
+std::string plans_in_words(const std::vector<std::string>& plans) {
+    std::vector<std::string> words;
+    std::ranges::transform(plans, std::back_inserter(words), [](const std::string& plan) {
+        return plan == private_plans ? "by agreement" : '`' + plan + '`';
+    });
+    return fmt::to_string(fmt::join(words, " or "));
+}
+
+void add_requirement(Json& operation, const routing::Requirement& requirement) {
+    if (requirement.empty()) {
+        return;
+    }
+    if (std::vector<std::string> plans = requirement.plans; !plans.empty()) {
+        std::erase(plans, private_plans);
+        operation["x-headgate-plans"] = plans;
+    }
+    if (!requirement.scopes.empty()) {
+        operation["x-headgate-scopes"] = requirement.scopes;
+    }
+    operation["responses"].emplace(
+        "403", Json::object({{"$ref", "#/components/responses/GatewayForbidden"}}));
+}
+
 Json integer_header(const char* description) {
     return {{"description", description}, {"schema", Json::object({{"type", "integer"}})}};
 }
@@ -85,6 +108,10 @@ std::string introduction(const Gateway& gateway) {
         "plan. Over a limit the reply is 429, and `Retry-After` says how many seconds to wait; a "
         "refused request costs nothing, and a 5xx is not billed.\n",
         gateway.key_header, gateway.bearer ? ", or as a bearer token" : "");
+    if (!gateway.self_service.empty()) {
+        text += fmt::format("\n`GET {}` with your key shows your own limits and usage.\n",
+                            gateway.self_service);
+    }
     text += gateway.plans.empty() ? "" : "\n| Plan | Units of cost |\n|---|---|\n";
     for (const Plan& plan : gateway.plans) {
         text += fmt::format("| `{}`{} | {} |\n", plan.name,
@@ -106,6 +133,8 @@ Json gateway_components(const Gateway& gateway) {
 
     components["responses"]["GatewayUnauthorized"] =
         refusal("The API key is not valid, or is missing where one is required.");
+    components["responses"]["GatewayForbidden"] =
+        refusal("The caller's plan or scopes do not allow this operation.");
     Json over_limit = refusal("A limit of the caller's plan is used up.");
     over_limit["headers"] = {
         {"Retry-After", integer_header("Seconds until the request can pass.")},
@@ -128,6 +157,12 @@ Json default_security() {
 std::string terms_in_words(const routing::Route& route) {
     std::string text =
         fmt::format("**Cost:** {} · **API key:** {}", cost_in_words(route), name_of(route.auth));
+    if (!route.requirement.plans.empty()) {
+        text += " · **Plan:** " + plans_in_words(route.requirement.plans);
+    }
+    if (!route.requirement.scopes.empty()) {
+        text += fmt::format(" · **Scopes:** `{}`", fmt::join(route.requirement.scopes, "`, `"));
+    }
     if (!route.own_limits.limits.empty()) {
         text += " · **Requests for each caller:** " + limits_in_words(route.own_limits);
     }
@@ -154,6 +189,7 @@ void add_gateway_terms(Json& operation, const routing::Route& route, bool is_sta
         operation["x-headgate-stale"] = true;
     }
     add_key(operation, route.auth == routing::Auth::required);
+    add_requirement(operation, route.requirement);
     // Where the service describes a status of its own, its words stand.
     operation["responses"].emplace(
         "401", Json::object({{"$ref", "#/components/responses/GatewayUnauthorized"}}));

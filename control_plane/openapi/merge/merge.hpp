@@ -24,9 +24,13 @@ struct Gateway {
     std::vector<Plan> plans{};  // the public ones
     std::string anonymous_plan{};
     bool bearer = false;
+    std::string self_service{};  // its path; empty if it is off
 
     bool operator==(const Gateway&) const = default;
 };
+
+// In a route's requirement, in place of the plans that are not public.
+inline constexpr std::string_view private_plans = "*";
 
 // Services without a document count too: their routes take requests from the others.
 struct Service {

@@ -1,9 +1,17 @@
 """Consumers as records."""
 
+import itertools
 import json
+import time
 from urllib.parse import quote
 
+from redis.crc import key_slot
+
+from harness.callers import status, statuses
+from harness.counters import consumer_counter
 from harness.records import digest, store_key
+from harness.system import wait_until
+from harness.usage import Row, add_batch, add_format1_batch, pack_row, stored_usage
 
 
 def put(shop, name, **members):
@@ -68,3 +76,43 @@ def test_the_commands(shop, cli):
     assert "no consumer" in cli(shop, "keys", "move", "amce", "pro", succeeds=False)
     assert "--billing-day" in cli(shop, "consumers", "set", "acme", "--billing-day", 32,
                                   succeeds=False)
+
+
+def test_erasing_leaves_nothing_of_the_consumer_and_all_of_the_others(start_shop, redis_server,
+                                                                      cli):
+    client = redis_server.client
+    neighbour = next(name for name in (f"n{number}" for number in itertools.count())
+                     if key_slot(name.encode()) % 256 == key_slot(b"acme") % 256)
+    add_batch(client, b"".join(pack_row(Row(date, name, "shop"), 1, 1)
+                               for name in ("acme", neighbour)
+                               for date in ("2025-11-03", "2025-11-04", "2026-01-09")))
+    first, second = start_shop(), start_shop()
+    wait_until(lambda: client.keys("hg:usage2:totals:*"), "the old usage is folded")
+    add_format1_batch(client, "old", 1, time.strftime("%Y-%m-%d", time.gmtime()),
+                      {("acme", "shop"): (1, 1), (neighbour, "shop"): (1, 1)})
+    put(first, "acme", plan="pro", limits={"quota": 5, "window": "2h"})
+    key, kept = first.issue_key("acme", None), first.issue_key(neighbour, "pro")
+    imported = [{"consumer": "acme", "plan": "pro", "key": f"old-key-{n}"} for n in range(1000)]
+    assert first.operate("POST", "/internal/key/import", {"keys": imported}).json()["added"] == 1000
+    assert "acme" in cli(first, "status")
+    assert statuses(second, 2, kept) + statuses(second, 6, key) == [200] * 7 + [429]
+
+    cli(first, "consumers", "erase", "acme")
+    assert status(second, key) == status(second, "old-key-7") == 401
+    wait_until(lambda: stored_usage(client) == {(neighbour, "shop"): [6, 6]}, "the others' usage")
+    assert "acme" not in cli(first, "status") + cli(first, "usage", "--from", "2025-01-01")
+    assert [each["consumer"] for each in listed(first)["consumers"]] == [neighbour]
+    assert client.keys("hg:key:*") == [f"hg:key:{kept['id']}"] and client.zcard("hg:keys1") == 1
+    assert not client.exists("hg:consumer:acme", "hg:consumers1", consumer_counter("acme", "q2h"))
+    assert first.operate("DELETE", "/internal/consumer?consumer=acme").status == 404
+    assert statuses(second, 11, first.issue_key("acme", "pro")) == [200] * 10 + [429]
+    assert statuses(second, 9, kept) == [200] * 8 + [429]
+
+
+def test_erasing_needs_a_name(shop):
+    put(shop, "acme", plan="pro")
+    for query in ("", "?consumer="):
+        reply = shop.operate("DELETE", "/internal/consumer" + query)
+        assert (reply.status, reply.json()["field"]) == (400, "consumer")
+    assert shop.operate("DELETE", "/internal/consumer?consumer=acme").status == 204
+    assert listed(shop)["consumers"] == []

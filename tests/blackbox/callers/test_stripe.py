@@ -90,6 +90,13 @@ def test_usage_is_billed_to_the_id_of_its_time(shop, stripe, client):
     await_billed(stripe, cus_first=50020, cus_second=300)
 
 
+def test_an_erased_consumers_last_usage_is_billed_and_its_books_go(shop, stripe, client):
+    use(client, "acme", 7)
+    assert shop.operate("DELETE", "/internal/consumer?consumer=acme").status == 204
+    await_billed(stripe, cus_acme=7)
+    wait_until(lambda: not books_of(client), "its books are gone", timeout=90)
+
+
 def test_late_usage_has_its_own_day_and_none_is_older_than_the_export(start_shop, stripe, client):
     client.hset(STATE, "since", date(3))
     shop = start_shop(billing=stripe.settings)

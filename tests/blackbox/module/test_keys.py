@@ -113,10 +113,11 @@ def test_a_key_expires(start_gate, issue):
     assert node.get(headers=issue("b", "big", expires=now_ms - 1)).status == 401
 
 
-def test_a_consumer_on_an_undefined_plan_is_refused(start_gate, issue):
+def test_a_consumer_on_an_undefined_plan_gets_what_anyone_would(start_gate, issue):
     node = start_gate()
-    assert node.get(headers=issue("acme", "gold")).status == 500
+    assert node.statuses(4, headers=issue("acme", "gold")) == [200] * 3 + [429]
     assert 'consumer "acme"' in node.log()
+    assert start_gate("").get(headers=issue("other", "gold")).status == 403
 
 
 def test_invented_keys_get_401_then_429_and_lock_no_real_key_out(start_gate, issue):

@@ -84,6 +84,11 @@ def call_the_endpoints_for_callers(api):
     api.call("POST", "/internal/caller/reset", 204, {"address": "192.0.2.1"})
     api.call("POST", "/internal/flushall", 204)
 
+    api.call("PUT", "/internal/plan/{name}", 200, {"limits": [{"rate": "5/s"}]}, name="gold")
+    api.call("GET", "/internal/plan", 200)
+    api.call("DELETE", "/internal/plan/{name}", 204, name="gold")
+    api.call("DELETE", "/internal/consumer", 204, query="?consumer=acme")
+
 
 def call_the_endpoints_for_billing(api):
     for name in ("resend", "dismiss"):

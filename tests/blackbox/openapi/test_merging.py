@@ -244,3 +244,20 @@ def test_the_document_is_built_once_and_served_with_etag_and_gzip(start_docs, ad
     service.handlers["/doc"] = serving(small_document("/y"))  # of the very same size
     wait_for_paths(gateway, "/y")
     assert gateway.get("/api/v1/docs", {"If-None-Match": first.headers["ETag"]}).status == 200
+
+
+def test_an_operation_says_what_it_needs_and_names_no_private_plan(start_docs, add_documented,
+                                                                   assert_valid):
+    gateway = start_docs({"plans": {name: {"rate": "1000/s"} for name in ("free", "pro", "deal")}},
+                         plans=["free", "pro"])
+    add_documented(gateway, "shop", small_document("/open", "/reports"), routes=[
+        "/open", {"path": "/reports", "plans": ["pro", "deal"], "scopes": ["reports"]}])
+    paths = wait_for_paths(gateway, "/open", "/reports")["paths"]
+    guarded = paths["/reports"]["get"]
+    assert "**Plan:** `pro` or by agreement · **Scopes:** `reports`" in guarded["description"]
+    assert (guarded["x-headgate-plans"], guarded["x-headgate-scopes"]) == (["pro"], ["reports"])
+    assert guarded["security"] == [{"GatewayKey": []}] and "403" in guarded["responses"]
+    assert "403" not in paths["/open"]["get"]["responses"]
+    document = gateway.get("/api/v1/docs").body
+    assert b"deal" not in document
+    assert_valid(document)

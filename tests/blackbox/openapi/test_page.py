@@ -7,6 +7,7 @@ from selenium.webdriver.support.ui import Select
 
 from harness.browser import Page
 from harness.docs import fixture_document, small_document
+from harness.system import wait_until
 
 
 class DocsPage(Page):
@@ -109,3 +110,22 @@ def test_the_page_asks_for_a_key_and_then_uses_it(start_docs, add_documented, pa
     page.type("#key", "good_1\n")
     assert page.try_out("/s/x")["target"] == "/x"
     assert "X-API-Key: good_1" in page.text()
+
+
+def test_a_reader_sees_the_account_of_its_key_until_it_logs_out(start_docs, add_documented, page):
+    gateway = start_docs({"selfService": "/account", "plans": {
+        "free": {"rate": "1000/s"}, "pro": {"quota": 4321, "window": "month"}}})
+    add_documented(gateway, "shop", small_document("/products"))
+    page.open(gateway)
+    page.click(".auth-wrapper .authorize")
+    page.type(".auth-container input", gateway.issue_key("<b>acme</b>", "pro")["key"])
+    page.click(".auth-container .authorize")
+    page.click(".btn-done")
+    page.wait_for("<b>acme</b>, on the plan pro")
+    assert "4,321" in page.text()
+    page.try_out("/shop/products")
+    page.wait_for("4,320")
+
+    page.click(".auth-wrapper .authorize")
+    page.click('.auth-container [aria-label="Remove authorization"]')
+    wait_until(lambda: "acme" not in page.all("#account")[0].text, "the account is gone")

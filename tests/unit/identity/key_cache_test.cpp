@@ -6,6 +6,7 @@
 
 #include "ngx_module/identity/key_cache.hpp"
 #include "ngx_module/identity/key_log_reader.hpp"
+#include "ngx_module/identity/packed_terms.hpp"
 #include "shared/callers/records.hpp"
 #include "tests/simulator/private_zone.hpp"
 
@@ -203,6 +204,30 @@ TEST_CASE_METHOD(CachingNode, "the outage mode prolongs no answer that the log h
     stall(hour_ms);
     CHECK(serves_without_redis("a"));
     CHECK_FALSE(serves_without_redis("b"));
+}
+
+TEST_CASE_METHOD(CachingNode, "a key's terms come back whole, whatever their size and the name's") {
+    const ConsumerTerms own{"pro", parse_limits("rate=5/m burst=9 shadow, quota=7 window=3h"), 31};
+    for (const std::size_t name_size : {1U, 40U, 62U, 63U, 64U}) {
+        for (std::size_t size = 300; size-- > 0;) {
+            const std::string scopes(size, 's');
+            const ConsumerTerms terms = size % 2 == 0 ? ConsumerTerms{"pro"} : own;
+            StoredKey stored{{KeyStatus::valid}, INT64_MAX, pack_terms(terms, scopes)};
+            std::fill_n(stored.answer.name.begin(), name_size, 'n');
+            cache.store(cache.place_of("a"), stored, cache.mark(now), true, now);
+
+            KeyAnswer answer;
+            REQUIRE(cache.find(cache.place_of("a"), answer, now) == Found::answer);
+            PackedTerms found(answer.terms());
+            REQUIRE(answer.consumer().size() == name_size);
+            REQUIRE(found.scopes() == scopes);
+            ConsumerTerms unpacked{"pro", {}, found.billing_day()};
+            while (found.limits_left() > 0) {
+                unpacked.limits.push_back(found.take_limit());
+            }
+            REQUIRE(unpacked == terms);
+        }
+    }
 }
 
 TEST_CASE("in any order of events, no answer is served 2 s after its record changed") {

@@ -1,0 +1,71 @@
+#include "control_plane/api/account_endpoint.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/api/store_jobs.hpp"
+#include "control_plane/consumers/key_ring.hpp"
+#include "control_plane/consumers/standing.hpp"
+#include "control_plane/usage/report.hpp"
+#include "shared/callers/records.hpp"
+#include "shared/limits/month.hpp"
+
+namespace headgate {
+namespace {
+
+// "key=" and the id, which is empty for a caller without an issued key.
+constexpr std::string_view account_header = "x-headgate-account";
+
+Json usage_since(Job& job, const std::string& consumer, Millis start) {
+    const usage::DayRange days{usage::day_of(start), usage::day_of(job.now) + 1};
+    Json rows = Json::array();
+    const auto add = [&](const usage::ReportRow& row) {
+        rows.push_back({{"date", row.date},
+                        {"service", row.service},
+                        {"requests", row.counts.requests},
+                        {"units", row.counts.units},
+                        {"errors", row.counts.errors}});
+    };
+    usage::Report(job.store, {{days, consumer}}).for_each_row(add, [] {});
+    return rows;
+}
+
+Json account_of(Job& job, const Consumer& consumer) {
+    const Month month = billing_month(job.now, consumer.terms.billing_day);
+    Json standing = standing_of(job.store, consumer_subject(consumer),
+                                {{plan_of(consumer.terms, *job.plans), balance_plan()}});
+    standing.erase("caller");
+    standing.erase("refusals");
+    standing.update({{"consumer", consumer.name},
+                     {"month", {{"from", utc_date(month.start)}, {"to", utc_date(month.end - 1)}}},
+                     {"usage", usage_since(job, consumer.name, month.start)}});
+    return standing;
+}
+
+Response get_account(Job& job) {
+    const std::string_view header = job.request.header(account_header);
+    try {
+        const auto key = find_key(job.store, std::string(header.substr(header.find('=') + 1)));
+        if (!key || key->status(job.now) != "active") {
+            return problem(403, "Only a key that this gateway has issued has an account.");
+        }
+        return json_response(200, account_of(job, read_consumer(job.store, key->consumer)));
+    } catch (const Declined&) {
+        // The cause may name Redis's address.
+        return problem(503, "The account cannot be read at the moment.");
+    }
+}
+
+}  // namespace
+
+bool is_self_service(const Request& request) {
+    return !request.header(account_header).empty() && request.header("x-headgate-peer").empty();
+}
+
+void add_account_endpoint(AdminApi& api, const Node& node) {
+    api.add("GET", "/account", Access::open,
+            [&node](const Request& request, const Respond& respond) {
+                start_job(node, request, get_account, respond);
+            });
+}
+
+}  // namespace headgate

@@ -1,0 +1,114 @@
+#include "control_plane/plans/fleet_plans.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/input/field.hpp"
+#include "control_plane/system/log.hpp"
+#include "control_plane/system/process.hpp"
+#include "control_plane/system/secrets.hpp"
+#include "shared/redis/resp.hpp"
+
+namespace headgate {
+namespace {
+
+// Changes are announced. This keeps the node in the book, and finds one that Redis has lost.
+constexpr Millis plans_poll_interval = 5 * second_ms;
+constexpr std::size_t plans_node_id_bytes = 8;
+
+PlanBook read_copy(const Path& file) {
+    try {
+        const Json json = parse_json(read_file_if_present(file).value_or("{}"));
+        PlanBook book = PlanBook::from_fields(json.get<std::map<std::string, std::string>>());
+        book.version.clear();
+        book.nodes.clear();
+        return book;
+    } catch (const std::exception& error) {
+        logging::warning("passing over {}: {}", file.string(), error.what());
+        return {};
+    }
+}
+
+}  // namespace
+
+FleetPlans::FleetPlans(Loop& loop, redis::Client& redis, RedisNames names, Path copy,
+                       Task on_change)
+    : redis_(redis),
+      names_(std::move(names)),
+      copy_(std::move(copy)),
+      on_change_(std::move(on_change)),
+      id_(random_hex(plans_node_id_bytes)),
+      book_(read_copy(copy_)),
+      poll_(loop, [this] { refresh(); }) {}
+
+void FleetPlans::set_own(const std::string& listener, std::vector<Plan> plans) {
+    own_ = std::move(plans);
+    report_ = encode_node_plans(fmt::format("{} ({})", host_name(), listener), own_);
+    known_ = std::make_shared<KnownPlans>(book_.known_beside(own_));
+    refresh();
+}
+
+void FleetPlans::start() {
+    poll_.every(plans_poll_interval);
+    redis_.subscribe(
+        plans_channel(names_), [this](std::string_view) { refresh(); }, [this] { refresh(); });
+    refresh();
+}
+
+void FleetPlans::leave() {
+    if (poll_.pending()) {
+        poll_.cancel();
+        run_step({"leave", id_}, [](const redis::Reply&) {});
+    }
+}
+
+void FleetPlans::refresh(Task done) {
+    auto on_reply = [this, done = std::move(done)](const redis::Reply& book) {
+        if (!book.elements.empty()) {
+            take_book(redis::fields(book));
+        }
+        tried_ = poll_.pending();
+        if (done) {
+            done();
+        }
+    };
+    if (poll_.pending()) {
+        run_step({"sync", book_.version, id_, report_}, std::move(on_reply));
+    } else {
+        on_reply({});
+    }
+}
+
+std::vector<Plan> FleetPlans::beyond_settings() const {
+    std::vector<Plan> plans;
+    for (const auto& [name, known] : *known_) {
+        if (known.origin != PlanOrigin::settings) {
+            plans.push_back(known.plan);
+        }
+    }
+    return plans;
+}
+
+void FleetPlans::run_step(redis::Words step, redis::OnReply on_reply) {
+    Store::Call call = plans_step(names_, std::move(step));
+    call.more_keys.insert(call.more_keys.begin(), call.key);
+    redis_.run(call.script, std::move(call.more_keys), std::move(call.words), std::move(on_reply));
+}
+
+void FleetPlans::take_book(const std::map<std::string, std::string>& fields) {
+    const std::vector<Plan> before = beyond_settings();
+    const PlanBook old = std::exchange(book_, PlanBook::from_fields(fields));
+    known_ = std::make_shared<KnownPlans>(book_.known_beside(own_));
+    if (before != beyond_settings()) {
+        on_change_();
+    }
+    if (old.made == book_.made && old.kept == book_.kept) {
+        return;
+    }
+    try {
+        replace_file(copy_, json_text(fields), 0600, Durability::cached);
+    } catch (const std::system_error& error) {
+        logging::warning("cannot keep a copy of the plans: {}", error.what());
+    }
+}
+
+}  // namespace headgate

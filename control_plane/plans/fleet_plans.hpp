@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "control_plane/plans/plan_store.hpp"
+#include "control_plane/system/files.hpp"
+
+namespace headgate {
+
+using KnownPlansPtr = std::shared_ptr<const KnownPlans>;
+
+// This node's copy of the book of plans. It enters the node's own plans there, and follows changes.
+class FleetPlans {
+public:
+    // `copy` is a file that stands in while Redis is away at a start. `on_change` runs when
+    // `beyond_settings` has changed through another's doing.
+    FleetPlans(Loop& loop, redis::Client& redis, RedisNames names, Path copy, Task on_change);
+
+    // `listener` helps people tell this node from others on its machine.
+    void set_own(const std::string& listener, std::vector<Plan> plans);
+
+    void start();
+    void leave();
+
+    // `done` runs once Redis has answered or failed.
+    void refresh(Task done = {});
+
+    // Whether that has happened since the start.
+    [[nodiscard]] bool tried() const { return tried_; }
+
+    [[nodiscard]] const KnownPlansPtr& known() const { return known_; }
+    [[nodiscard]] std::vector<Plan> beyond_settings() const;
+    [[nodiscard]] std::vector<std::string> disagreements() const { return book_.disagreements(); }
+
+private:
+    void run_step(redis::Words step, redis::OnReply on_reply);
+    void take_book(const std::map<std::string, std::string>& fields);
+
+    redis::Client& redis_;
+    RedisNames names_;
+    Path copy_;
+    Task on_change_;
+    std::string id_;  // new at each start
+    std::vector<Plan> own_;
+    std::string report_;
+    PlanBook book_;
+    KnownPlansPtr known_ = std::make_shared<KnownPlans>();
+    bool tried_ = false;
+    Timer poll_;  // pending from `start` to `leave`
+};
+
+}  // namespace headgate

@@ -1,0 +1,133 @@
+#include "control_plane/plans/plan_book.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "control_plane/input/field.hpp"
+#include "shared/callers/consumer_terms.hpp"
+
+namespace headgate {
+namespace {
+
+NodePlans decode_node_plans(std::string_view text) {
+    const Json json = parse_json(text);
+    const Field report(json, Field::Typing::stored);
+    NodePlans decoded{report["node"].text(), {}};
+    for (const std::string& name : report["plans"].member_names()) {
+        decoded.plans[name] = report["plans"][name].text();
+    }
+    return decoded;
+}
+
+void add_unknown(KnownPlans& known, const PlanTexts& texts, PlanOrigin origin) {
+    for (const auto& [name, text] : texts) {
+        try {
+            check_plan_name(name);
+            if (Plan plan{name, parse_limits(text), true}; !plan.limits.empty()) {
+                known.try_emplace(name, KnownPlan{std::move(plan), origin});
+            }
+        } catch (const InvalidInput&) {
+            continue;  // a later release's; the module logs each consumer that is on it
+        }
+    }
+}
+
+std::string nodes_in_words(const std::vector<std::string_view>& nodes) {
+    return nodes.size() == 1 ? std::string(nodes.front())
+                             : fmt::format("{} and {} more", nodes.front(), nodes.size() - 1);
+}
+
+}  // namespace
+
+// In a fixed order, so that settings that list the same limits in another agree.
+std::string encode_node_plans(const std::string& node, std::span<const Plan> plans) {
+    Json texts = Json::object();
+    for (Plan plan : plans) {
+        std::ranges::sort(plan.limits);
+        texts[plan.name] = format_limits(plan.limits);
+    }
+    return json_text({{"node", node}, {"plans", std::move(texts)}});
+}
+
+std::string_view name_of(PlanOrigin origin) {
+    constexpr std::array names{"settings", "api", "otherNode", "removed"};
+    return names.at(static_cast<std::size_t>(origin));
+}
+
+PlanBook PlanBook::from_fields(const std::map<std::string, std::string>& fields) {
+    PlanBook book;
+    for (const auto& [field, text] : fields) {
+        const std::string name = field.substr(field.find(' ') + 1);
+        if (field == "version") {
+            book.version = text;
+        } else if (field.starts_with("made ")) {
+            book.made[name] = text;
+        } else if (field.starts_with("kept ")) {
+            book.kept[name] = text;
+        } else if (field.starts_with("node ")) {
+            try {
+                book.nodes.push_back(decode_node_plans(text));
+            } catch (const InvalidInput&) {
+                continue;
+            }
+        }
+    }
+    return book;
+}
+
+KnownPlans PlanBook::known_beside(std::span<const Plan> own) const {
+    KnownPlans known;
+    for (const Plan& plan : own) {
+        known.try_emplace(plan.name, KnownPlan{plan, PlanOrigin::settings});
+    }
+    add_unknown(known, made, PlanOrigin::api);
+    for (const NodePlans& other : nodes) {
+        add_unknown(known, other.plans, PlanOrigin::other_node);
+    }
+    add_unknown(known, kept, PlanOrigin::removed);
+    return known;
+}
+
+std::vector<std::string> PlanBook::disagreements() const {
+    std::set<std::string> names;
+    for (const NodePlans& each : nodes) {
+        for (const auto& [name, text] : each.plans) {
+            names.insert(name);
+        }
+    }
+    std::vector<std::string> sentences;
+    for (const std::string& name : names) {
+        std::map<std::string, std::vector<std::string_view>> nodes_by_terms;
+        for (const NodePlans& each : nodes) {
+            const auto found = each.plans.find(name);
+            nodes_by_terms[found == each.plans.end() ? "missing" : '"' + found->second + '"']
+                .emplace_back(each.node);
+        }
+        std::vector<std::string> parts;
+        parts.reserve(nodes_by_terms.size());
+        for (const auto& [terms, holders] : nodes_by_terms) {
+            parts.push_back(fmt::format("{} on {}", terms, nodes_in_words(holders)));
+        }
+        if (parts.size() > 1) {
+            sentences.push_back(
+                fmt::format("the plan \"{}\" is {}", name, fmt::join(parts, ", but ")));
+        }
+    }
+    return sentences;
+}
+
+std::vector<Plan> offered_among(const KnownPlans& plans) {
+    std::vector<Plan> offered;
+    for (const auto& [name, known] : plans) {
+        if (known.is_offered()) {
+            offered.push_back(known.plan);
+        }
+    }
+    return offered;
+}
+
+}  // namespace headgate
