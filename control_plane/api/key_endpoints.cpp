@@ -128,7 +128,7 @@ Response import_keys(Job& job) {
         const std::size_t place = places.size() + refusals.size();
         ApiKey key = read_imported_key(item, job.now);
         if (looked_up.insert(key.plan).second) {
-            job.find_plan(key.plan);
+            job.look_for_plan(key.plan);
         }
         // Also onto a plan that is no longer offered, or a backup could not be restored.
         if (!job.plans->contains(key.plan)) {

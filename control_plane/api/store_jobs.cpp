@@ -32,12 +32,10 @@ Json Job::query() const {
     return request.query;
 }
 
-const KnownPlan* Job::find_plan(const std::string& name) {
-    if (!name.empty() && objection_to_plan(name)) {
+void Job::look_for_plan(const std::string& name) {
+    if (objection_to_plan(name)) {
         plans = std::make_shared<KnownPlans>(read_plan_book(store).known_beside(settings->plans));
     }
-    const auto found = plans->find(name);
-    return found == plans->end() ? nullptr : &found->second;
 }
 
 std::optional<std::string> Job::objection_to_plan(const std::string& name) const {
@@ -54,7 +52,7 @@ std::optional<std::string> Job::objection_to_plan(const std::string& name) const
 
 std::string Job::read_plan(const Field& field) {
     std::string name = field.text();
-    find_plan(name);
+    look_for_plan(name);
     if (const auto objection = objection_to_plan(name)) {
         field.fail(*objection);
     }

@@ -17,8 +17,8 @@ struct Job {
     Millis now;  // since 1970
     KnownPlansPtr plans;
 
-    // Null if the fleet knows none such. One that this node has yet to hear of is read from Redis.
-    const KnownPlan* find_plan(const std::string& name);
+    // Reads `plans` again unless they offer that one, of which this node may have yet to hear.
+    void look_for_plan(const std::string& name);
 
     // Why no consumer can be put on a plan of that name; nothing if one can.
     [[nodiscard]] std::optional<std::string> objection_to_plan(const std::string& name) const;

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/client/actions.hpp"
+#include "control_plane/client/exported_terms.hpp"
 #include "control_plane/client/listing.hpp"
 #include "control_plane/client/table.hpp"
 #include "control_plane/consumers/key_file.hpp"
@@ -111,12 +112,14 @@ void list_keys(const Session& session, const std::string& consumer) {
 void export_keys(const Session& session, const std::string& file) {
     std::string text;
     std::size_t count = 0;
+    std::set<std::string> consumers;
     for_each_item(session, {"/internal/key", "keys", ""}, [&](Json& key) {
         key.erase("status");
+        consumers.insert(key.value("consumer", ""));
         text += key.dump() + '\n';
         ++count;
     });
-    text.insert(0, export_heading(count) + '\n');
+    text.insert(0, export_heading(count, read_terms_to_export(session, consumers)) + '\n');
     if (file.empty() || file == "-") {
         fmt::print("{}", text);
         return;
@@ -131,7 +134,8 @@ void export_keys(const Session& session, const std::string& file) {
 
 // Only the keys' hashes are sent.
 void import_keys(const Session& session, const std::string& file) {
-    const auto [keys, ignored_columns] = read_key_file(file);
+    const auto [terms, keys, ignored_columns] = read_key_file(file);
+    restore_terms(session, terms);
     std::int64_t added = 0;
     std::int64_t known = 0;
     Json refused = Json::array();

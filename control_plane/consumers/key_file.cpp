@@ -26,6 +26,19 @@ std::size_t read_export_heading(const Field& heading) {
     return static_cast<std::size_t>(heading["keys"].number(0, INT32_MAX));
 }
 
+void read_exported_terms(const Json& heading, ExportedTerms& terms) {
+    const auto read = [&](const char* member, const char* name, std::vector<Json>& list) {
+        for (const Json& item : heading.value(member, Json::array())) {
+            if (!Field(item)[name]) {
+                Field(heading)[member].fail(fmt::format("each needs a {}", name));
+            }
+            list.push_back(item);
+        }
+    };
+    read("plans", "name", terms.plans);
+    read("consumers", "consumer", terms.consumers);
+}
+
 // Other gateways give a key an id of their own.
 void add_key(KeyFile& file, std::size_t line, Json object, Millis now) {
     if (Field(object)["key"] && object.erase("id") > 0) {
@@ -63,6 +76,7 @@ KeyFile parse_key_lines(std::string_view text, Millis now) {
             Json json = parse_json(line);
             if (Field(json)["format"]) {
                 announced = announced.value_or(0) + read_export_heading(Field(json));
+                read_exported_terms(json, file.terms);
                 continue;
             }
             if (auto names = Field(json).member_names(); names != titles) {
@@ -153,9 +167,10 @@ KeyFile parse_key_table(std::string_view text, Millis now) {
 
 }  // namespace
 
-std::string export_heading(std::size_t keys) {
-    return fmt::format(R"({{"format":"{}","version":{},"keys":{}}})", export_format, export_version,
-                       keys);
+std::string export_heading(std::size_t keys, const ExportedTerms& terms) {
+    return fmt::format(R"({{"format":"{}","version":{},"keys":{},"plans":{},"consumers":{}}})",
+                       export_format, export_version, keys, json_text(terms.plans),
+                       json_text(terms.consumers));
 }
 
 KeyFile parse_key_file(std::string_view bytes, Millis now) {

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include <nlohmann/json.hpp>
+
 #include "control_plane/consumers/api_key.hpp"
 
 namespace headgate {
@@ -13,13 +15,20 @@ struct KeyInFile {
     ApiKey key;
 };
 
+// What an export holds beside its keys, each as the admin API lists it.
+struct ExportedTerms {
+    std::vector<Json> plans;      // that were made through the API
+    std::vector<Json> consumers;  // that have terms of their own, or no key
+};
+
 struct KeyFile {
+    ExportedTerms terms;
     std::vector<KeyInFile> keys;
     std::set<std::string> ignored_columns;
 };
 
 // The first line of an export. One line for each key follows, as key_json gives it.
-std::string export_heading(std::size_t keys);
+std::string export_heading(std::size_t keys, const ExportedTerms& terms = {});
 
 // An export, any JSON Lines of keys, or CSV with a header. Throws InvalidInput as "line N: cause".
 KeyFile parse_key_file(std::string_view bytes, Millis now);

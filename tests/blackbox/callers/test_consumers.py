@@ -116,3 +116,18 @@ def test_erasing_needs_a_name(shop):
         assert (reply.status, reply.json()["field"]) == (400, "consumer")
     assert shop.operate("DELETE", "/internal/consumer?consumer=acme").status == 204
     assert listed(shop)["consumers"] == []
+
+
+def test_an_export_restores_terms_and_leaves_known_consumers_alone(start_shop, cli, tmp_path):
+    old, new = start_shop(), start_shop(redis={})
+    cli(old, "plans", "set", "gold", "quota=9 window=1h")
+    put(old, "acme", plan="gold", limits={"quota": 2, "window": "1h"}, billingId="cus_1")
+    put(old, "keyless", plan="pro")
+    key = old.issue_key("acme", None)
+    cli(old, "keys", "export", tmp_path / "keys.jsonl")
+    cli(new, "keys", "import", tmp_path / "keys.jsonl")
+    assert listed(new) == listed(old)
+    assert statuses(new, 3, key) == [200, 200, 429]
+    changed = put(new, "acme", limits=None).json()
+    cli(new, "keys", "import", tmp_path / "keys.jsonl")
+    assert listed(new, "?consumer=acme")["consumers"] == [changed]
