@@ -89,7 +89,9 @@ SyncRequest begin_sync(Entry& entry, const SyncTask& task, SyncOffer offer,
     request.holder = {key.tag, static_cast<std::uint32_t>(key.place >> 32U), lease.incarnation};
     request.life = life;
     request.patience = settings.timeout / 2;
-    request.may_recall = entry.phase != SyncPhase::recalling;
+    // The request that the last recall was for may have gone long ago.
+    request.may_recall =
+        entry.phase != SyncPhase::recalling || lease.quiet_until.ahead_of(now) < -request.patience;
     request.flooded = entry.refusing && lease.quiet_until.ahead_of(now) > -2 * longest_pause;
     request.sequence = ++lease.sequence;
     request.unit = task.unit;
