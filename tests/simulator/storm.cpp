@@ -143,19 +143,22 @@ private:
     }
 
     // A customer never pays for more than was served, and where no node is lost, for no less.
-    void check_balance() {
+    Tokens checked_balance() {
         const Tokens due = credits_sold_ - checker_.admitted(prepaid());
         const Tokens balance = world_.look_at(prepaid());
         if (balance < due || (balance > due && !loses_data_ && !(harsh_ && was_stopped_))) {
             throw Violation(fmt::format("a balance is {} and should be {}", balance, due));
         }
-        if (balance / weather_.unit > 300 || world_.fleet.zone_entries <= 16) {
+        return balance;
+    }
+
+    void check_balance() {
+        if (checked_balance() / weather_.unit > 300 || world_.fleet.zone_entries <= 16) {
             return;
         }
-        Tokens left = balance;
-        for (; ask(prepaid()) == Verdict::allowed; left -= weather_.unit) {
+        while (ask(prepaid()) == Verdict::allowed) {
         }
-        if (left >= weather_.unit) {
+        if (const Tokens left = checked_balance(); left >= weather_.unit) {
             throw Violation(fmt::format("{} of a balance could not be spent", left));
         }
     }
