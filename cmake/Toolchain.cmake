@@ -17,7 +17,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # One translation unit per folder: the header-only libraries are parsed once, by the compiler and
 # by clang-tidy alike. So names in anonymous namespaces must be unique within a folder.
-set(CMAKE_UNITY_BUILD ON)
+option(CMAKE_UNITY_BUILD "Compile each folder as one file" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 # A call into nginx then goes there directly, not through a page of stubs.

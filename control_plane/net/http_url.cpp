@@ -108,6 +108,18 @@ std::string resolve_url(const std::string& base, const std::string& reference) {
     return is_valid ? url.part(CURLUPART_URL).value_or("") : "";
 }
 
+std::string percent_decoded(std::string_view text) {
+    const std::string encoded(text);  // with a length of 0, curl looks for the end
+    int length = 0;
+    const std::unique_ptr<char, decltype(&curl_free)> decoded(
+        curl_easy_unescape(nullptr, encoded.c_str(), static_cast<int>(encoded.size()), &length),
+        curl_free);
+    if (!decoded) {
+        throw std::bad_alloc();
+    }
+    return {decoded.get(), static_cast<std::size_t>(length)};
+}
+
 Origin parse_origin(std::string_view text) {
     HttpUrl url = parse_http_url(text);
     if (url.target != "/") {

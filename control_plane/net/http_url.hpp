@@ -33,4 +33,7 @@ Origin parse_origin(std::string_view text);
 // Where `reference` leads from the URL `base`. Empty if that is no http or https URL.
 std::string resolve_url(const std::string& base, const std::string& reference);
 
+// A stray '%' stays.
+std::string percent_decoded(std::string_view text);
+
 }  // namespace headgate

@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "shared/routing/path.hpp"
+
 namespace headgate::openapi {
 namespace {
 
@@ -45,15 +47,13 @@ std::string resolve_path(std::string_view base, std::string_view path) {
     const std::string whole =
         std::string(path.starts_with('/') ? "" : base.substr(0, base.rfind('/') + 1)).append(path);
     std::vector<std::string_view> segments;
-    for (std::string_view rest = whole; !rest.empty();) {
-        const std::string_view segment = rest.substr(0, rest.find('/'));
-        rest.remove_prefix(std::min(segment.size() + 1, rest.size()));
+    routing::for_each_piece(whole, "/", [&](std::string_view segment) {
         if (segment == ".." && !segments.empty()) {
             segments.pop_back();
-        } else if (!segment.empty() && segment != "." && segment != "..") {
+        } else if (segment != "." && segment != "..") {
             segments.push_back(segment);
         }
-    }
+    });
     const bool is_folder = whole.ends_with('/') && !segments.empty();
     return fmt::format("/{}{}", fmt::join(segments, "/"), is_folder ? "/" : "");
 }
@@ -72,20 +72,6 @@ std::string as_uri(std::string_view text) {
         }
     }
     return uri;
-}
-
-std::string percent_decoded(std::string_view text) {
-    std::string decoded;
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        if (is_escape(text, i)) {
-            decoded +=
-                static_cast<char>(std::stoi(std::string(text.substr(i + 1, 2)), nullptr, 16));
-            i += 2;
-        } else {
-            decoded += text[i];
-        }
-    }
-    return decoded;
 }
 
 std::string pointer_step(std::string_view key) {

@@ -3,9 +3,11 @@
 #include <string>
 #include <string_view>
 
+#include "control_plane/net/http_url.hpp"
+
 namespace headgate::openapi {
 
-// A URL as documents write it, which is often not as RFC 3986 would.
+// A URL as documents write it: relative, or with spaces and {variables}, which curl would refuse.
 struct LooseUrl {
     std::string authority;  // empty if the URL is relative
     std::string path;       // without query and fragment
@@ -19,8 +21,6 @@ std::string resolve_path(std::string_view base, std::string_view path);
 
 // Percent-encodes what may not stand in a URI, and leaves the rest.
 std::string as_uri(std::string_view text);
-
-std::string percent_decoded(std::string_view text);
 
 // One step of a JSON pointer in a URI fragment.
 std::string pointer_step(std::string_view key);
