@@ -65,7 +65,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
                 load_snapshot(snapshot_file(premises_.site())),
                 [this](const std::string& name) { on_registry_change(name); }),
       snapshots_(loop_, snapshot_file(premises_.site()), [this] { return registry_.snapshot(); }),
-      reloader_(loop_, [this] { return on_config_installed(); }),
+      reloader_(loop_, [this](const Reloader::Proceed& proceed) { on_config_installed(proceed); }),
       documentation_(loop_, premises_.site().docs_folder()),
       node_{loop_,  premises_.site(), settings_, guard_,         *redis_,
             hosts_, registry_,        reloader_, documentation_, plans_},
@@ -236,18 +236,32 @@ void Daemon::on_new_addresses(const std::string& host) {
     }
 }
 
-bool Daemon::on_config_installed() {
-    if (!nginx_) {
-        return false;
+void Daemon::on_config_installed(const Reloader::Proceed& proceed) {
+    if (nginx_) {
+        nginx_->start();
     }
-    nginx_->start();
-    if (!nginx_->outdated()) {
-        return false;
+    if (!nginx_ || !nginx_->outdated()) {
+        proceed(false, {});
+        return;
     }
-    nginx_->hand_over(start_new_master(node_.site, nginx_->pid()), SIGQUIT);
-    logging::info("a new nginx (pid {}) has taken over; the old one finishes its requests",
-                  nginx_->pid());
-    return true;
+    const pid_t old_master = nginx_->pid();
+    upgrade_steps_.run(
+        [site = node_.site, old_master] { return start_new_master(site, old_master); },
+        [this, old_master, proceed](std::future<pid_t> new_master) {
+            try {
+                const pid_t successor = new_master.get();
+                if (nginx_->pid() != old_master) {
+                    throw std::runtime_error("the old nginx ended during the upgrade");
+                }
+                nginx_->hand_over(successor, SIGQUIT);
+            } catch (const std::exception& error) {
+                proceed(false, error.what());
+                return;
+            }
+            logging::info("a new nginx (pid {}) has taken over; the old one finishes its requests",
+                          nginx_->pid());
+            proceed(true, {});
+        });
 }
 
 std::string Daemon::edition() const {
@@ -315,18 +329,26 @@ void Daemon::reload_settings() {
     });
 }
 
-// nginx and Redis serve on meanwhile, as they would if the daemon had been killed.
 void Daemon::upgrade() {
     if (phase_ != Phase::serving) {
         return;
     }
-    try {
-        upgrade_.check_program(settings_file_);
-    } catch (const std::exception& error) {
-        logging::error("the upgrade is called off: {}", error.what());
-        upgrade_.report(error.what());
-        return;
-    }
+    upgrade_steps_.run(upgrade_.program_check(settings_file_), [this](std::future<void> passed) {
+        try {
+            passed.get();
+        } catch (const std::exception& error) {
+            logging::error("the upgrade is called off: {}", error.what());
+            upgrade_.report(error.what());
+            return;
+        }
+        if (phase_ == Phase::serving) {
+            become_new_program();
+        }
+    });
+}
+
+// nginx and Redis serve on meanwhile, as they would if the daemon had been killed.
+void Daemon::become_new_program() {
     logging::info("upgrading in place");
     phase_ = Phase::upgrading;
     presence_.leave();

@@ -38,12 +38,13 @@ private:
     void on_registry_change(const std::string& name);
     void on_plans_change();
     void on_new_addresses(const std::string& host);
-    bool on_config_installed();
+    void on_config_installed(const Reloader::Proceed& proceed);
 
     void reload_settings();
     void adopt_settings(SettingsPtr settings);
     [[nodiscard]] std::string edition() const;
     void upgrade();
+    void become_new_program();
     [[nodiscard]] std::vector<Metric> own_metrics() const;
 
     void shut_down();
@@ -93,6 +94,7 @@ private:
     std::optional<SocketServer> server_;
 
     PacedTask catalog_followers_{loop_, [this] { follow_catalog(); }};
+    WorkQueue upgrade_steps_{loop_, 1};
     Timer startup_timer_;
     Timer disk_timer_;
     std::string failure_;

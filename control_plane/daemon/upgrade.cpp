@@ -76,15 +76,17 @@ void Upgrade::report(std::string_view failure) const {
     }
 }
 
-void Upgrade::check_program(const std::optional<Path>& settings_file) const {
+Task Upgrade::program_check(const std::optional<Path>& settings_file) const {
     Command check{{program_, "--version"}, "."};
     if (settings_file) {
         check.words = {program_, "check", "--config", *settings_file};
     }
-    if (const auto output = failure_of(check)) {
-        throw std::runtime_error(fmt::format("{} fails its check: {}", program_.string(),
-                                             output->substr(0, output->find('\n'))));
-    }
+    return [check] {
+        if (const auto output = failure_of(check)) {
+            throw std::runtime_error(fmt::format("{} fails its check: {}", check.words.front(),
+                                                 output->substr(0, output->find('\n'))));
+        }
+    };
 }
 
 void Upgrade::become_installed_program() const {

@@ -4,6 +4,7 @@
 // in the same process. That adopts nginx and Redis, and replaces nginx if its files have changed.
 
 #include "control_plane/system/files.hpp"
+#include "control_plane/system/work_queue.hpp"
 
 namespace headgate {
 
@@ -21,8 +22,8 @@ public:
     // success.
     void report(std::string_view failure) const;
 
-    // Whether the installed program runs, and takes the settings.
-    void check_program(const std::optional<Path>& settings_file) const;
+    // Work that blocks, and throws unless the installed program runs and takes the settings.
+    [[nodiscard]] Task program_check(const std::optional<Path>& settings_file) const;
 
     // Returns only by throwing.
     [[noreturn]] void become_installed_program() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control_plane/settings/settings.hpp"
+#include "shared/routing/upstream_config.hpp"
 
 namespace headgate {
 
@@ -32,6 +33,7 @@ struct Site {
     }
 
     [[nodiscard]] Path upstreams() const { return (sidecar ? run : state) / "upstreams"; }
+    [[nodiscard]] Path good_upstreams() const { return upstreams() += routing::good_copies_suffix; }
     [[nodiscard]] Path access_log() const { return (sidecar ? run : state) / "access.log"; }
 
     // The daemon's nginx works in this folder, and so its workers reach the files in it even

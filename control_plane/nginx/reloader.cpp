@@ -75,10 +75,12 @@ void Reloader::apply() {
     applied_at_ = loop_.now();
     waiting_for_this_ = std::exchange(waiting_for_next_, {});
     // Unless nginx is known to have the earlier files, any of them may be damaged.
-    auto texts = upstreams_.take_changes(live_.upstream_digest.empty());
+    in_hand_ = upstreams_.take_changes(live_.upstream_digest.empty());
     background_.run(
-        [blueprint = blueprint_, texts = std::move(texts), live = live_.config_hash] {
-            write_upstream_files(blueprint.site.upstreams(), texts);
+        [blueprint = blueprint_, texts = in_hand_, live = live_.config_hash] {
+            // nginx's master opens this folder, so it has to be there first.
+            write_upstream_files(blueprint.site.good_upstreams(), {}, Durability::synced);
+            write_upstream_files(blueprint.site.upstreams(), texts, Durability::cached);
             const RenderedConfig config = render_config(blueprint);
             if (config.hash != live) {
                 install_config(blueprint.site, config);
@@ -89,16 +91,34 @@ void Reloader::apply() {
             try {
                 const Live wanted{hash.get(), digest};
                 if (active_) {
-                    activate(wanted, wanted.config_hash != live_.config_hash && installed_());
+                    on_written(wanted);
                     return;
                 }
             } catch (const std::exception& error) {
-                live_.upstream_digest.clear();
-                finish(error.what());
+                fail(error.what());
                 return;
             }
             finish({});
         });
+}
+
+void Reloader::on_written(const Live& wanted) {
+    if (wanted.config_hash == live_.config_hash) {
+        activate(wanted, false);
+        return;
+    }
+    installed_([this, wanted](bool is_loading, const std::string& error) {
+        if (error.empty()) {
+            activate(wanted, is_loading);
+        } else {
+            fail(error);
+        }
+    });
+}
+
+void Reloader::fail(const std::string& error) {
+    live_.upstream_digest.clear();
+    finish(error);
 }
 
 void Reloader::activate(const Live& wanted, bool is_loading) {
@@ -117,6 +137,7 @@ void Reloader::activate(const Live& wanted, bool is_loading) {
                 counts_.reloads_in_place += !before.upstream_digest.empty() &&
                                             before.upstream_digest != wanted.upstream_digest;
                 live_ = wanted;
+                good_copies_.keep(blueprint_.site.good_upstreams(), std::exchange(in_hand_, {}));
             } catch (const std::exception& error) {
                 cause = error.what();
             }

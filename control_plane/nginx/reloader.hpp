@@ -1,5 +1,6 @@
 #pragma once
 
+#include "control_plane/nginx/good_copies.hpp"
 #include "control_plane/nginx/render.hpp"
 #include "control_plane/nginx/upstream_files.hpp"
 #include "control_plane/system/loop.hpp"
@@ -14,8 +15,10 @@ public:
     // Empty on success.
     using OnResult = std::function<void(const std::string& error)>;
 
-    // Runs whenever a checked nginx.conf is in place. True if it has had nginx load that file.
-    using OnInstalled = std::function<bool()>;
+    // Runs whenever a checked nginx.conf is in place. It answers, at once or later, whether it has
+    // had nginx load that file, or why it has failed.
+    using Proceed = std::function<void(bool is_loading, const std::string& error)>;
+    using OnInstalled = std::function<void(const Proceed&)>;
 
     Reloader(Loop& loop, OnInstalled installed);
 
@@ -56,7 +59,9 @@ private:
     void refresh();
     void schedule();
     void apply();
+    void on_written(const Live& wanted);
     void activate(const Live& wanted, bool is_loading);
+    void fail(const std::string& error);
     void finish(const std::string& error);
     void probe();
 
@@ -68,6 +73,8 @@ private:
 
     Blueprint blueprint_;
     UpstreamFiles upstreams_;
+    UpstreamFiles::Texts in_hand_;  // of the change that is being applied
+    GoodCopies good_copies_{loop_};
     Live live_;
     bool active_ = false;
     bool outdated_ = true;

@@ -116,7 +116,8 @@ std::string UpstreamFiles::digest() const {
     return fmt::format("{:016x}", std::reduce(digests_.begin(), digests_.end()));
 }
 
-void write_upstream_files(const Path& folder, const UpstreamFiles::Texts& texts) {
+void write_upstream_files(const Path& folder, const UpstreamFiles::Texts& texts,
+                          Durability durability) {
     namespace fs = std::filesystem;
     constexpr mode_t open_to_workers = 0644;  // the folders above keep others out
     if (fs::create_directory(folder)) {
@@ -127,8 +128,7 @@ void write_upstream_files(const Path& folder, const UpstreamFiles::Texts& texts)
         std::error_code absent;
         if (fs::status(file, absent).permissions() != fs::perms{open_to_workers} ||
             read_file(file) != text) {
-            // After a power cut they are written again, from the registry.
-            replace_file(file, text, open_to_workers, Durability::cached);
+            replace_file(file, text, open_to_workers, durability);
         }
     }
 }

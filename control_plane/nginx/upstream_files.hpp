@@ -40,6 +40,7 @@ private:
 };
 
 // Blocks. Leaves a file alone that has this text already. Throws std::system_error.
-void write_upstream_files(const Path& folder, const UpstreamFiles::Texts& texts);
+void write_upstream_files(const Path& folder, const UpstreamFiles::Texts& texts,
+                          Durability durability);
 
 }  // namespace headgate

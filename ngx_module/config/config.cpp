@@ -24,8 +24,13 @@ std::vector<PlanConfig*> MainConfig::set_upstream_plans(std::vector<Plan> wanted
     for (Plan& plan : wanted) {
         PlanConfig& known = plans[plan.name];
         known.source = PlanSource::upstream_config;
-        if (known.plan != plan) {
-            known.plan = std::move(plan);
+        // Open requests point into the name, so it is written only once.
+        if (known.plan.name.empty()) {
+            known.plan.name = plan.name;
+        }
+        known.plan.from_fleet = plan.from_fleet;
+        if (known.plan.limits != plan.limits) {
+            known.plan.limits = std::move(plan.limits);
             changed.push_back(&known);
         }
     }

@@ -130,6 +130,11 @@ bool apply_terms(Passage& passage, const RoutePolicy& policy) {
     if (passage.refusal == Refusal::none) {
         passage.refusal = policy.refusal;
     }
+    // Not before: a caller whose key is still being looked up must crowd nobody out.
+    if (passage.refusal == Refusal::none && policy.place != nullptr &&
+        !policy.place->take_place()) {
+        passage.refusal = Refusal::service_full;
+    }
     if (policy.adaptive != nullptr) [[unlikely]] {
         protect_service(passage, policy.service, *policy.adaptive);
     }

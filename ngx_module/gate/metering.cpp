@@ -61,14 +61,13 @@ void record_usage(Passage& passage) {
 }
 
 void settle_usage(Passage& passage, const Settlement& settlement, bool is_error) {
-    Identity& identity = *passage.identity;
+    const Identity& identity = *passage.identity;
     if (settlement.served && !identity.units_are_reserve) {
         return;
     }
     const usage::Change change =
         settlement.served ? usage::Change{0, settlement.reported.value_or(identity.units)}
                           : usage::Change{-1, -units_at_admission(identity), is_error ? 1U : 0U};
-    identity.usage_row.plan = identity.plan->plan.name;  // a reload may have moved the text
     if (!passage.worker.usage().add(identity.usage_row, change)) {
         passage.worker.complain("a request's usage could not be settled: the usage ledger is full");
     }

@@ -3,6 +3,7 @@
 #include "ngx_module/gate/settlement.hpp"
 #include "ngx_module/gate/worker.hpp"
 #include "ngx_module/nginx/boundary.hpp"
+#include "ngx_module/nginx/internals.hpp"
 
 namespace headgate {
 
@@ -23,8 +24,8 @@ Passage::Passage(ngx_http_request_t* r, Worker& its_worker)
     : request(r),
       worker(its_worker),
       arrival(static_cast<Millis>(ngx_current_msec)),
-      cleanup_{end, this, r->pool->cleanup} {
-    r->pool->cleanup = &cleanup_;
+      cleanup_{end, this, nullptr} {
+    internals::link_cleanup(*r->pool, cleanup_);
     ngx_http_set_ctx(r, this, ngx_http_headgate_module);
 }
 
@@ -37,13 +38,9 @@ Passage& Passage::start(ngx_http_request_t* r, Worker& worker) {
 }
 
 [[gnu::noinline]] Passage* Passage::recover(ngx_http_request_t* r) {
-    for (const auto* cleanup = r->pool->cleanup; cleanup != nullptr; cleanup = cleanup->next) {
-        if (cleanup->handler == end) {
-            ngx_http_set_ctx(r, cleanup->data, ngx_http_headgate_module);
-            return static_cast<Passage*>(cleanup->data);
-        }
-    }
-    return nullptr;
+    void* passage = internals::find_cleanup(*r->pool, end);
+    ngx_http_set_ctx(r, passage, ngx_http_headgate_module);
+    return static_cast<Passage*>(passage);
 }
 
 void Passage::park() {

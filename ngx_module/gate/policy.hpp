@@ -11,6 +11,16 @@ struct RequirementList {
     const RequirementList* next;
 };
 
+// A request's place among its service's open requests.
+class OpenRequestPlace {
+public:
+    // False if the service has all that it may have. A request takes only one.
+    virtual bool take_place() = 0;
+
+protected:
+    ~OpenRequestPlace() = default;
+};
+
 // What a route asks of a request. In a location with `headgate_router`, this takes the place of
 // `headgate_auth`, `headgate_limit`, `headgate_usage` and `headgate_adaptive`.
 struct RoutePolicy {
@@ -23,6 +33,7 @@ struct RoutePolicy {
     CostSource cost_source = CostSource::fixed;
     Refusal refusal = Refusal::none;  // the service can take no request now
     const RequirementList* requirements = nullptr;
+    OpenRequestPlace* place = nullptr;  // null if the cache may answer
 };
 
 // Before the gate. The policy lives as long as the request.

@@ -7,6 +7,7 @@
 #include "ngx_module/adaptive/service_table.hpp"
 #include "ngx_module/config/parameters.hpp"
 #include "ngx_module/gate/worker.hpp"
+#include "ngx_module/nginx/internals.hpp"
 #include "ngx_module/nginx/module.hpp"
 #include "shared/text/invalid_input.hpp"
 
@@ -66,12 +67,7 @@ struct Place {
     std::optional<ServiceTable::Ticket> ticket;
 
     static Place* of(const ngx_http_request_t* r) {
-        for (const auto* cleanup = r->pool->cleanup; cleanup != nullptr; cleanup = cleanup->next) {
-            if (cleanup->handler == leave) {
-                return static_cast<Place*>(cleanup->data);
-            }
-        }
-        return nullptr;
+        return static_cast<Place*>(internals::find_cleanup(*r->pool, leave));
     }
 
     static Place& add(const Passage& passage, const AdaptiveSettings& settings) {

@@ -29,6 +29,11 @@ inline void go_to_location(ngx_http_request_t* r, std::string_view uri) {
     r->uri_changed = 1;
 }
 
+// In a header filter, for an error page. A failed `peer.init` can only end in 500.
+inline void set_error_status(ngx_http_request_t* r, ngx_uint_t status) {
+    r->headers_out.status = r->err_status = status;
+}
+
 // A pointer for each request that, unlike a module's context, outlives a redirect to an error
 // page. It lies in the slot of a variable.
 class RequestSlot {
@@ -44,6 +49,23 @@ public:
 private:
     ngx_int_t index_ = 0;
 };
+
+// --- Pools: ngx_palloc.c ---
+
+// As ngx_pool_cleanup_add, for one that lies in the pool already.
+inline void link_cleanup(ngx_pool_t& pool, ngx_pool_cleanup_t& cleanup) {
+    cleanup.next = std::exchange(pool.cleanup, &cleanup);
+}
+
+// The data of the latest cleanup with this handler; null if there is none.
+inline void* find_cleanup(const ngx_pool_t& pool, ngx_pool_cleanup_pt handler) {
+    for (const auto* cleanup = pool.cleanup; cleanup != nullptr; cleanup = cleanup->next) {
+        if (cleanup->handler == handler) {
+            return cleanup->data;
+        }
+    }
+    return nullptr;
+}
 
 // --- The proxy: ngx_http_proxy_module.c, ngx_http_upstream.c ---
 
@@ -85,7 +107,80 @@ RequestHead request_head(const ngx_http_upstream_t& upstream);
 // In `peer.get`. A try that follows another sends the buffer again from its start.
 void replace_request_head(ngx_http_upstream_t& upstream, std::span<u_char> head);
 
+// In `peer.get`, for SNI and for the check of the certificate.
+inline void set_tls_name(ngx_http_upstream_t& upstream, std::string_view name) {
+    upstream.ssl_name = to_ngx(name);
+}
+
+// In `peer.get`, which returns the result. Without a `kept` connection nginx makes one.
+inline ngx_int_t use_connection(ngx_peer_connection_t& peer, ngx_connection_t* kept) {
+    peer.connection = kept;
+    peer.cached = kept != nullptr;
+    return kept != nullptr ? NGX_DONE : NGX_OK;
+}
+
+// In `peer.init`, and in `peer.free` after a failure.
+inline void set_tries_left(ngx_peer_connection_t& peer, std::size_t tries) {
+    peer.tries = tries;
+    peer.cached = 0;  // or nginx would add a try of its own
+}
+
+// These tell `peer.free` how the try went.
+inline bool has_begun_request(const ngx_http_upstream_t& upstream) {
+    return upstream.request_sent;
+}
+
+inline bool has_sent_request(const ngx_http_upstream_t& upstream) {
+    return upstream.request_body_sent;
+}
+
+inline bool may_keep_connection(const ngx_http_upstream_t& upstream) {
+    return upstream.peer.connection != nullptr && upstream.keepalive && has_sent_request(upstream);
+}
+
+// After a failure: the peer had closed the idle connection that was used.
+inline bool met_closed_connection(const ngx_http_upstream_t& upstream) {
+    return upstream.peer.cached && upstream.state->bytes_received == 0 &&
+           !upstream.peer.connection->read->timedout && !upstream.peer.connection->write->timedout;
+}
+
+// --- The proxy's cache: ngx_http_upstream.c, ngx_http_file_cache.c ---
+
+inline bool is_from_cache(const ngx_http_request_t* r) {
+    return r->cached;
+}
+
+// The others need this.
+inline bool has_cache_entry(const ngx_http_request_t* r) {
+    return r->cache != nullptr;
+}
+
+inline time_t time_of_caching(const ngx_http_request_t* r) {
+    return r->cache->date;
+}
+
+// By the reply's Cache-Control, Expires, Vary and cookies. The time is zero if they name none.
+struct CacheTerms {
+    bool may_store;
+    time_t valid_until;
+};
+
+inline CacheTerms cache_terms(const ngx_http_request_t* r) {
+    return {r->upstream->cacheable != 0, r->cache->valid_sec};
+}
+
+// In a header filter. The answer is never served stale.
+inline void cache_until(ngx_http_request_t* r, time_t last_second) {
+    r->cache->valid_sec = last_second;
+    r->cache->updating_sec = r->cache->error_sec = 0;
+}
+
 // --- Workers: ngx_process_cycle.c, ngx_event.c, ngx_connection.c, ngx_process.c ---
+
+// Below NGX_MAX_PROCESSES, and no other living worker of this master has it, old or new.
+inline std::size_t process_slot() {
+    return static_cast<std::size_t>(ngx_process_slot);
+}
 
 // Those that are free, or idle and so would make way.
 inline std::size_t spare_connections() {

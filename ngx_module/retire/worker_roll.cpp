@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "ngx_module/nginx/internals.hpp"
+
 namespace headgate::gateway {
 
 bool WorkerRoll::Slot::alive() const {
@@ -11,18 +13,18 @@ bool WorkerRoll::Slot::alive() const {
 }
 
 void WorkerRoll::join(Generation generation) {
-    Slot& slot = slots_.at(static_cast<std::size_t>(ngx_process_slot));
+    Slot& slot = slots_.at(internals::process_slot());
     slot.generation = generation;
     slot.accepting = true;
     slot.pid = ngx_pid;
 }
 
 void WorkerRoll::stop_accepting() {
-    slots_.at(static_cast<std::size_t>(ngx_process_slot)).accepting = false;
+    slots_.at(internals::process_slot()).accepting = false;
 }
 
 void WorkerRoll::leave() {
-    slots_.at(static_cast<std::size_t>(ngx_process_slot)).pid = 0;
+    slots_.at(internals::process_slot()).pid = 0;
 }
 
 bool WorkerRoll::older_accepting(Generation generation) const {

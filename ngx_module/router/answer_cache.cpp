@@ -70,8 +70,8 @@ time_t initial_age(ngx_http_request_t* r, time_t received) {
 // The last second in which the service's headers let the answer be used.
 time_t fresh_until(ngx_http_request_t* r, time_t latest) {
     const time_t now = ngx_time();
-    if (r->cache->valid_sec != 0) {
-        latest = std::min(latest, r->cache->valid_sec - initial_age(r, now) - 1);
+    if (const time_t named = internals::cache_terms(r).valid_until; named != 0) {
+        latest = std::min(latest, named - initial_age(r, now) - 1);
     }
     if (const auto seconds = http::parse_seconds(service_header(r, "x-accel-expires"))) {
         latest = std::min(latest, now + *seconds - 1);
@@ -126,17 +126,16 @@ std::string request_digest(ngx_http_request_t* r, const routing::Route& route) {
 }
 
 void set_time_in_cache(ngx_http_request_t* r, const routing::Route& route) {
-    ngx_http_cache_t& cache = *r->cache;
-    cache.valid_sec = fresh_until(r, ngx_time() + route.cache_seconds);
-    cache.updating_sec = cache.error_sec = 0;  // never served stale
-    if (r->headers_out.status != NGX_HTTP_OK || !r->upstream->cacheable ||
-        cache.valid_sec < ngx_time() || is_stream(r)) {
+    const time_t last_second = fresh_until(r, ngx_time() + route.cache_seconds);
+    internals::cache_until(r, last_second);
+    if (r->headers_out.status != NGX_HTTP_OK || !internals::cache_terms(r).may_store ||
+        last_second < ngx_time() || is_stream(r)) {
         internals::stop_buffering(*r->upstream);
     }
 }
 
 void set_age(ngx_http_request_t* r) {
-    const time_t received = r->cache->date;
+    const time_t received = internals::time_of_caching(r);
     const time_t age = initial_age(r, received) + std::max<time_t>(ngx_time() - received, 0);
     for_each_header(r->headers_out.headers, [](ngx_table_elt_t& header) {
         header.hash = http::equal_in_any_case(view(header.key), "age") ? 0 : header.hash;

@@ -9,6 +9,10 @@ namespace {
 
 constexpr Millis live_config_tick = 200;
 
+void log_damage(ngx_log_t* where, const std::string& problem) {
+    log(NGX_LOG_ERR, where, "the last good upstream config stays: " + problem);
+}
+
 }  // namespace
 
 LiveConfig::LiveConfig(ngx_conf_t* cf, ngx_module_t& owner, std::string folder,
@@ -24,7 +28,8 @@ LiveConfig::LiveConfig(ngx_conf_t* cf, ngx_module_t& owner, std::string folder,
             table_.load(file, routing::split_file(text));
         });
     }
-    folder_.scan([](const std::string& problem) { throw InvalidInput("{}", problem); });
+    folder_.scan([cf](const std::string& problem) { log_damage(cf->log, problem); });
+    folder_.fall_back([](const std::string& problem) { throw InvalidInput("{}", problem); });
 }
 
 void LiveConfig::load_plans(std::string_view text) {
@@ -45,6 +50,9 @@ void LiveConfig::start_worker() {
     state_.start_worker();
     table_.start_worker();
     reload();
+    folder_.fall_back([](const std::string& problem) {
+        log(NGX_LOG_ERR, ngx_cycle->log, "a new worker may have outdated routes: " + problem);
+    });
     timer_.after(live_config_tick);
 }
 
@@ -56,9 +64,8 @@ void LiveConfig::stop_worker() {
 void LiveConfig::reload() {
     generation_ = announced_->generation;
     scanned_at_ = monotonic_now();
-    const bool loaded = folder_.scan([](const std::string& problem) {
-        log(NGX_LOG_ERR, ngx_cycle->log, "the last good upstream config stays: " + problem);
-    });
+    const bool loaded =
+        folder_.scan([](const std::string& problem) { log_damage(ngx_cycle->log, problem); });
     // In this order, a worker that finds its digest there knows that the others have been told.
     if (loaded && announced_->digest != folder_.digest()) {
         ++announced_->generation;

@@ -15,7 +15,7 @@ namespace headgate::gateway {
 // that number before it routes. So no request sees an older config than an earlier request saw.
 class LiveConfig {
 public:
-    // At configuration time. Throws with the cause if any file cannot be loaded.
+    // At configuration time. Throws with the cause if a file and its good copy are both unfit.
     LiveConfig(ngx_conf_t* cf, ngx_module_t& owner, std::string folder, std::string_view ca_file);
 
     void start_worker();

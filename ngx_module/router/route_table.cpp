@@ -45,10 +45,6 @@ void RouteTable::retire(Service& service, const ByName& successors) {
     const auto successor = successors.find(service.config().name);
     service.upstream().forget_peers_absent_from(
         successor == successors.end() ? nullptr : &successor->second->upstream());
-    if (std::ranges::any_of(service.config().routes,
-                            [](const auto& route) { return !route.own_limits.limits.empty(); })) {
-        with_counters_.push_back(service.shared_from_this());
-    }
 }
 
 void RouteTable::start_worker() {

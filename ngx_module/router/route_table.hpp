@@ -35,7 +35,6 @@ private:
     routing::Router router_{Target::is_as_strict};
     std::array<Services, routing::service_file_count> files_;
     bool in_worker_ = false;
-    std::vector<std::shared_ptr<Service>> with_counters_;  // the limiter may still point at those
 };
 
 }  // namespace headgate::gateway

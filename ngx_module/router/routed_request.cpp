@@ -71,10 +71,8 @@ ngx_int_t RoutedRequest::route(const routing::Router& router) {
         return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
     }
 
-    Upstream& upstream = service_->upstream();
-    holds_place_ = !upstream.drained() && upstream.open_request();
-    if (!holds_place_) {
-        policy_.refusal = upstream.drained() ? Refusal::service_drained : Refusal::service_full;
+    if (service_->upstream().drained()) {
+        policy_.refusal = Refusal::service_drained;
     }
     set_route_policy(r, policy_);
     set_upstream_uri(path_.find("//") != std::string_view::npos &&
@@ -82,6 +80,8 @@ ngx_int_t RoutedRequest::route(const routing::Router& router) {
     may_write_ = !is_safe_method(method) || (other_method && !is_safe_method(*other_method));
     if (!may_write_ && may_use_cache(r, target_->terms)) {
         internals::go_to_location(r, routing::caching_location);
+    } else {
+        policy_.place = this;
     }
     return NGX_DECLINED;
 }
@@ -188,9 +188,20 @@ bool RoutedRequest::count_body(const ngx_chain_t* buffers) {
     return !service_ || body_bytes_ <= service_->config().max_body_bytes;
 }
 
-void RoutedRequest::forward(std::string_view scheme, std::string_view request_id) {
+bool RoutedRequest::take_place() {
+    holds_place_ = holds_place_ || service_->upstream().open_request();
+    return holds_place_;
+}
+
+bool RoutedRequest::forward(std::string_view scheme, std::string_view request_id) {
+    if (!take_place()) {
+        Passage::find(request_)->refusal = Refusal::service_full;
+        found_no_place_ = true;
+        return false;
+    }
     forwarding_ = make_in<Forwarding>(request_->pool, request_, service_->upstream(),
                                       forwarded_headers(request_, scheme, request_id, prefix_));
+    return true;
 }
 
 void RoutedRequest::on_reply_header() {
@@ -200,15 +211,18 @@ void RoutedRequest::on_reply_header() {
     } else {
         give_up_place();  // a caller that is refused may linger, and must not crowd others out
     }
-    if (forwarding_ == nullptr && !r->cached) {
+    if (found_no_place_) {
+        internals::set_error_status(r, NGX_HTTP_SERVICE_UNAVAILABLE);
+    }
+    if (forwarding_ == nullptr && !internals::is_from_cache(r)) {
         return;
     }
     rewrite_reply_links(r, service_->config(), prefix_);
     // Without a reply the status is 0, and the write may still have happened.
     const ngx_uint_t status = r->upstream->headers_in.status_n;
-    if (r->cached) {
+    if (internals::is_from_cache(r)) {
         set_age(r);
-    } else if (r->cache != nullptr && status != 0) {
+    } else if (internals::has_cache_entry(r) && status != 0) {
         set_time_in_cache(r, target_->terms);
     } else if (may_write_ && status < NGX_HTTP_BAD_REQUEST) {
         outdate_answers(r, path_);

@@ -13,7 +13,7 @@ namespace headgate::gateway {
 std::string_view raw_path(const ngx_http_request_t* r);
 
 // It lives in the request's pool.
-class RoutedRequest {
+class RoutedRequest final : public OpenRequestPlace {
 public:
     explicit RoutedRequest(ngx_http_request_t* r) : request_(r), path_(raw_path(r)) {}
     ~RoutedRequest() { give_up_place(); }
@@ -27,8 +27,10 @@ public:
     // Whether the body is still within the service's limit after these buffers.
     bool count_body(const ngx_chain_t* buffers);
 
-    // In `peer.init`. `scheme` is the caller's.
-    void forward(std::string_view scheme, std::string_view request_id);
+    bool take_place() override;
+
+    // In `peer.init`. `scheme` is the caller's. False if the service is full.
+    bool forward(std::string_view scheme, std::string_view request_id);
 
     void on_reply_header();
 
@@ -57,8 +59,9 @@ private:
     RoutePolicy policy_;
     Forwarding* forwarding_ = nullptr;
     off_t body_bytes_ = 0;
-    bool may_write_ = false;    // its method is not a safe one
-    bool holds_place_ = false;  // it counts among the service's open requests
+    bool may_write_ = false;       // its method is not a safe one
+    bool found_no_place_ = false;  // after the gate, when the cache had no answer
+    bool holds_place_ = false;     // it counts among the service's open requests
 };
 
 }  // namespace headgate::gateway

@@ -49,8 +49,8 @@ ngx_int_t on_request_body(ngx_http_request_t* r, ngx_chain_t* buffers) noexcept 
     return guarded<ngx_int_t>(r->connection->log, NGX_ERROR, [&] {
         const auto& scheme = router_config(r).scheme;
         const std::string_view own_scheme = r->connection->ssl != nullptr ? "https" : "http";
-        routed->forward(scheme ? scheme->of(r) : own_scheme, request_id(r));
-        return NGX_OK;
+        return routed->forward(scheme ? scheme->of(r) : own_scheme, request_id(r)) ? NGX_OK
+                                                                                   : NGX_ERROR;
     });
 }
 

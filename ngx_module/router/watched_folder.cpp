@@ -42,6 +42,14 @@ WatchedFolder::WatchedFolder(std::string path)
     if (folder_ < 0) {
         throw std::system_error(errno, std::generic_category(), path_);
     }
+    good_copies_ = open_folder(path_ + std::string(routing::good_copies_suffix));
+}
+
+WatchedFolder::~WatchedFolder() {
+    close(folder_);
+    if (good_copies_ >= 0) {
+        close(good_copies_);
+    }
 }
 
 void WatchedFolder::watch(std::string name, Load load) {
@@ -84,10 +92,27 @@ bool WatchedFolder::refresh(File& file) const {
     }
     const std::string text = read_watched_file(folder_, file.name);
     file.stamp = stamp;
-    file.load(text);
-    file.digest = routing::digest_of(text);
+    file.take(text);
     file.problem.clear();
     return true;
+}
+
+void WatchedFolder::fall_back(const std::function<void(const std::string&)>& complain) {
+    for (File& file : files_) {
+        try {
+            if (!file.problem.empty()) {
+                file.take(read_watched_file(good_copies_, file.name));
+            }
+        } catch (const std::runtime_error&) {
+            complain(fmt::format("{}; {}{} has no good copy of it", file.problem, path_,
+                                 routing::good_copies_suffix));
+        }
+    }
+}
+
+void WatchedFolder::File::take(std::string_view text) {
+    load(text);
+    digest = routing::digest_of(text);
 }
 
 std::uint64_t WatchedFolder::digest() const {

@@ -17,7 +17,7 @@ public:
 
     // Throws std::system_error.
     explicit WatchedFolder(std::string path);
-    ~WatchedFolder() { close(folder_); }
+    ~WatchedFolder();
 
     WatchedFolder(const WatchedFolder&) = delete;
     WatchedFolder& operator=(const WatchedFolder&) = delete;
@@ -26,6 +26,10 @@ public:
 
     // Whether any file was loaded. `complain` hears of each new problem.
     bool scan(const std::function<void(const std::string&)>& complain);
+
+    // After a process's first scan, when it has nothing or something old: loads the good copy of
+    // each file that has a problem. `complain` hears of each for which that fails too.
+    void fall_back(const std::function<void(const std::string&)>& complain);
 
     // Of what is loaded.
     [[nodiscard]] std::uint64_t digest() const;
@@ -42,12 +46,16 @@ private:
         Stamp stamp{};  // of the last that was read
         std::uint64_t digest = 0;
         std::string problem{};
+
+        void take(std::string_view text);
     };
 
     bool refresh(File& file) const;
 
     std::string path_;
-    int folder_;  // the master opens it, as the folders above may be closed to the workers
+    // The master opens these, as the folders above may be closed to the workers.
+    int folder_;
+    int good_copies_ = -1;
     std::vector<File> files_;
 };
 

@@ -32,7 +32,7 @@ Forwarding::Forwarding(ngx_http_request_t* r, Upstream& upstream, std::string_vi
     internals::mend_http1_proxy(r);
     ngx_peer_connection_t& connection = r->upstream->peer;
     connection.data = this;
-    connection.tries = tries_left();
+    internals::set_tries_left(connection, tries_left());
     connection.get = [](ngx_peer_connection_t* pc, void* data) {
         return guarded<ngx_int_t>(pc->log, NGX_ERROR,
                                   [&] { return forwarding_in(data).get_peer(*pc); });
@@ -70,18 +70,17 @@ ngx_int_t Forwarding::get_peer(ngx_peer_connection_t& connection) {
         peer_ = &upstream_.peers()[choice->peer];
         address_request_to(*peer_);
     }
-    connection.connection = repeats ? nullptr : pool().take(can_be_sent_again(request_));
-    connection.cached = connection.connection != nullptr;
+    ngx_connection_t* kept = repeats ? nullptr : pool().take(can_be_sent_again(request_));
     peer_->aim(connection);
     awaits_verdict_ = true;
-    return connection.cached ? NGX_DONE : NGX_OK;
+    return internals::use_connection(connection, kept);
 }
 
 void Forwarding::address_request_to(const Peer& peer) {
     const ngx_str_t head = join_in(request_->pool, head_.line, "Host: ", peer.instance().host,
                                    "\r\n", headers_, head_.headers);
     internals::replace_request_head(*request_->upstream, {head.data, head.len});
-    request_->upstream->ssl_name = to_ngx(peer.instance().tls_name);
+    internals::set_tls_name(*request_->upstream, peer.instance().tls_name);
 }
 
 void Forwarding::on_reply_header() {
@@ -104,12 +103,11 @@ void Forwarding::free_peer(ngx_peer_connection_t& connection, ngx_uint_t state) 
     if ((state & NGX_PEER_FAILED) != 0) {
         on_failed_try(connection);
     } else if (awaits_verdict_) {
-        if ((upstream.request_body_sent || !upstream.request_sent) &&
+        if ((internals::has_sent_request(upstream) || !internals::has_begun_request(upstream)) &&
             ngx_current_msec - upstream.start_time >= abandoned_as_failure_after) {
             judge(balancer::Failure::no_reply);
         }
-    } else if (connection.connection != nullptr && upstream.keepalive &&
-               upstream.request_body_sent && pool().keep(connection.connection)) {
+    } else if (internals::may_keep_connection(upstream) && pool().keep(connection.connection)) {
         connection.connection = nullptr;
     }
     awaits_verdict_ = false;
@@ -117,13 +115,11 @@ void Forwarding::free_peer(ngx_peer_connection_t& connection, ngx_uint_t state) 
 
 void Forwarding::on_failed_try(ngx_peer_connection_t& connection) {
     const ngx_http_upstream_t& upstream = *request_->upstream;
-    repeats_try_ = connection.cached && upstream.state->bytes_received == 0 &&
-                   !connection.connection->read->timedout &&
-                   !connection.connection->write->timedout;
-    connection.tries = tries_left() + (repeats_try_ ? 1 : 0);
-    connection.cached = 0;  // or nginx would add a try of its own
+    repeats_try_ = internals::met_closed_connection(upstream);
+    internals::set_tries_left(connection, tries_left() + (repeats_try_ ? 1 : 0));
     if (!repeats_try_) {
-        judge(upstream.request_sent ? balancer::Failure::no_reply : balancer::Failure::unreachable);
+        judge(internals::has_begun_request(upstream) ? balancer::Failure::no_reply
+                                                     : balancer::Failure::unreachable);
     }
 }
 

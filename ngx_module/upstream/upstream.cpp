@@ -8,13 +8,6 @@
 #include "ngx_module/nginx/internals.hpp"
 
 namespace headgate::gateway {
-namespace {
-
-std::size_t own_row() {
-    return static_cast<std::size_t>(ngx_process_slot);
-}
-
-}  // namespace
 
 Upstream::Upstream(const routing::ServiceConfig& config, UpstreamState& state)
     : config_(config),
@@ -88,7 +81,7 @@ bool Upstream::is_within_bound() const {
         return open_->requests <= std::max<std::size_t>(internals::spare_connections(), 1);
     }
     return std::cmp_less_equal(
-        open_->requests + state_.zone().open_requests.of_others(own_row(), key_),
+        open_->requests + state_.zone().open_requests.of_others(internals::process_slot(), key_),
         config_.max_open_requests);
 }
 
@@ -99,7 +92,7 @@ void Upstream::close_request() {
 void Upstream::set_open_requests(std::uint64_t count) {
     open_->requests = count;
     if (open_->is_published) {
-        state_.zone().open_requests.publish(own_row(), key_, count);
+        state_.zone().open_requests.publish(internals::process_slot(), key_, count);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "ngx_module/upstream/upstream_state.hpp"
 
+#include "ngx_module/nginx/internals.hpp"
 #include "ngx_module/nginx/module.hpp"
 #include "shared/text/invalid_input.hpp"
 
@@ -36,7 +37,7 @@ void UpstreamState::configure(ngx_conf_t* cf, ngx_module_t& owner, std::string_v
 
 void UpstreamState::start_worker() {
     zone_ = &object_in<UpstreamZone>(*nginx_zone_);
-    zone_->open_requests.join(static_cast<std::size_t>(ngx_process_slot), ngx_pid);
+    zone_->open_requests.join(internals::process_slot(), ngx_pid);
 }
 
 void UpstreamState::stop_worker() {

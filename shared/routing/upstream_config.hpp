@@ -68,6 +68,9 @@ struct ServiceConfig {
 inline constexpr std::size_t service_file_count = 32;
 inline constexpr std::string_view plan_file_name = "plans.conf";
 
+// The folder with this after its name has a copy of each file as nginx last took it.
+inline constexpr std::string_view good_copies_suffix = ".good";
+
 std::size_t service_file_of(std::string_view service);
 std::string service_file_name(std::size_t file);
 

@@ -10,12 +10,33 @@ import pytest
 from harness.gateway import is_alive
 from harness.service import make_certificate
 from harness.streams import Streams, keep_posting
-from harness.system import NGINX, Process, is_listening, wait_until
+from harness.system import NGINX, PRELOAD, Process, is_listening, status_of, wait_until
 
 
 def file_with(gateway, text):
     [file] = [file for file in (gateway.state / "upstreams").iterdir() if text in file.read_text()]
     return file
+
+
+def wait_for_good_copy(gateway, file):
+    copy = gateway.state / "upstreams.good" / file.name
+    wait_until(lambda: copy.exists() and copy.read_text() == file.read_text(), "the good copy")
+    return copy
+
+
+def stop_everything(gateway):
+    servers = [gateway.pid_of("nginx"), gateway.pid_of("redis")]
+    gateway.stop(signal.SIGKILL)
+    for pid in servers:
+        os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: not any(map(is_alive, servers)))
+
+
+def start_nginx_alone(gateway, cleanup):
+    nginx = Process(["env", "-C", gateway.state / "spool", NGINX, "-e", "stderr", "-c",
+                     gateway.state / "nginx.conf"], gateway.folder / "nginx.log")
+    cleanup.callback(nginx.stop)
+    return nginx
 
 
 def test_no_kind_of_change_replaces_a_worker_or_cuts_a_stream(start_gateway, start_service,
@@ -119,17 +140,85 @@ def test_a_worker_that_replaces_a_dead_one_has_the_current_routes(start_gateway,
 def test_nginx_starts_from_its_files_with_the_control_plane_and_redis_away(gateway, service,
                                                                            cleanup):
     gateway.register("shop", service.uri, {"path": "/shop", "exempt": True})
-    servers = [gateway.pid_of("nginx"), gateway.pid_of("redis")]
-    gateway.stop(signal.SIGKILL)
-    for pid in servers:
-        os.kill(pid, signal.SIGTERM)
-    wait_until(lambda: not any(map(is_alive, servers)))
-
-    nginx = Process(["env", "-C", gateway.state / "spool", NGINX, "-e", "stderr", "-c",
-                     gateway.state / "nginx.conf"], gateway.folder / "nginx.log")
-    cleanup.callback(nginx.stop)
+    stop_everything(gateway)
+    nginx = start_nginx_alone(gateway, cleanup)
     nginx.wait_for(lambda: is_listening(gateway.port), "nginx listens")
     assert (gateway.get("/shop").status, gateway.get("/other").status) == (200, 404)
+
+
+@pytest.mark.parametrize("damage, cause", [
+    (lambda file: file.write_text(""), "it is cut short"),
+    (lambda file: file.write_text(file.read_text().replace("auth=", "auht=")), '"auht='),
+    (lambda file: file.unlink(), "No such file")])
+def test_nginx_starts_from_the_copy_of_a_damaged_file(gateway, service, cleanup, damage, cause):
+    gateway.register("shop", service.uri, {"path": "/shop", "exempt": True})
+    gateway.register("shop", service.uri, [{"path": "/shop", "auth": "required"},
+                                           {"path": "/open", "exempt": True}])
+    file = file_with(gateway, "service shop")
+    copy = wait_for_good_copy(gateway, file)
+    stop_everything(gateway)
+    damage(file)
+    nginx = start_nginx_alone(gateway, cleanup)
+    nginx.wait_for(lambda: is_listening(gateway.port), "nginx listens")
+    assert (gateway.get("/shop").status, gateway.get("/open").status) == (401, 200)
+    assert f"upstream config stays: {file}" in nginx.output() and cause in nginx.output()
+    nginx.stop()
+
+    copy.write_text("")
+    nginx = start_nginx_alone(gateway, cleanup)
+    assert nginx.popen.wait(20) == 1 and "has no good copy of it" in nginx.output()
+
+
+def test_a_new_worker_that_finds_a_file_damaged_takes_its_good_copy(start_gateway, service):
+    gateway = start_gateway(nginx={"workers": 1})
+    gateway.register("shop", service.uri, "/shop")
+    gateway.reload_nginx()  # so that the master has the open route
+    gateway.register("shop", service.uri, {"path": "/shop", "auth": "required"})
+    file = file_with(gateway, "service shop")
+    wait_for_good_copy(gateway, file)
+    [worker] = wait_until(lambda: len(workers := gateway.workers()) == 1 and workers)
+    gateway.expected_alerts.append("exited on signal 9")
+    gateway.process.signal(signal.SIGSTOP)
+    file.write_text("")
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: not is_alive(worker))
+    assert gateway.get("/shop").status == 401
+
+
+def test_a_waiting_request_outlasts_its_plan_and_its_route(start_gateway, service, redis_server):
+    plan = "a-plan-with-a-name-too-long-to-lie-inside-a-string"
+    plans = {"free": {"rate": "9/s"}, plan: {"quota": 50, "window": "1h"}}
+    shop = {"name": "shop", "uri": service.uri}
+    gateway = start_gateway(
+        plans=plans, redis={"url": redis_server.url, "timeout": "10s"}, nginx={"workers": 1},
+        services=[{**shop, "routes": [{"path": "/free", "exempt": True},
+                                      {"path": "/shop", "limit": {"concurrency": 5}}]}])
+    key = {"X-API-Key": gateway.issue_key("acme", plan)["key"]}
+    assert gateway.get("/free", key).status == 200
+    redis_server.freeze()
+    with gateway.connect() as client:
+        client.http.request("GET", "/shop", headers=key)
+        assert gateway.get("/nowhere").status == 404  # so the worker has taken that one
+        assert gateway.reload_settings(plans={**plans, plan: {"quota": 60, "window": "1h"}},
+                                       services=[{**shop, "routes": "/other"}])
+        redis_server.thaw()
+        assert json.load(client.http.getresponse())["headers"]["x-user-plan"] == plan
+
+
+@pytest.mark.skipif(bool(PRELOAD), reason="the sanitizer holds freed memory back")
+def test_memory_stays_flat_while_routes_with_limits_change(start_gateway, service):
+    gateway = start_gateway(nginx={"workers": 1})
+    [worker] = gateway.workers()
+
+    def memory_after(versions):
+        for version in versions:
+            gateway.register("shop", service.uri, [
+                {"path": f"/{version}/{i}", "limit": {"rate": "9/s"}} for i in range(200)])
+            assert gateway.get(f"/{version}/0").status == 200
+        return int(status_of(worker, "RssAnon")) << 10  # without the zone, which is shared
+
+    settled = memory_after(range(10))
+    assert memory_after(range(10, 50)) - settled < 1 << 20
 
 
 def test_a_file_that_cannot_be_written_leaves_the_last_good_one(gateway, service):

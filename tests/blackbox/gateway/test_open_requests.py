@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import socket
+import threading
 
 import pytest
 
@@ -77,3 +78,36 @@ def test_a_stated_bound_holds_for_the_node_and_refusals_are_free(start_gateway, 
     gateway.expected_alerts.append("exited on signal 9")
     os.kill(worker, signal.SIGKILL)
     assert len(wait_until(lambda: open_until_refused(gateway, "/slow", cleanup))) >= 2
+
+
+def test_keys_that_are_being_looked_up_hold_no_place(start_gateway, service, redis_server, cleanup):
+    gateway = start_gateway(redis={"url": redis_server.url, "timeout": "10s"}, nginx={"workers": 1})
+    gateway.register("shop", service.uri, {"path": "/shop", "exempt": True}, maxOpenRequests=2)
+    redis_server.freeze()
+    strangers = [cleanup.enter_context(gateway.connect()).http for _ in range(4)]
+    for number, stranger in enumerate(strangers):
+        stranger.request("GET", "/shop", headers={"X-API-Key": f"unknown-{number:030}"})
+    assert gateway.get("/nowhere").status == 404  # so the worker has taken those
+    assert gateway.get("/shop").status == 200
+    redis_server.thaw()
+    assert [stranger.getresponse().status for stranger in strangers] == [401] * 4
+
+
+def test_the_cache_answers_while_its_service_is_full(start_gateway, service, cleanup):
+    gateway = start_gateway(plans={"free": {"quota": 100, "window": "1h"}}, nginx={"workers": 1})
+    released = threading.Event()
+    cleanup.callback(released.set)
+    service.handlers["/held"] = lambda handler: released.wait(30) and handler.reply()
+    gateway.register("shop", service.uri, {"path": "/**", "cacheSeconds": 600}, maxOpenRequests=1)
+    assert gateway.get("/known").status == 200
+    cleanup.enter_context(send_get(gateway.port, "/held"))
+    wait_until(lambda: ("GET", "/held") in service.requests)
+
+    refusal = gateway.get("/new")
+    assert (refusal.status, refusal.headers["Retry-After"]) == (503, "1")
+    assert refusal.json()["status"] == 503 and "too many open requests" in refusal.text
+    hit = gateway.get("/known")
+    assert (hit.status, hit.headers["X-RateLimit-Remaining"]) == (200, "97")
+    assert service.requests == [("GET", "/known"), ("GET", "/held")]
+    released.set()
+    gateway.wait_for_status("/new", 200)

@@ -1,6 +1,8 @@
 """`headgate upgrade`: a running node takes up new programs."""
 
+import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 
 from harness.gateway import HEADGATE, is_alive
 from harness.streams import Streams, keep_posting
-from harness.system import MODULE, wait_until
+from harness.system import MODULE, status_of, wait_until
 
 
 def install(source, folder):
@@ -19,6 +21,10 @@ def install(source, folder):
 def upgrade(gateway):
     return subprocess.run([HEADGATE, "upgrade", "--state-dir", gateway.state], capture_output=True,
                           text=True, timeout=150)
+
+
+def is_pending(pid, number):
+    return int(status_of(pid, "ShdPnd"), 16) >> (number - 1) & 1
 
 
 @pytest.fixture
@@ -92,6 +98,30 @@ def test_a_failed_upgrade_leaves_the_node_serving(node, programs):
     install(MODULE, programs)
     assert upgrade(node).returncode == 0
     node.settle()
+
+
+def test_the_admin_api_answers_while_the_new_program_is_checked(node, programs):
+    os.mkfifo(verdict := node.folder / "verdict")
+    (slow := node.folder / HEADGATE.name).write_text(f"#!/bin/sh\ncat {verdict}\nexit 1\n")
+    slow.chmod(0o755)
+    install(slow, programs)
+    node.process.signal(signal.SIGUSR2)
+    with verdict.open("w") as pipe:
+        assert "live" in node.services()
+        pipe.write("it is unfit")
+    wait_until(lambda: "fails its check: it is unfit" in node.log())
+
+
+def test_the_admin_api_answers_while_the_new_nginx_starts(node, programs):
+    install(MODULE, programs)
+    os.kill(master := node.pid_of("nginx"), signal.SIGSTOP)
+    try:
+        node.process.signal(signal.SIGUSR2)
+        wait_until(lambda: is_pending(master, signal.SIGUSR2), "the order to the old master")
+        assert "live" in node.services() and "did not start" not in node.log()
+    finally:
+        os.kill(master, signal.SIGCONT)
+    wait_until(lambda: "has taken over" in node.log())
 
 
 def test_there_is_nothing_to_upgrade_without_a_gateway(node):

@@ -11,8 +11,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("HEADGATE_BUILD", ROOT / "build"))
-MODULE = BUILD / "ngx_http_headgate_module.so"
+MODULE = Path(os.environ.get("HEADGATE_MODULE", BUILD / "ngx_http_headgate_module.so"))
 NGINX = os.environ.get("HEADGATE_NGINX") or shutil.which("nginx") or "/usr/sbin/nginx"
+
+# The sanitizer's runtime, for a module that was built with it. Only nginx loads it.
+if PRELOAD := os.environ.get("HEADGATE_PRELOAD"):
+    os.environ["HEADGATE_NGINX"] = NGINX
+    NGINX = str(Path(__file__).with_name("sanitized-nginx"))
 
 _reservations = []
 
@@ -50,6 +55,11 @@ def wait_until(condition, what="a condition", timeout=20):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def status_of(pid, field):
+    """The first word of a line in /proc/PID/status."""
+    return Path(f"/proc/{pid}/status").read_text().partition(f"\n{field}:")[2].split()[0]
 
 
 def children_of(pid):

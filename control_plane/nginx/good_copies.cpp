@@ -1,0 +1,38 @@
+#include "control_plane/nginx/good_copies.hpp"
+
+#include <utility>
+
+#include "control_plane/system/log.hpp"
+
+namespace headgate {
+
+void GoodCopies::keep(const Path& folder, UpstreamFiles::Texts texts) {
+    folder_ = folder;
+    texts.merge(unwritten_);  // the newer stay
+    unwritten_ = std::move(texts);
+    write();
+}
+
+void GoodCopies::write() {
+    if (unwritten_.empty() || background_.busy() != 0 || pause_.pending()) {
+        return;
+    }
+    const auto texts = std::make_shared<UpstreamFiles::Texts>(std::exchange(unwritten_, {}));
+    background_.run(
+        [folder = folder_, texts] { write_upstream_files(folder, *texts, Durability::synced); },
+        [this, texts](std::future<void> written) {
+            try {
+                written.get();
+                failing_ = false;
+                write();
+            } catch (const std::exception& error) {
+                if (!std::exchange(failing_, true)) {
+                    logging::warning("the upstream config's good copy is behind: {}", error.what());
+                }
+                unwritten_.merge(*texts);
+                pause_.after(second_ms);
+            }
+        });
+}
+
+}  // namespace headgate

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "control_plane/nginx/upstream_files.hpp"
+#include "control_plane/system/loop.hpp"
+
+namespace headgate {
+
+// Copies of the upstream files that outlast a power cut, for an nginx that finds a file damaged.
+// They are written after a change is live, so that no change waits for the disk.
+class GoodCopies {
+public:
+    explicit GoodCopies(Loop& loop) : pause_(loop, [this] { write(); }), background_(loop, 1) {}
+
+    // `texts` are those that nginx has taken. A failure is tried again.
+    void keep(const Path& folder, UpstreamFiles::Texts texts);
+
+private:
+    void write();
+
+    Timer pause_;
+    WorkQueue background_;
+    Path folder_;
+    UpstreamFiles::Texts unwritten_;
+    bool failing_ = false;
+};
+
+}  // namespace headgate
