@@ -61,10 +61,14 @@ sanitized-%:
 sanitize: sanitized-unit_tests
 	$(BUILD)-asan/unit_tests
 
-sanitize-module: sanitized-ngx_http_headgate_module
-	HEADGATE_BUILD=$(HEADGATE_BUILD)-asan \
+# The ordinary daemon runs the gateway, with the sanitized module in its nginx.
+SANITIZED_TESTS = tests/blackbox/module tests/blackbox/callers/test_caching.py \
+	$(patsubst %,tests/blackbox/gateway/test_%.py,in_place balancer open_requests reloads \
+		routing traffic replies spellings)
+sanitize-module: build sanitized-ngx_http_headgate_module
+	HEADGATE_MODULE=$(HEADGATE_BUILD)-asan/ngx_http_headgate_module.so \
 		HEADGATE_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-		$(PYTHON) -m pytest -q -n 4 tests/blackbox/module
+		$(PYTHON) -m pytest -q -n 4 $(SANITIZED_TESTS)
 
 FUZZ_SECONDS ?= 30
 fuzz:

@@ -72,6 +72,8 @@ class Gateway:
             "redis": {"timeout": "2s"},
             "nginx": {"program": NGINX, "workers": 2},
         }
+        if MODULE.parent != BUILD:
+            self.settings["nginx"]["module"] = MODULE
         self.write_settings(**settings)
 
     def write_settings(self, **changes):

@@ -12,11 +12,6 @@ from harness.system import MODULE, NGINX, Process, children_of, free_port, is_li
 # A busy test machine can keep Redis from answering within the default 100 ms.
 PATIENT = "timeout=500ms"
 
-# The sanitizer's runtime, for a module that was built with it.
-PRELOAD = os.environ.get("HEADGATE_PRELOAD")
-ENV = {"LD_PRELOAD": PRELOAD, "ASAN_OPTIONS": "detect_leaks=0:detect_odr_violation=0"}
-ENV = ENV if PRELOAD else {}
-
 CONFIG = """
 {main}
 load_module {module};
@@ -50,7 +45,7 @@ http {{
 def wrong_clock(setting):
     """The environment for a process whose clock follows libfaketime's FAKETIME."""
     [library] = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")
-    return {"LD_PRELOAD": f"{PRELOAD or ''} {library}", "FAKETIME": setting, "TZ": "UTC"}
+    return {"LD_PRELOAD": library, "FAKETIME": setting, "TZ": "UTC"}
 
 
 def write_config(folder, port, http="", server="", workers=1, main="", listen="",
@@ -65,8 +60,7 @@ def write_config(folder, port, http="", server="", workers=1, main="", listen=""
 def check_config(folder, http, server=""):
     """The result of `nginx -t`."""
     command = write_config(folder, free_port(), http, server)
-    return subprocess.run([*command, "-t"], capture_output=True, text=True,
-                          env={**os.environ, **ENV})
+    return subprocess.run([*command, "-t"], capture_output=True, text=True)
 
 
 class Node:
@@ -74,7 +68,7 @@ class Node:
         self.folder = folder
         self.port = free_port()
         self.expected_alerts = []
-        self.env = {**ENV, **(env or {})}
+        self.env = env
         self.settings = {"http": http, "server": server, "workers": 1, **options}
         self.start()
 

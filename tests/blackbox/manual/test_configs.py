@@ -10,7 +10,6 @@ import yaml
 
 from harness.gateway import HEADGATE
 from harness.manual import PAGES, StandIns, blocks_in, blocks_of
-from harness.nginx import ENV
 
 
 def each_block(*languages):
@@ -30,7 +29,7 @@ def test_no_block_escapes_by_its_language():
 
 @each_block("nginx")
 def test_nginx_takes_it(block, new_folder):
-    assert_runs([*StandIns(new_folder()).nginx_command(block.text), "-t"], ENV)
+    assert_runs([*StandIns(new_folder()).nginx_command(block.text), "-t"])
 
 
 @each_block("yaml")

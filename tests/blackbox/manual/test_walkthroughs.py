@@ -16,7 +16,6 @@ import yaml
 
 from harness.gateway import HEADGATE, Gateway
 from harness.manual import PAGES, StandIns, blocks_of
-from harness.nginx import ENV
 from harness.nginx_log import assert_no_alerts
 from harness.system import ROOT, Process, is_listening
 
@@ -54,7 +53,7 @@ def start_demo_service(stand_ins, port, admin, cleanup):
 
 
 def start_nginx(stand_ins, block, cleanup):
-    nginx = Process(stand_ins.nginx_command(block.text), stand_ins.folder / "nginx.log", ENV)
+    nginx = Process(stand_ins.nginx_command(block.text), stand_ins.folder / "nginx.log")
     cleanup.callback(lambda: assert_no_alerts(nginx.output(), []))
     cleanup.callback(nginx.stop)
     nginx.wait_for(lambda: is_listening(stand_ins.port(8085)), "nginx listens")

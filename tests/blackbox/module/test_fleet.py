@@ -7,8 +7,8 @@ import time
 import pytest
 
 from harness.counters import counter_keys
-from harness.nginx import PRELOAD, wrong_clock
-from harness.system import wait_until
+from harness.nginx import wrong_clock
+from harness.system import PRELOAD, wait_until
 from harness.traffic import Load, concurrently, limited
 
 HUNDRED = "headgate_plan p quota=100 window=1h;"
