@@ -3,8 +3,8 @@
 import importlib
 import sys
 
-ALL = ["speed", "cost", "accuracy", "population", "redis_cost", "gateway", "registry",
-       "openapi", "adaptive", "usage", "billing", "costs", "private_limits"]
+ALL = ["speed", "cost", "accuracy", "population", "redis_cost", "gateway", "request_cost",
+       "registry", "openapi", "adaptive", "usage", "billing", "costs", "private_limits"]
 
 # A benchmark's own options are for when it is run by itself.
 chosen, sys.argv[1:] = sys.argv[1:] or ALL, []

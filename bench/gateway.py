@@ -21,6 +21,7 @@ from bench.contenders import BARE, HEADGATE, LUA, LUA_REDIS, NEVER_REACHED, Aren
 from bench.table import heading, row
 from bench.wrk import wrk
 from harness.gateway import HEADGATE as PROGRAM, Gateway
+from harness.nginx import Node
 from harness.service import make_certificate
 from harness.system import Process, free_port, is_listening
 
@@ -64,9 +65,9 @@ class Contest:
         self.upstream = ground.node(
             "", f"location / {{ empty_gif; }} location /files/ {{ alias {files}/; sendfile on; }}")
 
-    def start_gateway(self, tls: Tls) -> Gateway:
+    def start_gateway(self, tls: Tls, redis_timeout: str | None = None) -> Gateway:
         gateway = Gateway(
-            self.ground.folder(), redis={"url": self.ground.redis.url, "timeout": None},
+            self.ground.folder(), redis={"url": self.ground.redis.url, "timeout": redis_timeout},
             plans={"free": {"rate": "1/s"}, "paid": PLAN}, nginx={"workers": 1},
             tls=tls and {"certificate": tls[0], "key": tls[1]},
             services=[{"name": "shop", "uri": f"http://127.0.0.1:{self.upstream.port}",
@@ -74,18 +75,19 @@ class Contest:
         self.stack.callback(gateway.close)
         return gateway.start()
 
-    def start_nginx(self, name: str, tls: Tls) -> int:
+    def start_nginx(self, name: str, tls: Tls) -> Node:
         main, http, limit = self.ground.directives(name, NEVER_REACHED)
         http += f"""upstream app {{
-            server 127.0.0.1:{self.upstream.port}; keepalive 128; keepalive_requests 1000000000; }}"""
+            server 127.0.0.1:{self.upstream.port};
+            keepalive 128; keepalive_requests 1000000000; }}"""
         server = f"""location / {{
             {limit} proxy_pass http://app; proxy_http_version 1.1; proxy_set_header Connection "";
             proxy_max_temp_file_size 0; }}"""
         if tls:
             server += f"ssl_certificate {tls[0]}; ssl_certificate_key {tls[1]};"
             server += "ssl_protocols TLSv1.2 TLSv1.3;"
-        return int(self.ground.node(http, server, main=main, listen="ssl http2" if tls else "",
-                                    access_log="access.log combined buffer=64k flush=1s").port)
+        return self.ground.node(http, server, main=main, listen="ssl http2" if tls else "",
+                                access_log="access.log combined buffer=64k flush=1s")
 
     def start_haproxy(self, tls: Tls) -> int:
         folder, port = self.ground.folder(), free_port()
@@ -96,12 +98,13 @@ class Contest:
         haproxy = Process(["/usr/sbin/haproxy", "-db", "-f", folder / "config"], folder / "log")
         self.stack.callback(haproxy.stop)
         haproxy.wait_for(lambda: is_listening(port), "HAProxy listens")
-        return port
+        return int(port)
 
     def ports(self, gateway: Gateway, tls: Tls) -> dict[str, int]:
         """The closest rivals run back to back."""
-        return {BARE: self.start_nginx(BARE, tls), HEADGATE: gateway.port,
-                HAPROXY: self.start_haproxy(tls), LUA_REDIS: self.start_nginx(LUA_REDIS, tls)}
+        return {BARE: self.start_nginx(BARE, tls).port, HEADGATE: gateway.port,
+                HAPROXY: self.start_haproxy(tls),
+                LUA_REDIS: self.start_nginx(LUA_REDIS, tls).port}
 
 
 def import_keys(gateway: Gateway, file: Path) -> float:
