@@ -98,8 +98,8 @@ def test_plans_come_and_go_in_place_and_keep_what_was_used(start_gateway, servic
     assert int(gateway.get("/").headers["X-RateLimit-Remaining"]) <= 6
     key = {"X-API-Key": gateway.issue_key("acme", "gold")["key"]}
     assert gateway.get("/", key).headers["X-RateLimit-Limit"] == "5"
-    assert gateway.reload_settings(plans={"free": free})
-    assert gateway.get("/", key).status == 500
+    assert gateway.reload_settings(plans={"free": {**free, "quota": 8}})
+    assert gateway.get("/", key).headers["X-RateLimit-Limit"] == "5"  # a plan in use stays
     assert gateway.workers() == workers
 
 
