@@ -35,18 +35,28 @@ constexpr OwnHeader key_id_header{"X-Key-Id", "x-key-id"};
 constexpr OwnHeader cost_limit_header{"X-Cost-Limit", "x-cost-limit"};
 constexpr std::array own_headers{user_header, plan_header, key_id_header, cost_limit_header};
 
+static_assert(std::ranges::all_of(own_headers,
+                                  [](auto& own) { return own.lower.starts_with('x'); }));
+
 // Many servers read '_' in a header's name as '-'.
-bool is_named(const ngx_table_elt_t& header, std::string_view name) {
-    return std::ranges::equal(lower_name(header), name,
-                              [](char a, char b) { return a == b || (a == '_' && b == '-'); });
+bool is_spelling_of(std::string_view sent, std::string_view name) {
+    return sent == name || std::ranges::equal(sent, name, [](char a, char b) {
+               return a == b || (a == '_' && b == '-');
+           });
+}
+
+// Each header meets several names, and nearly always differs in length.
+[[gnu::always_inline]] inline bool is_named(const ngx_table_elt_t& header, std::string_view name) {
+    return header.key.len == name.size() && is_spelling_of(lower_name(header), name);
 }
 
 // The key's own header may have one of the later names.
 bool claims_a_user(const ngx_table_elt_t& header, const KeysConfig& keys) {
-    return std::ranges::any_of(own_headers, [&](const OwnHeader& own) {
-        return is_named(header, own.lower) &&
-               (own.lower != keys.header || own.lower == user_header.lower);
-    });
+    return lower_name(header).starts_with('x') &&
+           std::ranges::any_of(own_headers, [&](const OwnHeader& own) {
+               return is_named(header, own.lower) &&
+                      (own.lower != keys.header || own.lower == user_header.lower);
+           });
 }
 
 // nginx points at the old elements from many places, so they stay where they are.

@@ -112,9 +112,9 @@ inline void cancel_event(ngx_event_t& event) {
 // A copy that lives as long as the pool. Throws std::bad_alloc.
 ngx_str_t copy_to(ngx_pool_t* pool, std::string_view text);
 
-// The same, of several pieces.
+// The same, of several pieces. Inlined, so that a literal takes no call to measure or to copy.
 template <typename... Pieces>
-ngx_str_t join_in(ngx_pool_t* pool, const Pieces&... pieces) {
+[[gnu::always_inline]] inline ngx_str_t join_in(ngx_pool_t* pool, const Pieces&... pieces) {
     const std::size_t size = (std::string_view(pieces).size() + ...);
     auto* const bytes = static_cast<u_char*>(ngx_pnalloc(pool, size));
     if (bytes == nullptr) {

@@ -66,8 +66,9 @@ ngx_uint_t logged_status(const ngx_http_request_t* r) {
 
 }  // namespace
 
-std::string_view access_log_line(ngx_http_request_t* r, const RoutedRequest* routed,
-                                 std::string_view request_id) {
+[[gnu::hot, gnu::flatten]] std::string_view access_log_line(ngx_http_request_t* r,
+                                                            const RoutedRequest* routed,
+                                                            std::string_view request_id) {
     // An error page turns the method into GET. The query is left out: people put secrets there.
     const std::string_view method =
         view(r->request_line).substr(0, view(r->request_line).find(' '));

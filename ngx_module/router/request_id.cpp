@@ -6,6 +6,7 @@
 #include <random>
 
 #include "ngx_module/router/router_config.hpp"
+#include "shared/callers/names.hpp"
 
 namespace headgate::gateway {
 namespace {
@@ -27,9 +28,9 @@ std::string_view new_request_id(ngx_pool_t* pool) {
         return std::mt19937_64(seed);
     }();
     std::array bits{random(), random()};
-    auto& digits = *make_in<std::array<u_char, 2 * sizeof(bits)>>(pool);
-    ngx_hex_dump(digits.data(), reinterpret_cast<u_char*>(bits.data()), sizeof(bits));
-    return view({digits.size(), digits.data()});
+    auto& digits = *make_in<std::array<char, 2 * sizeof(bits)>>(pool);
+    write_hex({reinterpret_cast<u_char*>(bits.data()), sizeof(bits)}, digits.data());
+    return {digits.data(), digits.size()};
 }
 
 std::string_view choose_request_id(ngx_http_request_t* r) {

@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 
 #include <fmt/core.h>
@@ -39,10 +40,17 @@ Digest digest_of(std::string_view bytes) {
 }
 
 void write_hex(std::span<const unsigned char> bytes, char* digits) {
-    constexpr std::string_view hex_digits = "0123456789abcdef";
+    static constexpr auto pairs = [] {
+        constexpr std::string_view hex_digits = "0123456789abcdef";
+        std::array<std::array<char, 2>, 256> all{};
+        for (std::size_t byte = 0; byte < all.size(); ++byte) {
+            all[byte] = {hex_digits[byte / 16], hex_digits[byte % 16]};
+        }
+        return all;
+    }();
     for (const unsigned char byte : bytes) {
-        *digits++ = hex_digits[byte / 16];
-        *digits++ = hex_digits[byte % 16];
+        std::memcpy(digits, &pairs[byte], 2);
+        digits += 2;
     }
 }
 
