@@ -14,7 +14,8 @@ local steps = {}
 -- KEYS[1] has the ids that were raised, by when they may be forgotten; the other keys are queues.
 -- Returns how many of those had no room.
 function steps.raise(id, remember_ms, event)
-    for _, old in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], 0, now, 'LIMIT', 0, FORGOTTEN_AT_ONCE)) do
+    local expired = redis.call('ZRANGEBYSCORE', KEYS[1], 0, now, 'LIMIT', 0, FORGOTTEN_AT_ONCE)
+    for _, old in ipairs(expired) do
         redis.call('ZREM', KEYS[1], old)
     end
     local full = 0

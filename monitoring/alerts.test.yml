@@ -236,3 +236,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: headgate, severity: warning}
             exp_annotations: {summary: "The nodes' settings disagree on 2 of the plans."}
+
+  - name: one fleet's events wait for a webhook, and another's pass through
+    interval: 1m
+    input_series:
+      - {series: 'gateway_webhook_pending_events{job="headgate",instance="a"}', values: 2x40}
+      - {series: 'gateway_webhook_pending_events{job="other",instance="b"}', values: 0x5 3x10 0 3x10}
+    alert_rule_test:
+      - alertname: HeadgateWebhookFailing
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: headgate, severity: warning}
+            exp_annotations: {summary: "Events do not reach a webhook."}

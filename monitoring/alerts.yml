@@ -144,6 +144,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Stripe has refused {{ $value }} units of usage."
+      - alert: HeadgateWebhookFailing
+        expr: >
+          max by (job) (min_over_time(gateway_webhook_pending_events[15m])) > 0
+          or sum by (job) (increase(gateway_webhook_dropped_total[1h])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events do not reach a webhook."
       - alert: HeadgateDocsStale
         expr: max by (job, service) (gateway_docs_stale) == 1
         for: 30m

@@ -442,10 +442,11 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [stripe]
+                required: [stripe, webhooks]
                 properties:
                   stripe:
                     oneOf: [{$ref: "#/components/schemas/StripeStatus"}, {type: "null"}]
+                  webhooks: {type: array, items: {$ref: "#/components/schemas/WebhookStatus"}}
         default: *problem
 
   /internal/billing/resend:
@@ -767,6 +768,13 @@ components:
             - {type: array, items: {$ref: "#/components/schemas/Limit"}}
         billingDay: {type: [integer, "null"], minimum: 1, maximum: 31, description: The day that starts its month.}
         billingId: {type: [string, "null"], description: What the billing system calls it.}
+    WebhookStatus:
+      type: object
+      required: [endpoint, pendingEvents, lastFailure]
+      properties:
+        endpoint: {type: string, description: The origin of its URL.}
+        pendingEvents: {type: integer}
+        lastFailure: {type: [string, "null"], description: "Its time and cause, for a week."}
     StripeStatus:
       type: object
       required: [pendingUnits, pendingSince, refusedUnits, refused, problem]

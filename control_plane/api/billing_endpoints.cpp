@@ -11,8 +11,13 @@ namespace {
 
 Response get_billing(Job& job) {
     const BillingSettings& settings = job.settings->billing;
-    return json_response(
-        200, {{"stripe", settings.stripe ? billing::stripe_status(job.store) : Json()}});
+    Json webhooks = Json::array();
+    for (const WebhookSettings& webhook : settings.webhooks) {
+        webhooks.push_back(billing::webhook_status(job.store, webhook));
+    }
+    return json_response(200,
+                         {{"stripe", settings.stripe ? billing::stripe_status(job.store) : Json()},
+                          {"webhooks", std::move(webhooks)}});
 }
 
 Response post_remedy(billing::Remedy remedy, Job& job) {
@@ -60,6 +65,14 @@ std::vector<Metric> billing_metrics(const billing::Billing::Figures& figures) {
          "gateway_billing_failing",
          "1 while Stripe or Redis holds the export up.",
          {{value(figures.export_failing)}}},
+        {gauge,
+         "gateway_webhook_pending_events",
+         "Deliveries of the whole fleet that wait for a webhook.",
+         {{value(figures.pending_events)}}},
+        {counter,
+         "gateway_webhook_dropped_total",
+         "Deliveries that this node gave up, or found no room for.",
+         {{value(figures.dropped_events)}}},
     };
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "control_plane/billing/allowance_watch.hpp"
 #include "control_plane/billing/recurring.hpp"
 #include "control_plane/billing/stripe_export.hpp"
 #include "control_plane/settings/settings.hpp"
@@ -17,9 +18,11 @@ public:
         Units refused_units = 0;
         Millis pending_for = 0;
         bool export_failing = false;
+        std::int64_t pending_events = 0;
+        std::int64_t dropped_events = 0;
     };
 
-    Billing(Loop& loop, redis::Client& redis);
+    Billing(Loop& loop, redis::Client& redis, std::function<AllowanceWatch::View()> view);
 
     // Starts, restarts and stops the parts, as far as their settings have changed.
     void follow(const Settings& settings);
@@ -30,9 +33,12 @@ public:
 private:
     Loop& loop_;
     redis::Client& redis_;
+    std::function<AllowanceWatch::View()> view_;
     std::string id_;  // among the control planes
     std::optional<std::pair<BillingSettings, Path>> in_force_;
     std::shared_ptr<StripeExport> export_;
+    std::shared_ptr<AllowanceWatch> watch_;
+    std::vector<std::shared_ptr<WebhookSender>> senders_;
     std::deque<Recurring> jobs_;
 };
 

@@ -22,6 +22,12 @@ void print_billing(const Json& billing) {
             fmt::print("\n");
         }
     }
+    if (const Json webhooks = billing.value("webhooks", Json()); !webhooks.empty()) {
+        print_table(webhooks, {{"WEBHOOK", "endpoint"},
+                               {"PENDING", "pendingEvents"},
+                               {"LAST FAILURE", "lastFailure"}});
+        fmt::print("\n");
+    }
 }
 
 void show_billing(const Session& session) {

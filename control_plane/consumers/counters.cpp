@@ -96,7 +96,7 @@ Millis time_until_whole(const Limit& limit, const SyncReply& look) {
     if (limit.kind == LimitKind::rate) {
         return (look.owed + limit.amount - 1) / limit.amount;
     }
-    return look.owed > 0 ? look.window_left : 0;
+    return look.owed + look.held > 0 ? look.window_left : 0;
 }
 
 // With the digits spelt out, since another gateway's prefix may start as these names do.
@@ -158,8 +158,9 @@ std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> a
         for (std::size_t i = 0; i < asked.size(); ++i) {
             const StoredCounter& counter = counters[asked[i]];
             const SyncReply look = reading_in(replies[i]);
-            allowances[asked[i]] = {counter.plan, counter.limit, look.free,
-                                    time_until_whole(counter.limit, look)};
+            allowances[asked[i]] = {
+                counter.plan, counter.limit, look.free,  time_until_whole(counter.limit, look),
+                look.owed,    look.held,     look.window};
             if (look.ask_again > 0) {
                 open.push_back(asked[i]);
             }

@@ -18,6 +18,11 @@ struct Allowance {
     Limit limit;
     Tokens remaining = 0;
     Millis whole_in = 0;
+
+    // Of a quota in its window, and of credits since the last top-up.
+    Tokens used = 0;           // for certain
+    Tokens unsettled = 0;      // reserved or leased, and perhaps used
+    std::uint32_t window = 0;  // sets that window or top-up apart from the others
 };
 
 // The bytes of the caller that this address is.

@@ -88,7 +88,10 @@ private:
     WriteProbe write_probe_{loop_, *redis_};
     KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     usage::Upkeep usage_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
-    billing::Billing billing_{loop_, *redis_};
+    billing::Billing billing_{loop_, *redis_, [this] {
+                                  return billing::AllowanceWatch::View{
+                                      settings_, node_.plans.known(), registry_.snapshot().records};
+                              }};
     AdminApi api_;
     AdminApi self_service_;
     std::optional<SocketServer> server_;

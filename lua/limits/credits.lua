@@ -5,7 +5,7 @@
 
 -- SILENT has the holders that were given up, as {id, until when, their record}, in case they report
 -- after all.
-local BALANCE, WAS_TOPPED_UP, SILENT = 9, 10, 11
+local BALANCE, TOPPED_UP_AT, SILENT, TOPPED_UP_TO = 9, 10, 11, 12
 local HAD_OVERDRAFT = 11  -- of a holder
 
 local TOP_UP = 4                   -- SyncAction
@@ -17,7 +17,7 @@ local credits = {grace_ms = 0}
 
 function credits.new_totals(...)
     local new = {...}
-    new[BALANCE], new[WAS_TOPPED_UP], new[SILENT] = 0, 0, {}
+    new[BALANCE], new[TOPPED_UP_AT], new[SILENT], new[TOPPED_UP_TO] = 0, 0, {}, 0
     return new
 end
 
@@ -63,11 +63,13 @@ end
 -- Below zero after a reply that cost more than was left.
 function credits.look()
     ask_for_reports(nothing)
-    reply.free = totals[BALANCE]
+    reply.free, reply.held = totals[BALANCE], totals[ALL_HELD]
+    reply.owed = totals[TOPPED_UP_TO] - totals[BALANCE]
+    reply.window = totals[TOPPED_UP_AT] % TOTAL_WRAP
 end
 
 function credits.time_to_live()
-    return totals[WAS_TOPPED_UP] == 0 and totals[LAST_ANSWER] - now or nil
+    return totals[TOPPED_UP_AT] == 0 and totals[LAST_ANSWER] - now or nil
 end
 
 local function top_up()
@@ -85,7 +87,8 @@ local function top_up()
     if totals[BALANCE] + amount > request.capacity then
         return TOO_MUCH
     end
-    totals[BALANCE], totals[WAS_TOPPED_UP] = totals[BALANCE] + amount, 1
+    totals[BALANCE], totals[TOPPED_UP_AT] = totals[BALANCE] + amount, now
+    totals[TOPPED_UP_TO] = totals[BALANCE]
     call('HSET', KEYS[2], id, string.format('%.0f', amount))
     call('HSET', key, TOTALS, pack(totals))
     call('PERSIST', key)

@@ -161,12 +161,21 @@ function quota.sync(mine)
     return holder
 end
 
-local function nothing()
-    return 0
-end
-
 function quota.look()
-    describe(ask_for_reports(nothing))
+    local reserved = 0
+    local unreported = ask_for_reports(function(holder)
+        reserved = reserved + holder[RESERVED]
+        return 0
+    end)
+    describe(unreported)
+    -- A lease that has run out unreported is as good as written off.
+    local lapsed = 0
+    for _, other in ipairs(other_holders()) do
+        local holder = other[2]
+        local has_lapsed = now >= holder[ANSWERS_UNTIL] and holder[PARDONED] == 0
+        lapsed = lapsed + (has_lapsed and holder[HELD] or 0)
+    end
+    reply.owed, reply.held = totals[USED] + lapsed, unreported + reserved - lapsed
 end
 
 function quota.reset()

@@ -108,7 +108,8 @@ def test_the_description_is_valid_and_lacks_no_endpoint(gateway, assert_valid):
 
 
 def test_every_described_endpoint_answers_as_described(start_gateway, service, stripe):
-    gateway = start_gateway(billing=stripe.settings)
+    gateway = start_gateway(billing=stripe.settings,
+                            webhooks={"url": service.uri, "secret": "a secret for the tests"})
     api = DescribedApi(gateway)
     service.handlers["/doc"] = serving(small_document("/a"))
     route = {"path": "/b/**", "methods": ["GET"], "cost": 2, "auth": "required", "stripPrefix": 1,
