@@ -59,6 +59,17 @@ def test_the_docs_tell_an_operations_reserve(gateway, service):
     assert (operation["x-headgate-cost"], operation["x-headgate-cost-from"]) == (5, "header")
 
 
+def test_a_consumers_own_limits_are_settled_too(start_shop, llm):
+    shop = start_shop(services=[{"name": "llm", "uri": llm.uri, "routes": [SEARCH, "/**"]}])
+    terms = {"consumer": "acme", "plan": "free", "billingDay": 31,
+             "limits": [{"quota": 8, "window": "1h"}, {"quota": 8, "window": "month"}]}
+    assert shop.operate("PUT", "/internal/consumer", terms).status == 200
+    key = shop.issue_key("acme", "free")
+    assert statuses(shop, 9, key, "/v1/messages?status=500") == [500] * 9
+    assert statuses(shop, 5, key, "/search?cost=1") == [200] * 4 + [429]
+    expect_usage(shop, 4, 4, 9)
+
+
 def test_streams_on_two_nodes_stay_within_one_budget(start_shop, llm):
     settings = {"plans": {"free": {"quota": 1000, "window": "day"}}, "services": [
         {"name": "llm", "uri": llm.uri,
