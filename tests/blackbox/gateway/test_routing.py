@@ -88,7 +88,7 @@ def test_a_dead_replica_is_passed_over_and_no_post_is_replayed(start_gateway, st
     a.stop()
     replies = [gateway.request(method, "/", body="x") for method in ("GET", "POST") * 5]
     assert {reply.json()["service"] for reply in replies} == {"b"}
-    assert replies[-1].headers["X-RateLimit-Remaining"] == str(100 - 12)
+    assert replies[-1].headers["X-RateLimit-Remaining"] == str(100 - 10)  # a 502 takes nothing
 
 
 def test_a_service_that_registers_before_it_listens_serves_at_once(gateway, start_service):

@@ -21,10 +21,11 @@ from harness.websocket import WebSocket, echo
 def test_the_demo(new_folder, cleanup):
     build = new_folder()
     (build / "headgate").symlink_to(HEADGATE)
+    (build / "nginx").symlink_to(NGINX)
     port, admin_port, demo_port = free_port(), free_port(), free_port()
     demo = Process([ROOT / "scripts/run-demo"], build / "log", {
         "HEADGATE_BUILD": str(build), "PORT": str(port), "ADMIN_PORT": str(admin_port),
-        "DEMO_PORT": str(demo_port)})
+        "DEMO_PORT": str(demo_port), "PATH": f"{build}:{os.environ['PATH']}"})
     cleanup.callback(demo.stop)
     demo.wait_for(lambda: "Try:" in demo.output(), "the greeting")
 

@@ -194,11 +194,11 @@ def test_a_full_ledger_refuses_what_it_could_not_bill(node, redis_server):
     node.reload(http=node.settings["http"] + "headgate_zone 1m;")
     key = key_for(redis_server, "acme", "big")
     redis_server.client.config_set("maxmemory", 1)  # it answers reads, and takes no usage
-    statuses = [node.get(long_service(number), key).status for number in range(300)]
-    served = statuses.count(200)
-    assert 100 < served < 300 and statuses == [200] * served + [503] * (300 - served)
-    assert "the usage ledger is full" in node.log()
+    served = next(n for n in range(300) if node.get(long_service(n), key).status != 200)
+    # At once, as rows are sealed every 2 s.
     assert node.get(long_service(served - 1), key).status == 200, "its row needs no more room"
+    assert served > 100 and node.statuses(50, long_service(served), key) == [503] * 50
+    assert "the usage ledger is full" in node.log()
     redis_server.client.config_set("maxmemory", 0)
     wait_until(lambda: node.get(long_service(0), key).status == 200, "room in the ledger")
     node.stop()
