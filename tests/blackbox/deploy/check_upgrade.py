@@ -57,8 +57,8 @@ def usage_by_consumer(node):
 
 
 def left_of_quota(node, consumer):
-    standing = node.operate("POST", "/internal/caller/status", {"consumer": consumer}).json()
-    return next(each["remaining"] for each in standing["limits"] if each["limit"].startswith("quota"))
+    reply = node.operate("POST", "/internal/caller/status", {"consumer": consumer}).json()
+    return next(each["remaining"] for each in reply["limits"] if each["limit"].startswith("quota"))
 
 
 def test_no_request_fails_and_nothing_stored_is_lost(start_gateway, start_redis, service):

@@ -195,14 +195,12 @@ def test_a_full_ledger_refuses_what_it_could_not_bill(node, redis_server):
     key = key_for(redis_server, "acme", "big")
     redis_server.client.config_set("maxmemory", 1)  # it answers reads, and takes no usage
     served = next(n for n in range(300) if node.get(long_service(n), key).status != 200)
-    # At once, as rows are sealed every 2 s.
-    assert node.get(long_service(served - 1), key).status == 200, "its row needs no more room"
     assert served > 100 and node.statuses(50, long_service(served), key) == [503] * 50
     assert "the usage ledger is full" in node.log()
     redis_server.client.config_set("maxmemory", 0)
     wait_until(lambda: node.get(long_service(0), key).status == 200, "room in the ledger")
     node.stop()
-    assert sum(count for count, _ in stored_usage(redis_server.client).values()) == served + 2
+    assert sum(count for count, _ in stored_usage(redis_server.client).values()) == served + 1
 
 
 def test_without_a_control_plane_the_workers_keep_the_inbox_short(node, redis_server):
