@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-ALL = ["speed", "cost", "accuracy", "population", "redis_cost", "gateway", "request_cost",
+ALL = ["speed", "cost", "accuracy", "population", "redis_cost", "gateway", "request_cost", "jwt",
        "registry", "openapi", "adaptive", "usage", "billing", "costs", "private_limits"]
 
 # A benchmark's own options are for when it is run by itself.

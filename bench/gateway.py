@@ -46,7 +46,7 @@ defaults
 frontend public
     bind 127.0.0.1:{port} {tls}
     stick-table type string len 64 size 100k expire 10s store http_req_rate(1s)
-    http-request track-sc0 req.hdr(x-api-key)
+    {rules}
     http-request deny deny_status 429 if {{ sc_http_req_rate(0) gt {rate} }}
     default_backend app
 backend app
@@ -65,13 +65,15 @@ class Contest:
         self.upstream = ground.node(
             "", f"location / {{ empty_gif; }} location /files/ {{ alias {files}/; sendfile on; }}")
 
-    def start_gateway(self, tls: Tls, redis_timeout: str | None = None) -> Gateway:
+    def start_gateway(self, tls: Tls, redis_timeout: str | None = None,
+                      **settings: object) -> Gateway:
         gateway = Gateway(
             self.ground.folder(), redis={"url": self.ground.redis.url, "timeout": redis_timeout},
             plans={"free": {"rate": "1/s"}, "paid": PLAN}, nginx={"workers": 1},
             tls=tls and {"certificate": tls[0], "key": tls[1]},
             services=[{"name": "shop", "uri": f"http://127.0.0.1:{self.upstream.port}",
-                       "routes": [{"path": "/**", "auth": "required"}]}])
+                       "routes": [{"path": "/**", "auth": "required"}]}],
+            **settings)
         self.stack.callback(gateway.close)
         return gateway.start()
 
@@ -89,11 +91,12 @@ class Contest:
         return self.ground.node(http, server, main=main, listen="ssl http2" if tls else "",
                                 access_log="access.log combined buffer=64k flush=1s")
 
-    def start_haproxy(self, tls: Tls) -> int:
+    def start_haproxy(self, tls: Tls,
+                      rules: str = "http-request track-sc0 req.hdr(x-api-key)") -> int:
         folder, port = self.ground.folder(), free_port()
         (folder / "both.pem").write_text("".join(file.read_text() for file in tls or ()))
         (folder / "config").write_text(HAPROXY_CONFIG.format(
-            port=port, rate=NEVER_REACHED, upstream=self.upstream.port,
+            port=port, rate=NEVER_REACHED, upstream=self.upstream.port, rules=rules,
             tls=f"ssl crt {folder}/both.pem alpn h2" if tls else ""))
         haproxy = Process(["/usr/sbin/haproxy", "-db", "-f", folder / "config"], folder / "log")
         self.stack.callback(haproxy.stop)
@@ -107,10 +110,10 @@ class Contest:
                 LUA_REDIS: self.start_nginx(LUA_REDIS, tls).port}
 
 
-def import_keys(gateway: Gateway, file: Path) -> float:
+def import_keys(gateway: Gateway, file: Path, count: int = STORED_KEYS) -> float:
     """Returns the seconds that it took."""
     file.write_text("consumer,plan,key\n" + "".join(
-        f"consumer-{i},paid,pro_{i:038}\n" for i in range(STORED_KEYS)))
+        f"consumer-{i},paid,pro_{i:038}\n" for i in range(count)))
     began = time.monotonic()
     subprocess.run([PROGRAM, "keys", "import", file, "--state-dir", gateway.state], check=True,
                    capture_output=True)

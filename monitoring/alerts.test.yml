@@ -248,3 +248,15 @@ tests:
         exp_alerts:
           - exp_labels: {job: headgate, severity: warning}
             exp_annotations: {summary: "Events do not reach a webhook."}
+
+  - name: one issuer is away, and another was for a moment
+    interval: 1m
+    input_series:
+      - {series: 'gateway_jwks_current{job="headgate",instance="a",issuer="web"}', values: 0x20}
+      - {series: 'gateway_jwks_current{job="headgate",instance="a",issuer="app"}', values: 0x5 1x15}
+    alert_rule_test:
+      - alertname: HeadgateIssuerKeysStale
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: headgate, issuer: web, severity: warning}
+            exp_annotations: {summary: "The keys of the issuer web cannot be fetched."}

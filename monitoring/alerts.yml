@@ -152,6 +152,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Events do not reach a webhook."
+      - alert: HeadgateIssuerKeysStale
+        expr: min by (job, issuer) (gateway_jwks_current) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The keys of the issuer {{ $labels.issuer }} cannot be fetched."
       - alert: HeadgateDocsStale
         expr: max by (job, service) (gateway_docs_stale) == 1
         for: 30m

@@ -33,7 +33,10 @@ headgate_library(module_adaptive adaptive module_limiter)
 target_compile_options(module_adaptive PRIVATE -O2)
 headgate_unit_tests(adaptive module_adaptive)
 
-headgate_library(module_config config module_adaptive module_redis shared_routing)
+headgate_library(module_jwt jwt module_limiter shared_jwt)
+headgate_unit_tests(jwt module_jwt simulator_parts)
+
+headgate_library(module_config config module_adaptive module_jwt module_redis shared_routing)
 headgate_library(module_gate gate module_config module_identity module_usage module_cost
   module_metrics)
 

@@ -21,6 +21,10 @@ headgate_unit_tests(callers shared_callers)
 headgate_fuzzer(key_pattern shared_callers)
 headgate_fuzzer(shared shared_callers)
 
+find_package(nlohmann_json REQUIRED GLOBAL)
+headgate_library(shared_jwt jwt shared_routing OpenSSL::Crypto nlohmann_json::nlohmann_json)
+headgate_fuzzer(jwt shared_jwt)
+
 headgate_library(shared_usage usage shared_callers)
 headgate_embed(shared_usage usage_append_lua lua/usage_append.lua)
 headgate_embed(shared_usage usage_fold_lua lua/usage_fold.lua)

@@ -19,6 +19,9 @@ Json usage_since(Job& job, const std::string& consumer, Millis start) {
     const usage::DayRange days{usage::day_of(start), usage::day_of(job.now) + 1};
     Json rows = Json::array();
     const auto add = [&](const usage::ReportRow& row) {
+        if (row.is_of_subject) {
+            return;
+        }
         rows.push_back({{"date", row.date},
                         {"service", row.service},
                         {"requests", row.counts.requests},

@@ -46,7 +46,7 @@ Response put_consumer(Job& job) {
     const Json json = parse_json(job.request.body);
     const Field body(json);
     body.allow_only({"consumer", "plan", "limits", "billingDay", "billingId"});
-    const std::string name = body["consumer"].parsed(parse_consumer_name);
+    const std::string name = read_usable_name(job.store, body["consumer"], job.settings->jwt);
     const ConsumerEdit edit = read_consumer_edit(job, json);
     const Plan old = plan_of(read_consumer(job.store, name).terms, *job.plans);
     inherit_quotas(job.store, {{CallerKind::consumer, name}, old.name, {&old, 1}});

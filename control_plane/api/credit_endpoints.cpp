@@ -20,13 +20,15 @@ Response post_credit(Job& job) {
     const Json json = parse_json(job.request.body);
     const Field body(json);
     body.allow_only({"consumer", "amount", "id"});
-    const std::string consumer = body["consumer"].parsed(parse_consumer_name);
+    const std::string consumer = read_customer_name(body["consumer"], job.settings->jwt);
     const Tokens amount = body["amount"].number(1, max_quota);
     const std::string id = body["id"].parsed(parse_top_up_id);
-    if (read_consumer(job.store, consumer).terms.plan.empty()) {
+    const bool is_consumer = read_consumer(job.store, consumer).exists();
+    if (!is_consumer && jwt::issuer_of_caller(job.settings->jwt.issuers, consumer) == nullptr) {
         return problem(404, fmt::format("no consumer is named \"{}\"", consumer), "consumer");
     }
-    return json_response(200, {{"balance", top_up(job.store, consumer, amount, id)}});
+    const Caller customer{is_consumer ? CallerKind::consumer : CallerKind::subject, consumer};
+    return json_response(200, {{"balance", top_up(job.store, customer, amount, id)}});
 }
 
 }  // namespace

@@ -46,7 +46,7 @@ Response post_key(Job& job) {
     const Field body(json);
     body.allow_only({"consumer", "plan", "expiresAt", "expiresIn", "label", "scopes"});
     ApiKey key;
-    key.consumer = body["consumer"].parsed(parse_consumer_name);
+    key.consumer = read_usable_name(job.store, body["consumer"], job.settings->jwt);
     key.created = job.now;
     key.label = read_label(body["label"]);
     key.scopes = read_scopes(body["scopes"]);

@@ -34,10 +34,10 @@ usage::DayRange read_days(const Field& given, usage::Day today) {
     return {first, std::min(last, tomorrow)};
 }
 
-usage::Query read_usage_query(const Field& given, Millis now) {
+usage::Query read_usage_query(const Field& given, const JwtSettings& jwt, Millis now) {
     usage::Query query{{read_days(given, usage::day_of(now))}};
     if (given["consumer"]) {
-        query.selection.consumer = given["consumer"].parsed(parse_consumer_name);
+        query.selection.consumer = read_customer_name(given["consumer"], jwt);
     }
     query.selection.service = given["service"].optional_text().value_or("");
     if (given["by"]) {
@@ -59,7 +59,7 @@ bool wants_csv(const Field& format, const Request& request) {
 Response get_usage(Job& job) {
     const Json json = job.query();
     const Field given(json, Field::Typing::text);
-    const usage::Query query = read_usage_query(given, job.now);
+    const usage::Query query = read_usage_query(given, job.settings->jwt, job.now);
     const bool as_csv = wants_csv(given["format"], job.request);
     Response response{200, as_csv ? "text/csv; charset=utf-8" : "application/json"};
     response.stream = [report = std::make_shared<usage::Report>(job.store, query),

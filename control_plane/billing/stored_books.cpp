@@ -45,6 +45,9 @@ StoredUsage read_usage(Store& store, const usage::Inbox& inbox, usage::Selection
             stored.at_first = stored.at_last;
         }
         table.for_each([&](const usage::Series& series) {
+            if (series.labels.is_of_subject()) {
+                return;  // it has no billing id, whatever a consumer of its name has
+            }
             UnitsByDay& sums = stored.by_consumer[std::string(series.labels.consumer)];
             for (usage::DayCursor cursor(series.days); !cursor.done(); cursor.advance()) {
                 Units& sum = sums[cursor.day()];

@@ -121,6 +121,13 @@ std::string parse_consumer_name(std::string text) {
     return text;
 }
 
+std::string read_customer_name(const Field& field, const JwtSettings& jwt) {
+    const std::string name = field.text();
+    const bool is_subject = jwt::issuer_of_caller(jwt.issuers, name) != nullptr &&
+                            name.size() <= jwt::longest_caller_name && !has_control_character(name);
+    return is_subject ? name : field.parsed(parse_consumer_name);
+}
+
 std::string parse_key_id(std::string text) {
     if (text.size() != key_id_length ||
         text.find_first_not_of("0123456789abcdef") != std::string::npos) {

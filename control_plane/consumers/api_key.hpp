@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control_plane/input/field.hpp"
+#include "control_plane/settings/jwt_settings.hpp"
 #include "shared/text/units.hpp"
 
 namespace headgate {
@@ -24,6 +25,9 @@ struct ApiKey {
 
 // These return their text, or throw InvalidInput, which never quotes a key.
 std::string parse_consumer_name(std::string text);
+
+// A consumer's name, or the longer one of a JWT's subject. Throws InvalidField.
+std::string read_customer_name(const Field& field, const JwtSettings& jwt);
 std::string parse_key_id(std::string text);
 std::string parse_key_text(std::string text);
 

@@ -153,4 +153,14 @@ void erase_consumer_record(Store& store, const std::string& name) {
     store.run({index, {"ZREM", index, name}});
 }
 
+std::string read_usable_name(Store& store, const Field& field, const JwtSettings& jwt) {
+    std::string name = field.parsed(parse_consumer_name);
+    const jwt::Issuer* issuer = jwt::issuer_of_caller(jwt.issuers, name);
+    if (issuer != nullptr && !read_consumer(store, name).exists()) {
+        field.fail(fmt::format("names that start with \"{}\" are for callers with a JWT",
+                               issuer->prefix()));
+    }
+    return name;
+}
+
 }  // namespace headgate

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "control_plane/input/field.hpp"
+#include "control_plane/settings/jwt_settings.hpp"
 #include "control_plane/store/store.hpp"
 #include "shared/callers/consumer_terms.hpp"
 
@@ -56,5 +57,9 @@ bool erase_keys_of(Store& store, const std::string& name);
 
 // The last step.
 void erase_consumer_record(Store& store, const std::string& name);
+
+// The name of a consumer that exists or may be made: a new one cannot have that of a JWT's subject.
+// Throws InvalidField.
+std::string read_usable_name(Store& store, const Field& field, const JwtSettings& jwt);
 
 }  // namespace headgate

@@ -31,7 +31,7 @@ std::vector<StoredCounter> counters_in(const RedisNames& names, std::span<const 
     std::vector<StoredCounter> counters;
     for (const auto& [caller, own_plan, plans] : accounts) {
         for (const Plan& plan : plans) {
-            const bool is_own = caller.kind == CallerKind::consumer && plan.name == own_plan;
+            const bool is_own = is_customer(caller.kind) && plan.name == own_plan;
             const auto scope = is_own ? CounterScope::consumer : CounterScope::plan;
             for (const Limit& limit : plan.limits) {
                 const CounterId id = counter_id(caller, counter_label(scope, plan.name, limit));
@@ -173,9 +173,9 @@ void inherit_quotas(Store& store, const Account& account) {
     take_in_former_quotas(store, counters_in(store.names(), {&account, 1}));
 }
 
-Tokens top_up(Store& store, std::string_view consumer, Tokens amount, std::string_view id) {
+Tokens top_up(Store& store, const Caller& customer, Tokens amount, std::string_view id) {
     const Plan prepaid = balance_plan();
-    const Account account{{CallerKind::consumer, consumer}, "", {&prepaid, 1}};
+    const Account account{customer, "", {&prepaid, 1}};
     const std::string key = counters_in(store.names(), {&account, 1}).front().key;
     Store::Call call = script_call(store, key, LimitFamily::credits, encode_top_up(amount, id));
     call.more_keys = {store.names().top_ups(key)};

@@ -48,7 +48,7 @@ std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> a
 void inherit_quotas(Store& store, const Account& account);
 
 // Adds to a consumer's credits, unless that id has done so before. Returns the balance.
-Tokens top_up(Store& store, std::string_view consumer, Tokens amount, std::string_view id);
+Tokens top_up(Store& store, const Caller& customer, Tokens amount, std::string_view id);
 
 // These leave credits alone. They make the other counters whole, and have every node drop its
 // leases and remembered refusals.

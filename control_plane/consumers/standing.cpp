@@ -14,8 +14,14 @@ namespace {
 
 constexpr std::size_t keys_looked_at = 1000;
 
-Subject named_consumer(Store& store, const std::string& name, Millis now) {
+Subject named_customer(Store& store, const Settings& settings, const std::string& name,
+                       Millis now) {
     const Consumer consumer = read_consumer(store, name);
+    if (const jwt::Issuer* issuer = jwt::issuer_of_caller(settings.jwt.issuers, name);
+        issuer != nullptr && !consumer.exists()) {
+        return {CallerKind::subject, name, fmt::format("subject \"{}\"", name),
+                issuer->plan.empty() ? settings.anonymous_plan : issuer->plan};
+    }
     if (!consumer.exists()) {
         throw Declined(Declined::Why::not_found, fmt::format("no consumer is named \"{}\"", name));
     }
@@ -111,7 +117,8 @@ Subject find_subject(Store& store, const Settings& settings, const Field& object
     }
     return object["key"]
                ? holder_of(store, settings, object["key"].text(), now)
-               : named_consumer(store, object["consumer"].parsed(parse_consumer_name), now);
+               : named_customer(store, settings,
+                                read_customer_name(object["consumer"], settings.jwt), now);
 }
 
 Terms terms_of(const Subject& subject, const Settings& settings, const KnownPlans& known,
@@ -124,7 +131,7 @@ Terms terms_of(const Subject& subject, const Settings& settings, const KnownPlan
     if (!subject.own.plan.empty() && settings.find_plan(subject.own.plan) == nullptr) {
         terms.plans.push_back(plan_of(subject.own, known));
     }
-    if (subject.kind == CallerKind::consumer) {
+    if (is_customer(subject.kind)) {
         terms.plans.push_back(balance_plan());
     }
     const auto add_routes = [&](const Record& record) {

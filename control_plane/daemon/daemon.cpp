@@ -42,6 +42,17 @@ logging::Level level_of(redis::Severity severity) {
     }
 }
 
+Metric key_set_metric(const jwt::IssuerKeys& keys) {
+    Metric metric{Metric::Kind::gauge,
+                  "gateway_jwks_current",
+                  "0 if the last fetch of the issuer's keys failed.",
+                  {}};
+    for (const auto& [issuer, failure] : keys.failures()) {
+        metric.samples.push_back({failure.empty() ? 1.0 : 0.0, {{"issuer", issuer}}});
+    }
+    return metric;
+}
+
 Supervised::Program nginx_program(const Site& site) {
     return {"nginx", nginx_command(site, site.config()), site.control_socket(),
             site.run / "nginx.process", site.nginx_version};
@@ -95,6 +106,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_health_endpoints(api_, node_, [this] {
         std::vector<Metric> metrics = own_metrics();
         metrics.push_back(write_probe_.metric());
+        metrics.push_back(key_set_metric(issuer_keys_));
         std::ranges::move(state_of_disk(node_.site.state).metrics(), std::back_inserter(metrics));
         std::ranges::move(docs_metrics(documentation_.figures()), std::back_inserter(metrics));
         std::ranges::move(billing_metrics(billing_.figures()), std::back_inserter(metrics));
@@ -188,6 +200,10 @@ void Daemon::publish_service(const std::string& name) {
         const auto service = node_.service(name);
         reloader_.set_service(name, service ? &*service : nullptr);
     }
+}
+
+void Daemon::publish_key_sets() {
+    reloader_.set_key_sets(issuer_keys_.key_sets());
 }
 
 void Daemon::follow_catalog() {
@@ -286,6 +302,8 @@ void Daemon::adopt_settings(SettingsPtr settings) {
     admin_ = std::move(admin);
     settings_ = std::move(settings);
     guard_ = settings_->guard(interface_addresses());
+    issuer_keys_.follow(*settings_, guard_);
+    publish_key_sets();
     registry_.set_fixed(settings_->services);
     plans_.set_own(settings_->listen.text(), settings_->plans);
     if (settings_->access_log == Path()) {

@@ -11,6 +11,7 @@
 #include "control_plane/daemon/redis_health.hpp"
 #include "control_plane/daemon/snapshot_keeper.hpp"
 #include "control_plane/daemon/upgrade.hpp"
+#include "control_plane/jwt/issuer_keys.hpp"
 #include "control_plane/system/paced_task.hpp"
 #include "control_plane/system/supervised.hpp"
 #include "control_plane/usage/upkeep.hpp"
@@ -34,6 +35,7 @@ private:
 
     void publish_all();
     void publish_service(const std::string& name);
+    void publish_key_sets();
     void follow_catalog();
     void on_registry_change(const std::string& name);
     void on_plans_change();
@@ -80,6 +82,7 @@ private:
     Registry registry_;
     SnapshotKeeper snapshots_;
     Reloader reloader_;
+    jwt::IssuerKeys issuer_keys_{loop_, premises_.site(), [this] { publish_key_sets(); }};
     docs::Documentation documentation_;
     FleetPlans plans_{loop_, *redis_, RedisNames(settings_->redis.prefix),
                       premises_.site().state / "plans.json", [this] { on_plans_change(); }};

@@ -149,7 +149,8 @@ public:
 private:
     [[nodiscard]] Inputs inputs() const {
         Inputs inputs{{settings_->docs.title, settings_->keys.header, public_plans(*settings_),
-                       settings_->anonymous_plan, settings_->keys.bearer, settings_->self_service},
+                       settings_->anonymous_plan, settings_->keys.bearer, settings_->self_service,
+                       !settings_->jwt.issuers.empty()},
                       settings_->docs.access,
                       {}};
         // Routes matter only to documents, and a large fleet may have none.

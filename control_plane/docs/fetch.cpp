@@ -12,11 +12,6 @@
 namespace headgate::docs {
 namespace {
 
-bool is_loopback(const std::string& host) {
-    const auto address = IpAddress::parse(host);
-    return host == "localhost" || (address && address->is_loopback());
-}
-
 // One request. Redirects are not followed here, so that each one passes the rules.
 class Transfer {
 public:
@@ -119,12 +114,15 @@ HttpUrl allowed_url(const std::string& text, const FetchRules& rules) {
     } catch (const InvalidInput& error) {
         throw FetchFailure("forbidden", fmt::format("led to a bad URL: {}", error.what()));
     }
-    if (!is_among(url.origin.host, rules.hosts)) {
-        throw FetchFailure(
-            "forbidden", fmt::format("{} is not the service's host, and is not in docs.allowHosts",
-                                     url.origin.host));
+    if (is_among(url.origin.host, rules.hosts) || (rules.any_host_with_tls && url.origin.tls)) {
+        return url;
     }
-    return url;
+    throw FetchFailure(
+        "forbidden",
+        rules.any_host_with_tls
+            ? fmt::format("{} is not https://", url.origin.text())
+            : fmt::format("{} is not the service's host, and is not in docs.allowHosts",
+                          url.origin.host));
 }
 
 }  // namespace

@@ -28,8 +28,9 @@ public:
 struct FetchRules {
     std::vector<std::string> hosts;  // the only ones to ask, on any port
     DestinationGuard guard;
-    Millis timeout = 0;   // for everything, redirects included
-    std::string ca_file;  // empty for the system's
+    Millis timeout = 0;              // for everything, redirects included
+    std::string ca_file;             // empty for the system's
+    bool any_host_with_tls = false;  // beside `hosts`
 };
 
 // What is left for a fetch.

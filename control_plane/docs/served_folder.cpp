@@ -69,6 +69,7 @@ void ServedFolder::publish(const openapi::Gateway& gateway, std::string_view acc
     }
     put("assets/access.json", openapi::Json{{"access", access},
                                             {"keyHeader", gateway.key_header},
+                                            {"takesTokens", gateway.takes_tokens},
                                             {"selfService", gateway.self_service}}
                                   .dump());
     put("openapi.json", merged.json);

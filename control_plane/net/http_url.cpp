@@ -101,6 +101,11 @@ HttpUrl parse_http_url(std::string_view text) {
     return url;
 }
 
+bool is_loopback(const std::string& host) {
+    const auto address = IpAddress::parse(host);
+    return host == "localhost" || (address && address->is_loopback());
+}
+
 std::string resolve_url(const std::string& base, const std::string& reference) {
     CurlUrl url;
     const bool is_valid = url.set(base) == CURLUE_OK && url.set(reference) == CURLUE_OK &&

@@ -30,6 +30,9 @@ struct HttpUrl {
 HttpUrl parse_http_url(std::string_view text);
 Origin parse_origin(std::string_view text);
 
+// Of an Origin's host.
+bool is_loopback(const std::string& host);
+
 // Where `reference` leads from the URL `base`. Empty if that is no http or https URL.
 std::string resolve_url(const std::string& base, const std::string& reference);
 

@@ -48,6 +48,12 @@ void Reloader::set_service(const std::string& name, const Service* service) {
     }
 }
 
+void Reloader::set_key_sets(const UpstreamFiles::Texts& jwks_by_issuer) {
+    if (upstreams_.set_key_sets(jwks_by_issuer)) {
+        refresh();
+    }
+}
+
 void Reloader::refresh() {
     outdated_ = true;
     schedule();

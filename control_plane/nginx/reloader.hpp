@@ -33,6 +33,8 @@ public:
     // Null removes it.
     void set_service(const std::string& name, const Service* service);
 
+    void set_key_sets(const UpstreamFiles::Texts& jwks_by_issuer);
+
     // Runs when every change up to now is live, or has failed.
     void when_applied(OnResult on_result);
 

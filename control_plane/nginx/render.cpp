@@ -11,6 +11,10 @@ namespace {
 constexpr std::size_t config_hash_length = 16;
 constexpr std::int64_t max_worker_connections = 16384;
 
+void add_if_set(std::string& parameters, const std::string& name, const std::string& value) {
+    parameters += value.empty() ? "" : ' ' + quoted_word(name + '=' + value);
+}
+
 void render_process(ConfigText& out, const Blueprint& blueprint) {
     const Site& site = blueprint.site;
     const std::int64_t workers = blueprint.settings->nginx.workers;
@@ -34,15 +38,13 @@ void render_limiter(ConfigText& out, const Blueprint& blueprint) {
     const Settings& settings = *blueprint.settings;
     const Site& site = blueprint.site;
     std::string access;
-    const auto add_if_set = [&](const std::string& name, const std::string& value) {
-        access += value.empty() ? "" : ' ' + quoted_word(name + '=' + value);
-    };
-    add_if_set("password_file", site.redis.password.empty() ? "" : site.redis_password_file());
-    add_if_set("ca_file", settings.redis.ca_file);
-    add_if_set("cert_file", settings.redis.cert_file);
-    add_if_set("key_file", settings.redis.key_file);
-    add_if_set("sentinel_user", settings.redis.sentinel_user);
-    add_if_set("sentinel_password_file",
+    add_if_set(access, "password_file",
+               site.redis.password.empty() ? "" : site.redis_password_file());
+    add_if_set(access, "ca_file", settings.redis.ca_file);
+    add_if_set(access, "cert_file", settings.redis.cert_file);
+    add_if_set(access, "key_file", settings.redis.key_file);
+    add_if_set(access, "sentinel_user", settings.redis.sentinel_user);
+    add_if_set(access, "sentinel_password_file",
                settings.redis.sentinel_password.empty() ? "" : site.sentinel_password_file());
     out.add("headgate_redis {} timeout={} prefix={}{}", quoted_word(format_redis_url(site.redis)),
             format_duration(settings.redis.timeout), settings.redis.prefix, access);
@@ -66,6 +68,19 @@ void render_upstream_source(ConfigText& out, const Blueprint& blueprint) {
             scheme ? fmt::format(" scheme={}", *scheme) : "");
 }
 
+void render_issuer(ConfigText& out, const jwt::Issuer& issuer) {
+    std::string words;
+    add_if_set(words, "issuer", issuer.id);
+    add_if_set(words, "audience", fmt::to_string(fmt::join(issuer.audiences, ",")));
+    add_if_set(words, "plan", issuer.plan);
+    add_if_set(words, "caller_claim", issuer.caller_claim);
+    add_if_set(words, "plan_claim", issuer.plan_claim);
+    add_if_set(words, "scopes_claim", issuer.scopes_claim);
+    out.add("headgate_jwt {}{} leeway={}{} fetched", issuer.name, words,
+            issuer.leeway == 0 ? "0s" : format_duration(issuer.leeway),
+            issuer.names_consumers ? " consumers" : "");
+}
+
 void render_callers(ConfigText& out, const Blueprint& blueprint) {
     const Settings& settings = *blueprint.settings;
     out.add("headgate_keys header={} anonymous={}{}", settings.keys.header, settings.anonymous_plan,
@@ -73,6 +88,9 @@ void render_callers(ConfigText& out, const Blueprint& blueprint) {
     for (const KeyRule& rule : settings.keys.patterns) {
         out.add("headgate_key_pattern {} plan={} ceiling={}", quoted_word(rule.match), rule.plan,
                 rule.ceiling);
+    }
+    for (const jwt::Issuer& issuer : settings.jwt.issuers) {
+        render_issuer(out, issuer);
     }
     out.add("headgate_usage_spool {}", quoted_word(blueprint.site.usage_spool().string()));
 }
@@ -114,6 +132,7 @@ void render_control_server(ConfigText& out, const Site& site, const std::string&
                   [&] { out.add("return 200 \"{} $headgate_takeover\"", hash); });
         out.block("location = /upstreams", [&] { out.add("return 200 $headgate_upstreams"); });
         out.block("location = /health", [&] { out.add("return 200 $headgate_health"); });
+        out.block("location = /jwks", [&] { out.add("return 200 $headgate_jwks_requests"); });
         out.block("location = /metrics", [&] { out.add("headgate_metrics"); });
         out.block("location /", [&] { out.add("return 404"); });
     });

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "control_plane/registry/route_terms.hpp"
+#include "shared/jwt/key_set.hpp"
 
 namespace headgate {
 namespace {
@@ -63,6 +64,7 @@ bool UpstreamFiles::set_all(const Catalog& catalog, const Settings& settings,
                             std::span<const Plan> fleet_plans) {
     const auto before = std::exchange(files_, {});
     const auto changed_before = changed_;
+    files_[key_file] = before[key_file];
     for (const Service& service : catalog) {
         if (service.routed()) {
             set_service(service.name(), &service, settings.proxy);
@@ -93,6 +95,16 @@ bool UpstreamFiles::set_service(const std::string& name, const Service* service,
     return differs;
 }
 
+bool UpstreamFiles::set_key_sets(const Texts& jwks_by_issuer) {
+    Blocks blocks;
+    for (const auto& [issuer, jwks] : jwks_by_issuer) {
+        blocks[issuer] = jwt::format_key_block(issuer, jwks);
+    }
+    const bool differs = std::exchange(files_[key_file], blocks) != blocks;
+    changed_[key_file] = changed_[key_file] || differs;
+    return differs;
+}
+
 UpstreamFiles::Texts UpstreamFiles::take_changes(bool all) {
     Texts texts;
     for (std::size_t file = 0; file < files_.size(); ++file) {
@@ -103,8 +115,9 @@ UpstreamFiles::Texts UpstreamFiles::take_changes(bool all) {
         for (const auto& [name, block] : files_[file]) {
             blocks += block;
         }
-        std::string& text = texts[file == plan_file ? std::string(routing::plan_file_name)
-                                                    : routing::service_file_name(file)];
+        std::string& text = texts[file == plan_file  ? std::string(routing::plan_file_name)
+                                  : file == key_file ? std::string(jwt::key_file_name)
+                                                     : routing::service_file_name(file)];
         text = routing::format_file(blocks);
         digests_[file] = routing::digest_of(text);
     }

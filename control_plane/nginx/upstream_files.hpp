@@ -22,6 +22,7 @@ public:
     bool set_all(const Catalog& catalog, const Settings& settings,
                  std::span<const Plan> fleet_plans = {});
     bool set_service(const std::string& name, const Service* service, const ProxySettings& proxy);
+    bool set_key_sets(const Texts& jwks_by_issuer);
 
     // The files that have changed since the last call, or all of them.
     Texts take_changes(bool all);
@@ -31,12 +32,13 @@ public:
 
 private:
     static constexpr std::size_t plan_file = routing::service_file_count;
+    static constexpr std::size_t key_file = plan_file + 1;
 
     using Blocks = std::map<std::string, std::string>;  // by name
 
-    std::array<Blocks, plan_file + 1> files_;
-    std::array<std::uint64_t, plan_file + 1> digests_{};
-    std::bitset<plan_file + 1> changed_;
+    std::array<Blocks, key_file + 1> files_;
+    std::array<std::uint64_t, key_file + 1> digests_{};
+    std::bitset<key_file + 1> changed_;
 };
 
 // Blocks. Leaves a file alone that has this text already. Throws std::system_error.

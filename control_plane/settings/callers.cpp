@@ -42,7 +42,8 @@ std::string parse_key_pattern(const std::string& text) {
 void read_keys(const Field& section, Settings& settings) {
     section.allow_only({"header", "bearer", "patterns"});
     read_parsed(section["header"], settings.keys.header, parse_header_name);
-    settings.keys.bearer = section["bearer"] && section["bearer"].flag();
+    settings.keys.bearer =
+        section["bearer"] ? section["bearer"].flag() : !settings.jwt.issuers.empty();
     for (const Field& pattern : section["patterns"].items(max_key_patterns)) {
         pattern.allow_only({"match", "plan", "ceiling"});
         settings.keys.patterns.push_back({pattern["match"].parsed(parse_key_pattern),
@@ -121,6 +122,7 @@ void read_caller_settings(const Field& root, Settings& settings) {
         }
         settings.shed_order.push_back(read_plan_name(plan, settings));
     }
+    settings.jwt = read_jwt_settings(root["jwt"], settings);
     read_keys(root["keys"], settings);
     read_parsed(root["selfService"], settings.self_service, parse_self_service_path);
     settings.ietf_headers = root["ietfHeaders"] && root["ietfHeaders"].flag();

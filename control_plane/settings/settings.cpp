@@ -206,12 +206,12 @@ void read_access_log(const Field& field, Settings& settings, const Path& folder)
 }
 
 Settings read_settings(const Field& root, const Path& folder) {
-    root.allow_only({"listen",        "tls",           "admin",       "redis",
-                     "plans",         "anonymousPlan", "ietfHeaders", "trustedProxies",
-                     "proxyProtocol", "cors",          "shedOrder",   "outage",
-                     "keys",          "services",      "proxy",       "docs",
-                     "publicMetrics", "accessLog",     "reload",      "drainTimeout",
-                     "nginx",         "billing",       "webhooks",    "selfService"});
+    root.allow_only(
+        {"listen",        "tls",           "admin",          "redis",         "plans",
+         "anonymousPlan", "ietfHeaders",   "trustedProxies", "proxyProtocol", "cors",
+         "shedOrder",     "outage",        "keys",           "services",      "proxy",
+         "docs",          "publicMetrics", "accessLog",      "reload",        "drainTimeout",
+         "nginx",         "billing",       "webhooks",       "selfService",   "jwt"});
     Settings settings;
     read_parsed(root["listen"], settings.listen, parse_listener);
     read_tls(root["tls"], settings, folder);

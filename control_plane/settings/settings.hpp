@@ -7,6 +7,7 @@
 #include "control_plane/settings/billing_settings.hpp"
 #include "control_plane/settings/docs_settings.hpp"
 #include "control_plane/settings/edge_settings.hpp"
+#include "control_plane/settings/jwt_settings.hpp"
 #include "control_plane/settings/yaml_document.hpp"
 #include "control_plane/system/files.hpp"
 #include "shared/redis/names.hpp"
@@ -104,6 +105,7 @@ struct Settings {
     std::string anonymous_plan = "free";
     std::vector<std::string> shed_order;
     std::optional<OutageSettings> outage;
+    JwtSettings jwt;
     KeySettings keys;
     std::string self_service;  // its path; empty: off
     bool ietf_headers = false;

@@ -16,8 +16,10 @@ using Group = std::array<std::string_view, 4>;  // a consumer, a service, a plan
 Group group_of(const Labels& labels, const Query& query) {
     const bool has_key =
         !labels.is_copy() && labels.key_id.find_first_not_of('\0') != std::string_view::npos;
+    // By its mark, a subject is never summed with a consumer of its name.
+    const bool splits_by_id = labels.is_of_subject() ? query.by_consumer : query.by_key && has_key;
     return {query.by_consumer ? labels.consumer : "", query.by_service ? labels.service : "",
-            query.by_plan ? labels.plan : "", query.by_key && has_key ? labels.key_id : ""};
+            query.by_plan ? labels.plan : "", splits_by_id ? labels.key_id : ""};
 }
 
 template <typename Text>
@@ -26,7 +28,8 @@ void visit_sum(std::string_view date, const std::array<Text, 4>& group, const Co
     if (sum != Counts{}) {
         const auto& [consumer, service, plan, key_id] = group;
         const std::span id(reinterpret_cast<const unsigned char*>(key_id.data()), key_id.size());
-        visit({date, consumer, service, plan, id.empty() ? "" : to_hex(id), sum});
+        const bool is_of_subject = std::ranges::equal(id, subject_mark);
+        visit({date, consumer, service, plan, is_of_subject ? "" : to_hex(id), sum, is_of_subject});
     }
 }
 

@@ -23,6 +23,7 @@ struct ReportRow {
     std::string_view plan;
     std::string_view key;  // its id
     Counts counts;
+    bool is_of_subject = false;  // of a JWT, and not of a consumer with that name
 };
 
 // What a report can be split by.

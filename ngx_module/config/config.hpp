@@ -11,6 +11,7 @@
 
 #include "ngx_module/adaptive/controller.hpp"
 #include "ngx_module/config/value.hpp"
+#include "ngx_module/jwt/verifier.hpp"
 #include "ngx_module/limiter/charge.hpp"
 #include "shared/callers/key_pattern.hpp"
 #include "shared/routing/requirement.hpp"
@@ -110,6 +111,7 @@ struct KeysConfig {
     const PlanConfig* anonymous = nullptr;
     Limit unknown{LimitKind::rate, 60, 20, minute_ms};  // for each address
     std::vector<std::unique_ptr<PatternConfig>> patterns;
+    jwt::Verifier tokens;
 };
 
 struct MainConfig {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <fstream>
 
 #include "ngx_module/config/parameters.hpp"
 #include "ngx_module/redis/config.hpp"
@@ -105,6 +106,48 @@ std::optional<ngx_uint_t> variable_of_header(const ngx_http_core_main_conf_t& co
     return std::nullopt;
 }
 
+jwt::KeySet read_key_file(ngx_conf_t* cf, std::string_view name) {
+    ngx_str_t path = to_ngx(name);
+    if (ngx_conf_full_name(cf->cycle, &path, 1) != NGX_OK) {
+        throw std::bad_alloc();
+    }
+    try {
+        std::ifstream file(std::string(view(path)), std::ios::binary);
+        std::string text(jwt::largest_key_document, '\0');
+        file.read(text.data(), std::ssize(text));
+        if (!file.eof()) {
+            throw InvalidInput("cannot read it, or it is larger than 1 MB");
+        }
+        text.resize(static_cast<std::size_t>(file.gcount()));
+        jwt::KeySet keys = jwt::parse_key_set(text);
+        if (keys.empty()) {
+            throw InvalidInput("it has no usable key");
+        }
+        return keys;
+    } catch (const InvalidInput& error) {
+        throw InvalidInput("{}: {}", view(path), error.what());
+    }
+}
+
+jwt::Issuer issuer_from(std::string_view name, const Parameters& parameters) {
+    jwt::Issuer issuer{jwt::parse_issuer_name(name)};
+    for (const auto& [parameter, text] : {std::pair{"issuer=", &issuer.id},
+                                          {"caller_claim=", &issuer.caller_claim},
+                                          {"plan_claim=", &issuer.plan_claim},
+                                          {"scopes_claim=", &issuer.scopes_claim}}) {
+        if (const auto given = parameters.find(parameter)) {
+            *text = jwt::parse_claim_text(*given);
+        }
+    }
+    issuer.audiences = read_list(parameters, "audience=");
+    issuer.plan = parameters.find("plan=").value_or("");
+    if (const auto leeway = parameters.find("leeway=")) {
+        issuer.leeway = jwt::parse_leeway(*leeway);
+    }
+    issuer.names_consumers = parameters.find("consumers").has_value();
+    return issuer;
+}
+
 }  // namespace
 
 void read_redis(ngx_conf_t* cf, MainConfig& config) {
@@ -191,9 +234,6 @@ void read_keys(ngx_conf_t* cf, MainConfig& config) {
         keys.challenge = fmt::format(R"(ApiKey header="{}")", *header);
     }
     keys.bearer = parameters.find("bearer").has_value();
-    if (keys.bearer) {
-        keys.challenge = "Bearer, " + keys.challenge;
-    }
     if (const auto plan = parameters.find("anonymous=")) {
         link_plan(cf, *plan, keys.anonymous);
     }
@@ -214,6 +254,32 @@ void read_key_pattern(ngx_conf_t* cf, MainConfig& config) {
         std::make_unique<PatternConfig>(PatternConfig{KeyPattern(view(arguments(cf)[0]))}));
     link_plan(cf, *plan, pattern.plan);
     link_plan(cf, parameters.find("ceiling=").value_or(*plan), pattern.ceiling);
+}
+
+// Only the generated config says `fetched`: its keys come with the upstream config.
+void read_jwt(ngx_conf_t* cf, MainConfig& config) {
+    const Parameters parameters(
+        arguments(cf).subspan(1),
+        {"issuer=", "audience=", "jwks_file=", "plan=", "leeway=", "caller_claim=", "plan_claim=",
+         "scopes_claim=", "consumers", "fetched"});
+    const auto file = parameters.find("jwks_file=");
+    if (!file && !parameters.find("fetched")) {
+        throw InvalidInput("headgate_jwt needs jwks_file=FILE");
+    }
+    const jwt::Issuer issuer = issuer_from(view(arguments(cf)[0]), parameters);
+    config.keys.tokens.add_issuer(issuer,
+                                  file ? std::optional(read_key_file(cf, *file)) : std::nullopt);
+    if (issuer.names_consumers) {
+        require_redis(cf, "headgate_jwt with \"consumers\"");
+        return;
+    }
+    check_later(cf, [&config, plan = issuer.plan] {
+        if (!plan.empty()) {
+            plan_named(config, plan);
+        } else if (config.keys.anonymous == nullptr) {
+            throw InvalidInput("headgate_jwt needs plan=NAME where there is no anonymous plan");
+        }
+    });
 }
 
 void read_usage_spool(ngx_conf_t* cf, MainConfig& config) {

@@ -117,7 +117,7 @@ void ChargeList::add_caller(const Passage& passage, const PlanConfig& plan, bool
                             Price price) {
     const Limiter& limiter = passage.worker.limiter();
     const Identity& identity = *passage.identity;
-    const bool is_own = identity.caller.kind == CallerKind::consumer && &plan == identity.plan;
+    const bool is_own = is_customer(identity.caller.kind) && &plan == identity.plan;
     add_plan(limiter,
              identity.own_terms.changes_limits() ? own_counters(passage, plan) : plan.counters,
              identity.caller, price, is_own ? CounterScope::consumer : CounterScope::plan);

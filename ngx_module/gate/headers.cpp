@@ -7,6 +7,7 @@
 #include "ngx_module/gate/own_limits.hpp"
 #include "ngx_module/gate/problem.hpp"
 #include "ngx_module/gate/settlement.hpp"
+#include "ngx_module/gate/token_caller.hpp"
 #include "ngx_module/nginx/boundary.hpp"
 
 namespace headgate {
@@ -81,8 +82,8 @@ void add_standing(Passage& passage) {
 void add_advice(Passage& passage) {
     ngx_http_request_t* r = passage.request;
     const ngx_uint_t status = status_of(passage.refusal);
-    if (status == NGX_HTTP_UNAUTHORIZED) {
-        add_reply_header(r, "WWW-Authenticate", main_config(r).keys.challenge);
+    if (const std::string_view challenge = challenge_for(passage); !challenge.empty()) {
+        add_reply_header(r, "WWW-Authenticate", challenge);
     } else if (passage.refusal != Refusal::impossible_cost &&
                (status == NGX_HTTP_TOO_MANY_REQUESTS || status == NGX_HTTP_SERVICE_UNAVAILABLE)) {
         const auto seconds = std::max<std::int64_t>(whole_seconds(passage.retry_after), 1);

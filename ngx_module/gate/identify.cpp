@@ -6,6 +6,7 @@
 
 #include "ngx_module/gate/ignored_keys.hpp"
 #include "ngx_module/gate/key_headers.hpp"
+#include "ngx_module/gate/token_caller.hpp"
 #include "ngx_module/gate/worker.hpp"
 #include "shared/callers/records.hpp"
 
@@ -24,18 +25,11 @@ namespace {
 
 void accept_issued(Passage& passage) {
     Identity& identity = *passage.identity;
-    identity.caller = {CallerKind::consumer, identity.answer.consumer()};
-    identity.plan = passage.worker.plan_of(identity.answer);
-    if (identity.plan == nullptr) {
-        identity.plan = stand_in_plan(passage);
-    }
-    if (identity.plan == nullptr) {
-        passage.refusal = Refusal::wrong_plan;
+    if (!take_consumer(passage)) {
         return;
     }
     replace_key_headers(passage.request, main_config(passage.request).keys, identity.key,
                         identity.consumer());
-    identity.own_terms = PackedTerms(identity.answer.terms());
     identity.scopes = identity.own_terms.scopes();
     write_hex(identity.answer.key_id, identity.key_id_digits.data());
     identity.key_id = {identity.key_id_digits.data(), identity.key_id_digits.size()};
@@ -76,6 +70,20 @@ const PatternConfig* accepting_pattern(Identity& identity, const KeysConfig& key
         status == KeyStatus::unknown ||
         (status != KeyStatus::withdrawn && shape_of(identity, keys) == KeyShape::patterned);
     return not_issued ? pattern_for(keys, identity.key) : nullptr;
+}
+
+// `given` is what the directive's variable holds. A key wins over a JWT beside it, which may be the
+// service's own.
+void choose_credentials(Identity& identity, std::string_view given, const SentKey& sent,
+                        const KeysConfig& keys) {
+    if (given.empty()) {
+        identity.key = sent.key;
+        identity.token.text = sent.key.empty() ? sent.jwt : "";
+    } else if (keys.tokens.has_issuers() && jwt::looks_like_token(given)) {
+        identity.token.text = given;
+    } else {
+        identity.key = given;
+    }
 }
 
 void settle(Passage& passage, const KeysConfig& keys, const Caller& address) {
@@ -128,8 +136,7 @@ bool identify(Passage& passage, const AuthRule& rule) {
             passage.refusal = Refusal::two_keys;
             return true;
         } else {
-            const auto given = rule.key ? rule.key->of(r) : "";
-            identity.key = given.empty() ? sent.key : given;
+            choose_credentials(identity, rule.key ? rule.key->of(r) : "", sent, keys);
         }
         KeyDirectory& directory = passage.worker.keys();
         if (!identity.key.empty() && !directory.find(identity.key, identity.answer, nginx_now()) &&
@@ -141,16 +148,34 @@ bool identify(Passage& passage, const AuthRule& rule) {
         }
         identity.keep_long_terms();
     }
-    if (!passage.identity->settled) {
+    const bool has_token = !passage.identity->token.text.empty();
+    if (!passage.identity->settled && !has_token) {
         settle(passage, keys, address);
+    } else if (!passage.identity->settled && !settle_token(passage, address)) {
+        return false;
     }
     // Any other word requires a key, so that a mistaken variable opens nothing.
-    if (passage.identity->key.empty() && mode != "optional" && mode != "ignored") {
+    if (passage.identity->key.empty() && !has_token && mode != "optional" && mode != "ignored") {
         passage.refusal = Refusal::missing_key;
     }
     if (!rule.requirement.empty()) [[unlikely]] {
         authorize(passage, rule.requirement);
     }
+    return true;
+}
+
+bool take_consumer(Passage& passage) {
+    Identity& identity = *passage.identity;
+    identity.caller = {CallerKind::consumer, identity.answer.consumer()};
+    identity.plan = passage.worker.plan_of(identity.answer);
+    if (identity.plan == nullptr) {
+        identity.plan = stand_in_plan(passage);
+    }
+    if (identity.plan == nullptr) {
+        passage.refusal = Refusal::wrong_plan;
+        return false;
+    }
+    identity.own_terms = PackedTerms(identity.answer.terms());
     return true;
 }
 

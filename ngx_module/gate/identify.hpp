@@ -9,6 +9,9 @@ namespace headgate {
 // caller only what the gateway has found.
 [[gnu::noinline]] bool identify(Passage& passage, const AuthRule& rule);
 
+// Makes the consumer in the identity's `answer` its caller. False if that has refused the request.
+bool take_consumer(Passage& passage);
+
 // Refuses an identified caller that lacks what is required, unless it is refused already.
 [[gnu::noinline]] void authorize(Passage& passage, const routing::Requirement& requirement);
 

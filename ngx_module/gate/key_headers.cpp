@@ -94,14 +94,17 @@ SentKey read_key_headers(ngx_http_request_t* r, const KeysConfig& keys) {
     SentKey sent;
     bool has_own_header = false;
     bool claims_user = false;
+    const bool takes_jwts = keys.tokens.has_issuers();
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
         claims_user |= claims_a_user(header, keys);
-        const auto token = keys.bearer ? bearer_token(header) : "";
-        if (token.empty() && is_named(header, keys.header)) {
+        const auto token = keys.bearer || takes_jwts ? bearer_token(header) : "";
+        if (!token.empty() && takes_jwts && jwt::looks_like_token(token)) {
+            sent.jwt = token;
+        } else if ((token.empty() || !keys.bearer) && is_named(header, keys.header)) {
             sent.sent_twice |= std::exchange(has_own_header, true);
             sent.in_own_header |= header.value.len > 0;
             sent.key = header.value.len > 0 ? view(header.value) : sent.key;
-        } else if (!token.empty()) {
+        } else if (!token.empty() && keys.bearer) {
             sent.bearer_token = token;
             sent.key = sent.key.empty() ? token : sent.key;
         }
@@ -148,6 +151,14 @@ void add_caller_headers(ngx_http_request_t* r, std::string_view plan, std::strin
     if (!key_id.empty()) {
         push_header(r->headers_in.headers) = key_id_header.with(key_id);
     }
+}
+
+void add_token_headers(ngx_http_request_t* r, std::string_view caller, std::string_view plan) {
+    if (r->headers_in.headers.last == nullptr) {  // HTTP/0.9, with the token in its query
+        drop_claimed_users(r, main_config(r).keys);
+    }
+    push_header(r->headers_in.headers) = user_header.with(caller);
+    add_caller_headers(r, plan, "");
 }
 
 void add_cost_headers(ngx_http_request_t* r, std::string_view reserve, bool wants_plain_body) {

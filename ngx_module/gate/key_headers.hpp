@@ -11,6 +11,7 @@ namespace headgate {
 struct SentKey {
     std::string_view key;           // empty if there is none
     std::string_view bearer_token;  // if that may be a key
+    std::string_view jwt;           // a bearer token of that shape counts as nothing else
     bool in_own_header = false;
     bool sent_twice = false;
 };
@@ -25,6 +26,10 @@ void replace_key_headers(ngx_http_request_t* r, const KeysConfig& keys, std::str
 
 // After that: adds X-User-Plan, and X-Key-Id unless it is empty. Both live as long as the request.
 void add_caller_headers(ngx_http_request_t* r, std::string_view plan, std::string_view key_id);
+
+// For a caller with a JWT, which stays: adds X-User-Id and X-User-Plan. Both live as long as the
+// request.
+void add_token_headers(ngx_http_request_t* r, std::string_view caller, std::string_view plan);
 
 // Sets X-Cost-Limit, and perhaps Accept-Encoding: nginx's own `gzip` still goes by what the caller
 // sent. `reserve` lives as long as the request.

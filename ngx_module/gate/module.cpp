@@ -58,6 +58,7 @@ std::array limiter_commands{
     in_http<read_plan>("headgate_plan", NGX_CONF_1MORE),
     in_http<read_keys>("headgate_keys", NGX_CONF_1MORE),
     in_http<read_key_pattern>("headgate_key_pattern", NGX_CONF_1MORE),
+    in_http<read_jwt>("headgate_jwt", NGX_CONF_1MORE),
     in_http<read_usage_spool>("headgate_usage_spool", NGX_CONF_TAKE1),
     in_http<read_shed_order>("headgate_shed_order", NGX_CONF_1MORE),
     in_blocks<read_limit>("headgate_limit", any_block | NGX_CONF_1MORE),

@@ -62,6 +62,11 @@ void Passage::park() {
     }
 }
 
+void Passage::park_for(Millis delay) {
+    park();
+    ngx_add_timer(resumption_, static_cast<ngx_msec_t>(delay));
+}
+
 void Passage::resume() {
     ngx_post_event(resumption_, &ngx_posted_events);
 }

@@ -22,10 +22,13 @@ enum class Refusal : std::uint8_t {
     misconfigured,
     missing_key,
     invalid_key,
+    invalid_token,
     two_keys,
     wrong_plan,
     missing_scope,
     too_many_invalid_keys,
+    too_many_invalid_tokens,
+    no_issuer_keys,
     shed,
     service_full,
     service_drained,
@@ -45,6 +48,15 @@ using Digits = std::array<char, 20>;  // holds any 64-bit number
 class Passage;
 struct RoutePolicy;
 
+// What a request with a JWT has last waited for.
+enum class TokenStep : std::uint8_t { arrived, queued, awaiting_key, reading_consumer };
+
+struct SentToken {
+    std::string_view text;  // empty unless the caller is to be known by a JWT
+    TokenStep step = TokenStep::arrived;
+    jwt::Fault fault = jwt::Fault::none;
+};
+
 // Who is calling, as `headgate_auth` found.
 struct Identity final : KeyWaiter {
     explicit Identity(Passage& its_passage) : passage(its_passage) {}
@@ -57,6 +69,7 @@ struct Identity final : KeyWaiter {
     std::string_view key;            // empty for an anonymous caller
     std::optional<KeyShape> shape;   // worked out only off the hot path
     std::string_view ignored_token;  // while `answer` is about this, and not about `key`
+    SentToken token;
     KeyAnswer answer;
     bool settled = false;  // the rest is filled in
 
@@ -77,7 +90,7 @@ struct Identity final : KeyWaiter {
     bool units_are_reserve = false;  // the row gets none until the request is settled
 
     [[nodiscard]] std::string_view consumer() const {
-        return settled && caller.kind == CallerKind::consumer ? caller.bytes : "";
+        return settled && is_customer(caller.kind) ? caller.bytes : "";
     }
 };
 
@@ -94,6 +107,7 @@ public:
 
     // The phase handler runs again after `resume`. Meanwhile a client that leaves is noticed.
     [[gnu::noinline]] void park();
+    void park_for(Millis delay);  // resumes by itself
     void resume();
 
     ngx_http_request_t* const request;

@@ -33,6 +33,7 @@ constexpr auto problems = std::to_array<Problem>({
     {Refusal::missing_key, NGX_HTTP_UNAUTHORIZED, "unauthorized", "This request needs an API key."},
     {Refusal::invalid_key, NGX_HTTP_UNAUTHORIZED, "unauthorized",
      "The API key is unknown, revoked or expired."},
+    {Refusal::invalid_token, NGX_HTTP_UNAUTHORIZED, "unauthorized", ""},
     {Refusal::two_keys, NGX_HTTP_BAD_REQUEST, "unauthorized",
      "The request has more than one API key header."},
     {Refusal::wrong_plan, NGX_HTTP_FORBIDDEN, "forbidden",
@@ -41,6 +42,11 @@ constexpr auto problems = std::to_array<Problem>({
      "Your credentials lack a scope that this request needs."},
     {Refusal::too_many_invalid_keys, NGX_HTTP_TOO_MANY_REQUESTS, "denied",
      "Too many invalid API keys came from this address."},
+    {Refusal::too_many_invalid_tokens, NGX_HTTP_TOO_MANY_REQUESTS, "denied",
+     "Too many invalid tokens came from this address."},
+    {Refusal::no_issuer_keys, NGX_HTTP_SERVICE_UNAVAILABLE, "unavailable",
+     "The gateway does not have the keys of the token's issuer yet. The request was not "
+     "forwarded."},
     {Refusal::shed, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
      "The service is overloaded. The request was not forwarded, and cost nothing."},
     {Refusal::service_full, NGX_HTTP_SERVICE_UNAVAILABLE, "shed",
@@ -118,8 +124,15 @@ std::string_view problem_body(const Passage& passage) {
         default: break;
     }
     const Problem& problem = problem_for(passage.refusal);
+    std::string_view detail = problem.detail;
+    if (passage.refusal == Refusal::invalid_token) {
+        detail = jwt::describe(passage.identity->token.fault);
+    } else if (passage.refusal == Refusal::missing_key &&
+               main_config(passage.request).keys.tokens.has_issuers()) {
+        detail = "This request needs an API key or a token.";
+    }
     return view(copy_to(passage.request->pool,
-                        problem_json(static_cast<int>(problem.status), problem.detail) + '\n'));
+                        problem_json(static_cast<int>(problem.status), detail) + '\n'));
 }
 
 ngx_int_t send_problem(Passage& passage) {

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ngx_module/config/config.hpp"
+#include "ngx_module/jwt/refetch_requests.hpp"
 #include "ngx_module/limiter/zone.hpp"
 #include "ngx_module/metrics/metrics.hpp"
 
@@ -26,6 +27,7 @@ public:
     struct Preamble {
         Metrics metrics;
         std::size_t zone_size;
+        jwt::RefetchRequests refetch_requests;
     };
 
     // At configuration time. nginx keeps the zone over a reload unless its size changes.

@@ -4,6 +4,7 @@
 
 #include "ngx_module/gate/passage.hpp"
 #include "ngx_module/gate/problem.hpp"
+#include "ngx_module/gate/token_caller.hpp"
 #include "ngx_module/nginx/variables.hpp"
 
 namespace headgate {
@@ -70,6 +71,7 @@ constexpr auto variables = std::to_array<TextVariable>({
     {"headgate_key_id", of_passage<key_id_variable>},
     {"headgate_caller", of_passage<caller_variable>},
     {"headgate_problem", of_passage<problem_body>},
+    {"headgate_jwks_requests", refetch_requests_variable},
 });
 
 }  // namespace

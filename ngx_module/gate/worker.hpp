@@ -31,6 +31,8 @@ public:
     Worker& operator=(const Worker&) = delete;
 
     Limiter& limiter() { return limiter_; }
+    Zone& zone() { return memory_.zone(); }
+    jwt::RefetchRequests& refetch_requests() { return memory_.preamble().refetch_requests; }
     PlanTable& plans() { return plans_; }
     KeyDirectory& keys() { return keys_; }
     RefusalLog& refusals() { return refusals_; }

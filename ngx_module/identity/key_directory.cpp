@@ -9,6 +9,7 @@ namespace {
 
 // Apart from CallerKind's, which are letters, and from the cache's.
 constexpr std::uint64_t first_miss_variant = 3;
+constexpr std::uint64_t named_consumer_variant = 257;
 
 // The time-out is for one round trip, and the client's breaker opens when one takes longer. Until
 // it does, a request may wait for several: a connection's greetings, the filter, and two records.
@@ -49,6 +50,26 @@ bool KeyDirectory::look_up(std::string_view key, KeyShape shape, const Caller& a
     waiter.since_ = now.monotonic;
     const bool was_valid = !cache_.last_consumer(waiter.place_, now).empty();
     const auto refusal = was_valid ? join_lookup(waiter) : screen(waiter, false);
+    if (refusal) {
+        answer = answer_without_redis(waiter, *refusal);
+    }
+    return refusal.has_value();
+}
+
+bool KeyDirectory::find_consumer(std::string_view name, KeyAnswer& answer, KeyWaiter& waiter) {
+    const Now now = around_.clock();
+    const Fingerprint place = cache_.place_of(name).variant(named_consumer_variant);
+    const KeyCache::Found found = cache_.find(place, answer, now);
+    if (found == KeyCache::Found::answer_to_refresh) {
+        start_lookup(place, no_key, name);
+    }
+    if (found != KeyCache::Found::nothing) {
+        return true;
+    }
+    waiter.place_ = place;
+    waiter.key_id_ = no_key;
+    waiter.since_ = now.monotonic;
+    const auto refusal = join_lookup(waiter, name);
     if (refusal) {
         answer = answer_without_redis(waiter, *refusal);
     }
@@ -128,14 +149,16 @@ void KeyDirectory::on_filter_read() {
     }
 }
 
-std::optional<KeyStatus> KeyDirectory::join_lookup(KeyWaiter& waiter) {
-    if (!around_.redis->available(key_record(*around_.settings.redis, to_hex(waiter.key_id_)))) {
+std::optional<KeyStatus> KeyDirectory::join_lookup(KeyWaiter& waiter, std::string_view consumer) {
+    const RedisNames& names = *around_.settings.redis;
+    if (!around_.redis->available(consumer.empty() ? key_record(names, to_hex(waiter.key_id_))
+                                                   : consumer_record(names, consumer))) {
         return KeyStatus::unavailable;
     }
     if (waiters_.size() >= around_.settings.most_waiting) {
         return KeyStatus::crowded_out;
     }
-    enqueue(waiter, start_lookup(waiter.place_, waiter.key_id_).waiters);
+    enqueue(waiter, start_lookup(waiter.place_, waiter.key_id_, consumer).waiters);
     return std::nullopt;
 }
 
@@ -149,7 +172,8 @@ void KeyDirectory::refresh(std::string_view key) {
     start_lookup(cache_.place_of(key), digest_of(key));
 }
 
-KeyDirectory::Lookup& KeyDirectory::start_lookup(const Fingerprint& place, const Digest& key_id) {
+KeyDirectory::Lookup& KeyDirectory::start_lookup(const Fingerprint& place, const Digest& key_id,
+                                                 std::string_view consumer) {
     if (const auto under_way = lookups_.find(place.tag); under_way != lookups_.end()) {
         return under_way->second;
     }
@@ -169,7 +193,8 @@ KeyDirectory::Lookup& KeyDirectory::start_lookup(const Fingerprint& place, const
     };
     auto fetch = std::make_shared<KeyFetch>(*around_.redis, *around_.settings.redis, cache_, key_id,
                                             KeyFetch::Callbacks{on_copy, on_done});
-    fetch->start(cache_.last_consumer(place, around_.clock()));
+    fetch->start(consumer.empty() ? cache_.last_consumer(place, around_.clock())
+                                  : std::string(consumer));
     return lookups_[place.tag] = {std::move(fetch), {}};
 }
 

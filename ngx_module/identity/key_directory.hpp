@@ -68,6 +68,11 @@ public:
     // After `find` has failed. False if the waiter will get the answer.
     bool look_up(std::string_view key, KeyShape shape, const Caller& address, KeyAnswer& answer,
                  KeyWaiter& waiter);
+
+    // For a consumer that a verified JWT names. It is cached as a key is, under the id `no_key`.
+    // False if the waiter will get the answer. Needs Redis.
+    bool find_consumer(std::string_view name, KeyAnswer& answer, KeyWaiter& waiter);
+
     void cancel(KeyWaiter& waiter);
 
     // After a look-up was refused: whether the filter of ids shows that the key is not stored.
@@ -103,10 +108,11 @@ private:
 
     std::optional<KeyStatus> screen(KeyWaiter& waiter, bool filter_was_read);
     void on_filter_read();
-    std::optional<KeyStatus> join_lookup(KeyWaiter& waiter);
+    std::optional<KeyStatus> join_lookup(KeyWaiter& waiter, std::string_view consumer = {});
     void enqueue(KeyWaiter& waiter, Queue& queue);
     [[gnu::noinline]] void refresh(std::string_view key);
-    Lookup& start_lookup(const Fingerprint& place, const Digest& key_id);
+    Lookup& start_lookup(const Fingerprint& place, const Digest& key_id,
+                         std::string_view consumer = {});
     void answer_all(Queue& queue, const KeyAnswer& answer);
     KeyAnswer answer_without_redis(const KeyWaiter& waiter, KeyStatus why);
     [[nodiscard]] bool can_go_on(const KeyWaiter& waiter) const;

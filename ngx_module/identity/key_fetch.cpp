@@ -48,6 +48,13 @@ KeyFetch::KeyFetch(redis::Client& redis, const RedisNames& names, const KeyCache
 }
 
 void KeyFetch::start(const std::string& likely_consumer) {
+    if (key_.answer.key_id == no_key) {
+        record_ = consumer_record(names_, likely_consumer);
+        key_.answer.status = KeyStatus::valid;
+        likely_consumer.copy(key_.answer.name.data(), key_.answer.name.size());
+        read_consumer(likely_consumer);
+        return;
+    }
     redis_.call(
         record_,
         with_term_fields({"HMGET", record_, "format", "consumer", "expires", "revoked", "scopes"}),

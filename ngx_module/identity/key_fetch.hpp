@@ -9,6 +9,9 @@
 
 namespace headgate {
 
+// In place of a key's id: only the consumer's record is read.
+inline constexpr Digest no_key{};
+
 // Reads one key's record and its consumer's from Redis. They may lie on different shards, and there
 // is still an answer after one round trip: where the consumer is known from an earlier answer both
 // are read at once, and otherwise the key's copy of the terms serves until the consumer's arrives.
@@ -23,7 +26,7 @@ public:
     KeyFetch(redis::Client& redis, const RedisNames& names, const KeyCache& cache,
              const Digest& key_id, Callbacks callbacks);
 
-    // `likely_consumer` may be empty.
+    // `likely_consumer` may be empty, except with `no_key`.
     void start(const std::string& likely_consumer);
 
     // False while the breaker of a shard that it needs is open.

@@ -171,7 +171,7 @@ bool Limiter::idle() const {
 
 std::size_t& Limiter::waiting_in_room_of(std::span<const Charge> charges) {
     const bool of_consumer = std::ranges::any_of(
-        charges, [](const Charge& charge) { return charge.caller.kind == CallerKind::consumer; });
+        charges, [](const Charge& charge) { return is_customer(charge.caller.kind); });
     return waiting_by_room_[of_consumer ? 1 : 0];
 }
 

@@ -259,7 +259,7 @@ Syncer::Job& Syncer::job_for(const Charge& charge) {
     if (job.former_quota.empty() && family_of(counter.limit) == LimitFamily::quota) {
         job.former_quota = former_quota_key(*settings_.redis, charge.caller, counter.suffix);
     }
-    job.of_consumer = charge.caller.kind == CallerKind::consumer;
+    job.of_consumer = is_customer(charge.caller.kind);
     job.stand_tries = all_tries;
     return job;
 }

@@ -26,6 +26,7 @@ constexpr std::array<Description, count_kinds> descriptions{{
     {"gateway_lease_calls_total", "Syncs of a counter with Redis."},
     {"gateway_lease_failures_total", "Syncs that failed or got no answer."},
     {"gateway_key_lookups_total", "API keys looked up in Redis."},
+    {"gateway_jwt_signature_checks_total", "JWTs that were not in the cache, and met a key."},
     {"gateway_usage_failures_total", "Attempts to store usage that failed, and will be repeated."},
 }};
 

@@ -24,6 +24,7 @@ enum class Count : std::uint8_t {
     lease_calls,
     lease_failures,
     key_lookups,
+    signature_checks,
     usage_failures,
 };
 

@@ -23,6 +23,9 @@ LiveConfig::LiveConfig(ngx_conf_t* cf, ngx_module_t& owner, std::string folder,
     state_.configure(cf, owner, ca_file);
     folder_.watch(std::string(routing::plan_file_name),
                   [this](std::string_view text) { load_plans(text); });
+    folder_.watch(std::string(jwt::key_file_name), [this](std::string_view text) {
+        main_.keys.tokens.set_fetched_keys(jwt::parse_key_file(text));
+    });
     for (std::size_t file = 0; file < routing::service_file_count; ++file) {
         folder_.watch(routing::service_file_name(file), [this, file](std::string_view text) {
             table_.load(file, routing::split_file(text));

@@ -74,9 +74,12 @@ std::size_t Ledger::used() const {
 }
 
 void Ledger::prepare(RowName& name) const {
+    const std::uint64_t key = first_word(*name.key_id);  // zero for a caller with a JWT
     name.hash = XXH3_64bits_withSeed(name.service.data(), name.service.size(),
                                      first_word(header_.seed) + name.day) ^
-                first_word(*name.key_id);
+                (key != 0 ? key
+                          : XXH3_64bits_withSeed(name.consumer.data(), name.consumer.size(),
+                                                 ~first_word(header_.seed)));
     __builtin_prefetch(&index_[name.hash & (index_.size() - 1)]);
 }
 

@@ -15,7 +15,12 @@ struct sockaddr;
 namespace headgate {
 
 // Callers of different kinds never share a bucket, whatever their bytes.
-enum class CallerKind : char { address = 'a', key = 'k', consumer = 'c' };
+enum class CallerKind : char { address = 'a', key = 'k', consumer = 'c', subject = 's' };
+
+// A consumer, or the subject of a JWT: someone known by name, whose usage is metered.
+constexpr bool is_customer(CallerKind kind) {
+    return kind == CallerKind::consumer || kind == CallerKind::subject;
+}
 
 struct Caller {
     CallerKind kind;

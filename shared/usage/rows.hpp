@@ -3,6 +3,7 @@
 // Usage in its packed form, which batches, totals and spool files share. docs/storage.md has the
 // bytes. Whatever reads them throws InvalidInput if they are damaged.
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -34,6 +35,10 @@ struct Counts {
     bool operator==(const Counts&) const = default;
 };
 
+// In place of a key's id, for the subject of a JWT: a consumer from before may have the same name.
+inline constexpr std::array<unsigned char, 16> subject_mark{0, 0, 0, 0, 0, 0, 0, 0,
+                                                            0, 0, 0, 0, 0, 0, 0, 1};
+
 struct Labels {
     std::string_view consumer;
     std::string_view service;
@@ -43,6 +48,12 @@ struct Labels {
     // Format 1 knew no plan. Such rows are copies of its counters, with the counters' generation in
     // place of a key: they merge by taking the larger count, so copying twice does no harm.
     [[nodiscard]] bool is_copy() const { return plan.empty(); }
+
+    [[nodiscard]] bool is_of_subject() const {
+        return !is_copy() &&
+               key_id == std::string_view(reinterpret_cast<const char*>(subject_mark.data()),
+                                          subject_mark.size());
+    }
 };
 
 // The rows that have the same labels. It points into the bytes that it was read from.

@@ -3,11 +3,13 @@
 
 const base = "/api/v1/docs-ui";
 const keyScheme = "GatewayKey";
+const tokenScheme = "GatewayToken";
 const noLogin = { username: "", password: "" };
 const element = (id) => document.getElementById(id);
 
 let gate; // the access mode, and the header that takes a key
 let readerKey = ""; // what opened the documentation, where that takes a key
+let readerToken = ""; // the same, where that was a JWT
 let ui;
 
 // Markdown stays Markdown, but HTML in it is shown as text and images become links. Code is left as
@@ -29,11 +31,15 @@ const textStaysText = () => ({
 });
 
 const authorizedKey = () => ui?.authSelectors.authorized()?.getIn([keyScheme, "value"]);
+const authorizedToken = () => ui?.authSelectors.authorized()?.getIn([tokenScheme, "value"]);
 
 function prepareTryOut(request) {
   // Swagger UI leaves the key out where a service says `security: []`, but it still picks the plan.
   if (authorizedKey()) {
     request.headers[gate.keyHeader] = authorizedKey();
+  }
+  if (authorizedToken()) {
+    request.headers.Authorization ??= `Bearer ${authorizedToken()}`;
   }
   // Or the browser would send the documentation's password on to the services.
   if (gate.access === "basic") {
@@ -54,7 +60,10 @@ async function fetchOrExplain(path, headers = {}) {
   return reply;
 }
 
-const fetchGuarded = (path) => fetchOrExplain(path, readerKey ? { [gate.keyHeader]: readerKey } : {});
+const fetchGuarded = (path) => fetchOrExplain(path, {
+  ...(readerKey && { [gate.keyHeader]: readerKey }),
+  ...(readerToken && { Authorization: `Bearer ${readerToken}` }),
+});
 
 async function showService(name) {
   const path = name ? `${base}/services/${encodeURIComponent(name)}.json` : "/api/v1/docs";
@@ -64,6 +73,7 @@ async function showService(name) {
     return; // the reader has picked another since
   }
   const key = authorizedKey() ?? readerKey;
+  const token = authorizedToken() ?? readerToken;
   const isLarge = Object.keys(spec.paths).length > 200;
   ui = SwaggerUIBundle({
     spec,
@@ -75,7 +85,8 @@ async function showService(name) {
     deepLinking: true,
     docExpansion: isLarge ? "none" : "list",
     defaultModelsExpandDepth: 0,
-    onComplete: () => key && ui.preauthorizeApiKey(keyScheme, key),
+    onComplete: () => Object.entries({ [keyScheme]: key, [tokenScheme]: token })
+      .forEach(([scheme, value]) => value && ui.preauthorizeApiKey(scheme, value)),
   });
 
   const download = element("download");
@@ -118,7 +129,8 @@ element("service").addEventListener("change", ({ target: { value } }) => {
 
 element("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  readerKey = element("key").value.trim();
+  const text = element("key").value.trim();
+  [readerKey, readerToken] = gate.takesTokens && /^e[yw].*\..*\./.test(text) ? ["", text] : [text, ""];
   reportingProblems(showDocumentation);
 });
 

@@ -80,8 +80,9 @@ void forget_ids(Json& operation) {
 
 class ChapterWriter {
 public:
-    ChapterWriter(const std::string& name, const Service& service, Placer& placer)
-        : description_(*service.description), placer_(placer) {
+    ChapterWriter(const Gateway& gateway, const std::string& name, const Service& service,
+                  Placer& placer)
+        : gateway_(gateway), description_(*service.description), placer_(placer) {
         chapter_.service = name;
         chapter_.source = &service;
         chapter_.warnings = description_.warnings;
@@ -193,7 +194,7 @@ private:
         if (operation.piece.has_links) {
             aim_links(object);
         }
-        add_gateway_terms(object, *placement.route, chapter_.source->is_failing);
+        add_gateway_terms(object, gateway_, *placement.route, chapter_.source->is_failing);
         chapter_.operations.push_back(
             {placement.path.text(), operation.method, into_text(std::move(object))});
     }
@@ -354,6 +355,7 @@ private:
         }
     }
 
+    const Gateway& gateway_;
     const Description& description_;
     Placer& placer_;
     Chapter chapter_;
@@ -364,12 +366,13 @@ private:
 
 }  // namespace
 
-std::vector<Chapter> write_chapters(const Services& services) {
+std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services) {
     Placer placer(services);
     std::deque<ChapterWriter> writers;
     for (const auto& [name, service] : services) {
         if (service.description) {
-            writers.emplace_back(name, service, placer).attempt(&ChapterWriter::take_places);
+            writers.emplace_back(gateway, name, service, placer)
+                .attempt(&ChapterWriter::take_places);
         }
     }
     std::vector<Chapter> chapters;

@@ -28,6 +28,6 @@ struct Chapter {
 };
 
 // One for each service that has a description.
-std::vector<Chapter> write_chapters(const Services& services);
+std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services);
 
 }  // namespace headgate::openapi

@@ -6,6 +6,7 @@ namespace headgate::openapi {
 namespace {
 
 constexpr const char* key_scheme = "GatewayKey";
+constexpr const char* token_scheme = "GatewayToken";
 
 std::string period_in_words(Millis period) {
     switch (period) {
@@ -83,16 +84,28 @@ Json refusal(const char* description) {
     return response;
 }
 
-// The key joins each of the service's alternatives, since the two are checked apart.
-void add_key(Json& operation, bool is_required) {
+// A key or a token joins each of the service's alternatives, since the two are checked apart.
+Json with_credentials(const Json& own, const Gateway& gateway) {
+    Json alternatives = Json::array();
+    const auto add = [&](const char* scheme) {
+        for (Json requirement : own.empty() ? Json::array({Json::object()}) : own) {
+            requirement[scheme] = Json::array();
+            alternatives.push_back(std::move(requirement));
+        }
+    };
+    add(key_scheme);
+    if (gateway.takes_tokens) {
+        add(token_scheme);
+    }
+    return alternatives;
+}
+
+void add_key(Json& operation, const Gateway& gateway, bool is_required) {
     Json own = elements(field(operation, "security"));
     if (own.empty() && !is_required) {
         return;  // the document's default holds, or the service's `security: []`
     }
-    Json alternatives = own.empty() ? Json::array({Json::object()}) : own;
-    for (Json& requirement : alternatives) {
-        requirement[key_scheme] = Json::array();
-    }
+    Json alternatives = with_credentials(own, gateway);
     if (!is_required) {
         alternatives.insert(alternatives.end(), own.begin(), own.end());
     }
@@ -112,6 +125,8 @@ std::string introduction(const Gateway& gateway) {
         text += fmt::format("\n`GET {}` with your key shows your own limits and usage.\n",
                             gateway.self_service);
     }
+    text +=
+        gateway.takes_tokens ? "\nA JWT in `Authorization: Bearer` serves as a key does.\n" : "";
     text += gateway.plans.empty() ? "" : "\n| Plan | Units of cost |\n|---|---|\n";
     for (const Plan& plan : gateway.plans) {
         text += fmt::format("| `{}`{} | {} |\n", plan.name,
@@ -147,11 +162,20 @@ Json gateway_components(const Gateway& gateway) {
                                                  {"in", "header"},
                                                  {"name", gateway.key_header},
                                                  {"description", "Your key to this API."}};
+    if (gateway.takes_tokens) {
+        components["securitySchemes"][token_scheme] = {
+            {"type", "http"},
+            {"scheme", "bearer"},
+            {"bearerFormat", "JWT"},
+            {"description", "A token, in place of a key."}};
+    }
     return components;
 }
 
-Json default_security() {
-    return Json::array({Json::object({{key_scheme, Json::array()}}), Json::object()});
+Json default_security(const Gateway& gateway) {
+    Json alternatives = with_credentials(Json::array(), gateway);
+    alternatives.push_back(Json::object());
+    return alternatives;
 }
 
 std::string terms_in_words(const routing::Route& route) {
@@ -175,7 +199,8 @@ std::string terms_in_words(const routing::Route& route) {
     return text;
 }
 
-void add_gateway_terms(Json& operation, const routing::Route& route, bool is_stale) {
+void add_gateway_terms(Json& operation, const Gateway& gateway, const routing::Route& route,
+                       bool is_stale) {
     const std::string own = text_of(field(operation, "description"));
     operation["description"] = fmt::format("{}{}{}{}", terms_in_words(route),
                                            is_stale ? " · **Stale:** this may be out of date" : "",
@@ -188,7 +213,7 @@ void add_gateway_terms(Json& operation, const routing::Route& route, bool is_sta
     if (is_stale) {
         operation["x-headgate-stale"] = true;
     }
-    add_key(operation, route.auth == routing::Auth::required);
+    add_key(operation, gateway, route.auth == routing::Auth::required);
     add_requirement(operation, route.requirement);
     // Where the service describes a status of its own, its words stand.
     operation["responses"].emplace(

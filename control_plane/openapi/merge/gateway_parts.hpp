@@ -15,11 +15,12 @@ std::string introduction(const Gateway& gateway);
 // By section. Their names have no dot, so no service can have the same.
 Json gateway_components(const Gateway& gateway);
 
-// For operations that state nothing: the key, or no credentials.
-Json default_security();
+// For operations that state nothing: the key, a token, or no credentials.
+Json default_security(const Gateway& gateway);
 
 // Adds the route's cost, its need for a key, and the gateway's refusals.
-void add_gateway_terms(Json& operation, const routing::Route& route, bool is_stale);
+void add_gateway_terms(Json& operation, const Gateway& gateway, const routing::Route& route,
+                       bool is_stale);
 
 // All that a reader is told of a route, as Markdown.
 std::string terms_in_words(const routing::Route& route);

@@ -77,10 +77,11 @@ void append_tags(std::string& text, std::span<const Chapter> chapters) {
     text += fmt::format(R"(,"tags":[{}],"x-tagGroups":{})", fmt::join(tags, ","), groups.dump());
 }
 
-std::string assemble(const Json& info, const Chapter& gateway, std::span<const Chapter> chapters) {
+std::string assemble(const Json& info, const Json& security, const Chapter& gateway,
+                     std::span<const Chapter> chapters) {
     std::string text =
         fmt::format(R"({{"openapi":"3.1.0","info":{},"servers":[{{"url":"/"}}],"security":{})",
-                    info.dump(), default_security().dump());
+                    info.dump(), security.dump());
     append_tags(text, chapters);
     append_groups(text, "paths", entries_of(chapters, &Chapter::operations));
     if (const Entries webhooks = entries_of(chapters, &Chapter::webhooks); !webhooks.empty()) {
@@ -135,17 +136,18 @@ Json service_info(const Chapter& chapter, const std::string& terms) {
 }  // namespace
 
 Merged merge(const Gateway& gateway, const Services& services) {
-    const std::vector<Chapter> chapters = write_chapters(services);
+    const std::vector<Chapter> chapters = write_chapters(gateway, services);
     const Chapter own = gateway_chapter(gateway);
+    const Json security = default_security(gateway);
     const std::string terms = introduction(gateway);
     Merged merged;
     merged.json = assemble(
         {{"title", gateway.title}, {"version", "1"}, {"description", terms + notices(services)}},
-        own, chapters);
+        security, own, chapters);
     for (const Chapter& chapter : chapters) {
         merged.by_service[chapter.service] = {
-            assemble(service_info(chapter, terms), own, {&chapter, 1}), chapter.operations.size(),
-            chapter.unrouted, chapter.warnings, chapter.loss};
+            assemble(service_info(chapter, terms), security, own, {&chapter, 1}),
+            chapter.operations.size(), chapter.unrouted, chapter.warnings, chapter.loss};
     }
     return merged;
 }

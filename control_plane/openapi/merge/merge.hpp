@@ -25,6 +25,7 @@ struct Gateway {
     std::string anonymous_plan{};
     bool bearer = false;
     std::string self_service{};  // its path; empty if it is off
+    bool takes_tokens = false;
 
     bool operator==(const Gateway&) const = default;
 };

@@ -1,9 +1,11 @@
 """The code blocks of README.md and docs/, and a place in which they can run as printed."""
 
+import json
 import re
 import shutil
 from dataclasses import dataclass
 
+from harness.issuer import SigningKey
 from harness.nginx import write_config
 from harness.service import make_certificate
 from harness.system import ROOT, free_port
@@ -58,6 +60,8 @@ class StandIns:
                 make_certificate(self.folder, "localhost")
             is_key = "key" in path.name
             shutil.copy(self.folder / ("key.pem" if is_key else "certificate.pem"), path)
+        elif "jwks" in printed:
+            path.write_text(json.dumps({"keys": [SigningKey("ES256", "stand-in").jwk]}))
         elif "secret" in printed or "token" in printed:
             path.write_text(f"stand-in-for-{path.name}\n")
         elif path.suffix:

@@ -68,7 +68,8 @@ def test_every_alert_has_a_passing_test_and_advice():
 
 def test_prometheus_has_data_for_every_query(start_gateway, redis_server, service, new_folder,
                                              cleanup):
-    gateway = start_gateway(redis=redis_server.url)
+    gateway = start_gateway(redis=redis_server.url,
+                            jwt={"name": "web", "issuer": service.uri, "audience": "api"})
     service.handlers["/doc"] = lambda request: request.reply(status=500)
     gateway.register("shop", service.uri, "/**", openApiUrl="/doc", adaptive=True)
     docs_status(gateway, "shop", "failed")

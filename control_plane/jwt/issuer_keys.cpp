@@ -1,0 +1,153 @@
+#include "control_plane/jwt/issuer_keys.hpp"
+
+#include <sstream>
+
+#include "control_plane/nginx/control.hpp"
+#include "control_plane/system/log.hpp"
+#include "shared/callers/names.hpp"
+
+namespace headgate::jwt {
+namespace {
+
+constexpr Millis request_poll_interval = 200;  // a request waits meanwhile
+constexpr Millis retry_interval = 5 * second_ms;
+
+std::string stored_keys(const Path& file) {
+    try {
+        const auto text = read_file_if_present(file);
+        return text ? format_key_set(parse_key_set(*text)) : "";
+    } catch (const std::runtime_error& error) {
+        logging::warning("{} is not used: {}", file.string(), error.what());
+        return {};
+    }
+}
+
+}  // namespace
+
+IssuerKeys::IssuerKeys(Loop& loop, const Site& site, Task on_change)
+    : loop_(loop), site_(site), on_change_(std::move(on_change)) {}
+
+// Named after where the keys came from, so that they never serve for another issuer.
+Path IssuerKeys::file_of(const KeyOrder& order) const {
+    return site_.state / "jwks" / (short_digest(order.issuer + '\n' + order.source.url) + ".json");
+}
+
+void IssuerKeys::follow(const Settings& settings, const DestinationGuard& guard) {
+    auto before = std::exchange(subscriptions_, {});
+    for (std::size_t i = 0; i < settings.jwt.issuers.size(); ++i) {
+        const Issuer& issuer = settings.jwt.issuers[i];
+        const KeyOrder order{issuer.id, settings.jwt.sources[i], guard, settings.proxy.ca_file};
+        SubscriptionPtr subscription = before[issuer.name];
+        if (!subscription || file_of(subscription->order) != file_of(order)) {
+            subscription =
+                std::make_shared<Subscription>(Subscription{order, stored_keys(file_of(order))});
+        }
+        subscription->order = order;
+        subscription->due = 0;
+        subscriptions_[issuer.name] = subscription;
+    }
+    if (subscriptions_.empty()) {
+        timer_.cancel();
+    } else {
+        timer_.every(request_poll_interval);
+        fetch_what_is_due();
+    }
+}
+
+IssuerKeys::ByName IssuerKeys::key_sets() const {
+    ByName sets;
+    for (const auto& [name, subscription] : subscriptions_) {
+        if (!subscription->jwks.empty()) {
+            sets[name] = subscription->jwks;
+        }
+    }
+    return sets;
+}
+
+IssuerKeys::ByName IssuerKeys::failures() const {
+    ByName causes;
+    for (const auto& [name, subscription] : subscriptions_) {
+        causes[name] = subscription->failure;
+    }
+    return causes;
+}
+
+void IssuerKeys::tick() {
+    fetch_what_is_due();
+    if (polls_.busy() == 0) {
+        polls_.run([site = site_] { return ask_nginx(site, "/jwks").value_or(""); },
+                   [this](std::future<std::string> lines) { take_requests(lines.get()); });
+    }
+}
+
+// The workers keep to the cool-down.
+void IssuerKeys::take_requests(const std::string& lines) {
+    std::istringstream words(lines);
+    for (std::string name, request; words >> name >> request;) {
+        const auto found = subscriptions_.find(name);
+        if (found != subscriptions_.end() &&
+            std::exchange(found->second->last_request, request) != request) {
+            found->second->due = 0;
+        }
+    }
+    fetch_what_is_due();
+}
+
+void IssuerKeys::fetch_what_is_due() {
+    for (const auto& [name, subscription] : subscriptions_) {
+        if (!subscription->is_fetching && subscription->due <= loop_.now()) {
+            fetch(name, subscription);
+        }
+    }
+}
+
+void IssuerKeys::fetch(const std::string& name, const SubscriptionPtr& subscription) {
+    subscription->is_fetching = true;
+    subscription->due = loop_.now() + subscription->order.source.refresh_every;
+    fetches_.run(
+        [order = subscription->order](const std::stop_token& stop) {
+            return fetch_keys(order, stop);
+        },
+        [this, name, weak = std::weak_ptr(subscription)](std::future<KeySet> keys) {
+            const SubscriptionPtr live = weak.lock();
+            if (!live) {
+                return;
+            }
+            live->is_fetching = false;
+            try {
+                take_keys(name, *live, keys.get());
+            } catch (const std::exception& error) {
+                live->due = std::min(live->due, loop_.now() + retry_interval);
+                if (std::exchange(live->failure, error.what()).empty()) {
+                    logging::error("cannot fetch the keys of the issuer \"{}\", so {}: {}", name,
+                                   live->jwks.empty() ? "its tokens get 503" : "the last ones stay",
+                                   error.what());
+                }
+            }
+        });
+}
+
+void IssuerKeys::take_keys(const std::string& name, Subscription& subscription,
+                           const KeySet& keys) {
+    const std::string jwks = format_key_set(keys);
+    const bool has_changed = std::exchange(subscription.jwks, jwks) != jwks;
+    const bool has_recovered = !std::exchange(subscription.failure, "").empty();
+    if (has_changed || has_recovered) {
+        logging::write(keys.empty() ? logging::Level::warning : logging::Level::info,
+                       fmt::format("usable keys of the issuer \"{}\": {}", name, keys.size()));
+    }
+    // Also if they are the same, since an earlier write may have failed.
+    writes_.run(
+        [file = file_of(subscription.order), jwks] {
+            if (read_file_if_present(file) != jwks) {
+                std::filesystem::create_directory(file.parent_path());
+                replace_file(file, jwks);
+            }
+        },
+        [](std::future<void> written) { written.get(); });
+    if (has_changed) {
+        on_change_();
+    }
+}
+
+}  // namespace headgate::jwt

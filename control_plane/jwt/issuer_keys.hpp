@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "control_plane/jwt/fetch_keys.hpp"
+#include "control_plane/nginx/blueprint.hpp"
+#include "control_plane/system/loop.hpp"
+
+namespace headgate::jwt {
+
+// Keeps each issuer's keys current: it fetches them now and then, and when a worker has met one
+// that it does not know. The last ones stay through a failure, and in a file through a restart.
+class IssuerKeys {
+public:
+    using ByName = std::map<std::string, std::string>;
+
+    // `on_change` runs when a fetch has changed `key_sets`.
+    IssuerKeys(Loop& loop, const Site& site, Task on_change);
+
+    void follow(const Settings& settings, const DestinationGuard& guard);
+
+    // A JWKS for each issuer whose keys are known.
+    [[nodiscard]] ByName key_sets() const;
+
+    // Why each issuer's last fetch has failed; empty where it has not.
+    [[nodiscard]] ByName failures() const;
+
+private:
+    struct Subscription {
+        KeyOrder order;
+        std::string jwks{};  // empty until it is known
+        std::string failure{};
+        std::string last_request{"0"};  // of the workers, as nginx gave it
+        Millis due = 0;
+        bool is_fetching = false;
+    };
+
+    using SubscriptionPtr = std::shared_ptr<Subscription>;
+
+    [[nodiscard]] Path file_of(const KeyOrder& order) const;
+    void tick();
+    void take_requests(const std::string& lines);
+    void fetch_what_is_due();
+    void fetch(const std::string& name, const SubscriptionPtr& subscription);
+    void take_keys(const std::string& name, Subscription& subscription, const KeySet& keys);
+
+    Loop& loop_;
+    const Site& site_;
+    Task on_change_;
+    std::map<std::string, SubscriptionPtr> subscriptions_;  // by the issuer's name
+    Timer timer_{loop_, [this] { tick(); }};
+    WorkQueue fetches_{loop_, most_issuers};  // so that no issuer waits for another
+    WorkQueue polls_{loop_, 1};
+    WorkQueue writes_{loop_, 1};
+};
+
+}  // namespace headgate::jwt

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "control_plane/input/field.hpp"
+#include "shared/jwt/issuer.hpp"
+
+namespace headgate {
+
+struct Settings;
+
+// Where an issuer's keys come from.
+struct KeySource {
+    std::string url;
+    bool is_discovery = false;  // the URL is that of a document which names the keys' own
+    Millis refresh_every = 5 * minute_ms;
+};
+
+struct JwtSettings {
+    std::vector<jwt::Issuer> issuers;
+    std::vector<KeySource> sources;  // one for each issuer
+};
+
+// After the plans have been read. Throws InvalidField.
+JwtSettings read_jwt_settings(const Field& list, const Settings& settings);
+
+}  // namespace headgate

@@ -1,0 +1,45 @@
+#pragma once
+
+// Whose tokens the gateway takes, and what it reads from them.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shared/text/units.hpp"
+
+namespace headgate::jwt {
+
+inline constexpr std::size_t most_issuers = 32;
+inline constexpr std::size_t longest_caller_name = 255;  // bytes, with its prefix
+
+struct Issuer {
+    std::string name;
+    std::string id{};  // as in `iss`
+    std::vector<std::string> audiences{};
+    std::string plan{};  // unless the plan claim names one; empty: the anonymous plan
+    Millis leeway = 10 * second_ms;
+    std::string caller_claim = "sub";
+    std::string plan_claim{};
+    std::string scopes_claim = "scope";
+    bool names_consumers = false;
+
+    // What its callers' names start with.
+    [[nodiscard]] std::string prefix() const { return names_consumers ? "" : name + ':'; }
+};
+
+// All of these throw InvalidInput.
+std::string parse_issuer_name(std::string_view text);
+std::string parse_claim_text(std::string_view text);  // an issuer's id, or a claim's name
+std::string parse_audience(std::string_view text);
+Millis parse_leeway(std::string_view text);
+
+// That it is complete, and that no token or caller could be both its own and an earlier one's.
+void check_issuer(const Issuer& issuer, std::span<const Issuer> earlier);
+
+// The issuer whose callers have names like this; null if there is none.
+const Issuer* issuer_of_caller(std::span<const Issuer> issuers, std::string_view name);
+
+}  // namespace headgate::jwt

@@ -1,0 +1,35 @@
+#pragma once
+
+// An issuer's keys: as a JWKS (RFC 7517), and on their way to the workers.
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shared/jwt/public_key.hpp"
+
+namespace headgate::jwt {
+
+inline constexpr std::size_t largest_key_document = std::size_t{1} << 20U;
+inline constexpr std::size_t most_keys = 100;  // of an issuer
+
+using KeySet = std::vector<PublicKey>;
+
+// Leaves out the keys that are of no use here. Throws InvalidInput.
+KeySet parse_key_set(std::string_view jwks);
+
+// On one line, and the same for the same keys in any order.
+std::string format_key_set(const KeySet& keys);
+
+// The upstream config's file of keys has one block for each issuer whose keys are known.
+inline constexpr std::string_view key_file_name = "jwks.conf";
+
+using KeySets = std::map<std::string, KeySet, std::less<>>;  // by the issuer's name
+
+std::string format_key_block(std::string_view issuer, std::string_view jwks);
+
+// Throws InvalidInput.
+KeySets parse_key_file(std::string_view text);
+
+}  // namespace headgate::jwt

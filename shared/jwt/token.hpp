@@ -1,0 +1,71 @@
+#pragma once
+
+// Reading a JWT (RFC 7519), and judging all of it but its signature.
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "shared/jwt/issuer.hpp"
+
+namespace headgate::jwt {
+
+inline constexpr std::size_t longest_token = 16384;
+
+enum class Fault : std::uint8_t {
+    none,
+    malformed,
+    too_long,
+    algorithm,
+    critical_header,
+    own_key,
+    issuer,
+    audience,
+    no_expiry,
+    expired,
+    early,
+    caller,
+    unknown_key,
+    signature,
+    no_consumer,
+};
+
+// For the caller. It needs no escaping, in JSON or in a header.
+std::string_view describe(Fault fault);
+
+// Tells a JWT from an API key: it has three parts, and the first starts as a JSON object does.
+inline bool looks_like_token(std::string_view text) {
+    return (text.starts_with("ey") || text.starts_with("ew")) &&
+           text.find('.', text.find('.') + 1) != std::string_view::npos;
+}
+
+// What a token says of its bearer.
+struct Claims {
+    std::size_t issuer = 0;  // by its place in the list
+    Millis valid_from = 0;   // these two on the wall clock, with the leeway
+    Millis valid_until = 0;
+    std::string caller{};  // with the issuer's prefix
+    std::string plan{};
+    std::string scopes{};  // with spaces between them
+
+    [[nodiscard]] Fault fault_at(Millis wall) const {
+        return wall >= valid_until ? Fault::expired
+               : wall < valid_from ? Fault::early
+                                   : Fault::none;
+    }
+};
+
+// Nothing in it is to be believed until a key has verified the signature.
+struct UnverifiedToken {
+    Fault fault = Fault::none;  // with one, the rest is incomplete
+    Claims claims{};
+    std::string algorithm{};
+    std::string key_id{};
+    std::string_view message{};  // what was signed; it points into the token
+    std::string signature{};
+};
+
+UnverifiedToken read_token(std::string_view text, std::span<const Issuer> issuers, Millis wall);
+
+}  // namespace headgate::jwt
