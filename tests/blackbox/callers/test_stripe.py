@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from harness.callers import statuses
+from harness.issuer import Issuer, bearer
 from harness.redis_sets import ClusterSet
 from harness.stripe import DAY, fail_afterwards, lose_reply, lose_request, refuse
 from harness.system import wait_until
@@ -253,3 +254,17 @@ def test_without_the_settings_redis_hears_nothing_of_it(start_shop, client, cli)
         assert "neither" in cli(shop, "billing")
         while "XADD hg:usage2" not in (command := monitor.next_command()["command"]):
             assert "stripe1" not in command and "webhooks1" not in command
+
+
+def test_a_token_is_on_a_consumers_bill_only_if_its_claim_names_consumers(shop, stripe, cleanup):
+    issuer = Issuer()
+    cleanup.callback(issuer.stop)
+    set_id(shop, "web:acme", "cus_other")
+    key = shop.issue_key("web:acme", "large")
+    assert shop.reload_settings(jwt=[issuer.setting(plan="large"),
+                                     issuer.setting(name="own", audience="own", consumers=True)])
+    for audience in ("api", "own"):
+        token = bearer(issuer.token(sub="acme", aud=audience))
+        assert statuses(shop, 2, headers=token) == [200] * 2
+    assert statuses(shop, 1, key) == [200]
+    await_billed(stripe, cus_acme=6, cus_other=3)

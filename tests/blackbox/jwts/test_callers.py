@@ -104,6 +104,16 @@ def test_a_claim_that_names_consumers_shares_their_limits_and_bill(start_api, is
     wait_until(lambda: statuses(api, 1, token, "/premium") == [200], "the new plan")
 
 
+def test_a_subject_spends_prepaid_credits(start_api, issuer):
+    api = start_api(issuer.setting(plan="prepaid"), plans={"prepaid": {"credits": True}})
+    top_up = {"consumer": "web:alice", "amount": 2, "id": "first"}
+    assert api.operate("POST", "/internal/credit", top_up).json() == {"balance": 2}
+    assert statuses(api, 3, bearer(issuer.token())) == [200, 200, 402]
+    assert statuses(api, 1, bearer(issuer.token(sub="bob"))) == [402]
+    standing = api.operate("POST", "/internal/caller/status", {"consumer": "web:alice"}).json()
+    assert (standing["caller"], standing["plan"]) == ('subject "web:alice"', "prepaid")
+
+
 def test_a_subject_gets_a_standing_lease_at_once(api, issuer):
     wait_until(lambda: api.metrics()["gateway_fleet_nodes"] == 1, "the node has a term")
     assert statuses(api, 3, bearer(issuer.token())) == [200] * 3
