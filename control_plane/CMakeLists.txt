@@ -17,7 +17,7 @@ headgate_library(control_text text shared_callers date::date ${libcsv})
 # A false alarm inside date.h.
 target_compile_options(control_text PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 headgate_library(control_yaml yaml control_text PkgConfig::libfyaml)
-headgate_library(control_net net control_system CURL::libcurl)
+headgate_library(control_net net control_system shared_routing CURL::libcurl)
 add_subdirectory(openapi)
 headgate_library(control_registry registry control_input control_net shared_routing shared_redis)
 headgate_embed(control_registry registry_script lua/registry.lua)

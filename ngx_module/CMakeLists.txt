@@ -43,7 +43,8 @@ headgate_library(module_gate gate module_config module_identity module_usage mod
 headgate_library(module_balancer balancer shared_text)
 headgate_unit_tests(balancer module_balancer)
 headgate_library(module_upstream upstream module_balancer module_nginx shared_routing OpenSSL::SSL)
-headgate_library(module_router router module_gate module_upstream)
+headgate_library(module_edge edge module_config OpenSSL::SSL)
+headgate_library(module_router router module_gate module_upstream module_edge)
 headgate_library(module_access_log access_log module_nginx shared_text)
 headgate_library(module_retire retire module_nginx shared_text)
 

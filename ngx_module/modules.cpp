@@ -2,6 +2,7 @@
 
 #include "ngx_module/access_log/log_module.hpp"
 #include "ngx_module/config/config.hpp"
+#include "ngx_module/edge/edge_module.hpp"
 #include "ngx_module/gate/reported_cost.hpp"
 #include "ngx_module/nginx/nginx.hpp"
 #include "ngx_module/retire/retire_module.hpp"
@@ -11,6 +12,7 @@
 extern "C" {
 
 ngx_module_t* ngx_modules[] = {
+    &ngx_http_headgate_edge_module,  // first, so that its filters run after the others'
     &ngx_http_headgate_module,
     &ngx_http_headgate_router_module,
     &ngx_http_headgate_log_module,
@@ -21,6 +23,7 @@ ngx_module_t* ngx_modules[] = {
 };
 
 char* ngx_module_names[] = {
+    const_cast<char*>("ngx_http_headgate_edge_module"),
     const_cast<char*>("ngx_http_headgate_module"),
     const_cast<char*>("ngx_http_headgate_router_module"),
     const_cast<char*>("ngx_http_headgate_log_module"),

@@ -851,7 +851,11 @@ components:
       required: [routes]
       properties:
         name: {type: string, pattern: "^[A-Za-z0-9_-][A-Za-z0-9._-]*$", maxLength: 128}
-        uri: {type: string, description: "A scheme, a host and a port."}
+        uri: {type: string, description: "http, https, grpc or grpcs, a host, a port, and perhaps a context path."}
+        hosts:
+          type: [string, array]
+          items: {type: string}
+          description: "The routes apply only to these names, such as api.example.com or *.example.org."
         routes:
           oneOf:
             - {$ref: "#/components/schemas/Route"}
@@ -894,6 +898,7 @@ components:
         timeoutSeconds: {type: integer}
         maxBodyBytes: {type: integer}
         maxOpenRequests: {type: integer}
+        hosts: {type: array, items: {type: string}}
         health: {$ref: "#/components/schemas/HealthCheck"}
         adaptive: {$ref: "#/components/schemas/Adaptive"}
         fixed: {type: boolean, description: It comes from the settings file.}

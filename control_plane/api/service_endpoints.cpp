@@ -101,7 +101,7 @@ void put_service(const Node& node, const Request& request, const Respond& respon
 
 void patch_instance(const Node& node, const Request& request, const Respond& respond) {
     const Json query = request.query;
-    const Origin origin = Field(query)["uri"].parsed(parse_origin);
+    const Origin origin = Field(query)["uri"].parsed(parse_service_uri);
     const Json body = parse_json(request.body);
     const auto weight = read_operator_weight(Field(body));
     submit_change(
@@ -137,7 +137,7 @@ void delete_service(const Node& node, const Request& request, const Respond& res
         return;
     }
     const Json query = request.query;
-    const Origin origin = Field(query)["uri"].parsed(parse_origin);
+    const Origin origin = Field(query)["uri"].parsed(parse_service_uri);
     submit_removal(node, respond, "the instance at " + origin.text(),
                    [=](Rosters rosters) { return remove_instance(rosters, name, origin); });
 }

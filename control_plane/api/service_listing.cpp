@@ -59,6 +59,9 @@ Json weight_json(const Instance& instance) {
 Json listed_service(const Node& node, const Service& service, const LiveFacts& facts) {
     const std::string& reload_error = node.reloader.error();
     Json json = definition_json(service.definition());
+    if (const routing::Hosts& hosts = service.record->hosts(); !hosts.empty()) {
+        json["hosts"] = hosts;
+    }
     for (std::size_t i = 0; i < service.upstreams.size(); ++i) {
         json["instances"].push_back(listed_instance(service, i, facts));
     }

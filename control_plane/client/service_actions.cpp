@@ -19,6 +19,10 @@ Json instance_rows(const Json& services) {
             paths.resize(most_shown);
             paths.push_back(fmt::format("and {} more", all - most_shown));
         }
+        if (service.contains("hosts")) {
+            paths.push_back(fmt::format(
+                "on {}", fmt::join(service.at("hosts").get<std::vector<std::string>>(), " ")));
+        }
         for (Json row : service.at("instances")) {
             row["name"] = service.at("name");
             row["routes"] = fmt::format("{}", fmt::join(paths, " "));

@@ -177,8 +177,8 @@ void Daemon::on_first_config(const std::string& error) {
     upgrade_.report(error);
     tell_service_manager("READY=1");
     logging::info("serving on {}://{}, admin on http://{}, state in {}",
-                  settings_->tls ? "https" : "http", settings_->listen.text(), admin_.listen.text(),
-                  node_.site.state.string());
+                  settings_->tls.empty() ? "http" : "https", settings_->listen.text(),
+                  admin_.listen.text(), node_.site.state.string());
 }
 
 void Daemon::tend_disk() const {
@@ -282,11 +282,13 @@ void Daemon::on_config_installed(const Reloader::Proceed& proceed) {
 
 std::string Daemon::edition() const {
     const Settings& settings = *settings_;
-    const TlsSettings tls = settings.tls.value_or(TlsSettings{});
     std::string all = std::to_string(own_log_.moves());
-    for (const Path& file :
-         {tls.certificate, tls.key, settings.proxy.ca_file, settings.redis.ca_file,
-          settings.redis.cert_file, settings.redis.key_file}) {
+    std::vector<Path> files{settings.proxy.ca_file, settings.redis.ca_file,
+                            settings.redis.cert_file, settings.redis.key_file};
+    for (const KeyPair& pair : settings.tls) {
+        files.insert(files.end(), {pair.certificate, pair.key});
+    }
+    for (const Path& file : files) {
         all += file.empty() ? "" : read_file_if_present(file).value_or("");
     }
     return sha256_hex(all).substr(0, 12);

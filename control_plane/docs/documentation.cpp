@@ -74,7 +74,7 @@ public:
         std::map<std::string, Source> sources;
         for (const Service& service : catalog) {
             if (service.routed()) {
-                routed_.emplace(service.name(), service.record->leader().definition);
+                routed_.emplace(service.name(), service.record);
             }
             if (is_documented(service, docs)) {
                 sources.emplace(service.name(), source_of(service));
@@ -157,9 +157,14 @@ private:
         if (fetcher_.collection().entries().empty()) {
             return inputs;
         }
-        for (const auto& [name, definition] : routed_) {
-            inputs.services[name].routes =
-                without_private_plans(definition->routes, settings_->docs);
+        for (const auto& [name, record] : routed_) {
+            openapi::Service& service = inputs.services[name];
+            service.routes =
+                without_private_plans(record->leader().definition->routes, settings_->docs);
+            service.hosts = record->hosts();
+            for (const Instance& instance : record->instances) {
+                service.context_paths.insert(instance.origin.context_path);
+            }
         }
         for (const auto& [name, entry] : fetcher_.collection().entries()) {
             inputs.services[name].description = entry.copy.description;
@@ -211,7 +216,7 @@ private:
     Loop& loop_;
     ServedFolder folder_;  // the builder's, while it is busy
     SettingsPtr settings_;
-    std::map<std::string, DefinitionPtr> routed_;
+    std::map<std::string, RecordPtr> routed_;
     std::shared_ptr<const Inputs> built_from_;
     std::optional<Millis> changed_at_;  // first, since the last build began
     Millis rested_at_ = 0;

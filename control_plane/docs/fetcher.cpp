@@ -114,7 +114,7 @@ Task Fetcher::attempt(const Collection::Job& job, FetchRules rules, const std::s
     Failure failure;
     try {
         for (const std::string& instance : job.instances) {
-            rules.hosts.push_back(parse_origin(instance).host);
+            rules.hosts.push_back(parse_service_uri(instance).host);
         }
         const Copy copy = fetch_copy(job, rules, stop);
         if (stop.stop_requested()) {

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include <fmt/core.h>
 #include <xxhash.h>
 #include <zlib.h>
 
@@ -43,11 +44,16 @@ std::string service_index(const openapi::Gateway& gateway, const openapi::Servic
     return openapi::Json{{"title", gateway.title}, {"services", std::move(listed)}}.dump();
 }
 
+void make_open_folder(const Path& folder) {
+    create_directories(folder);
+    permissions(folder, std::filesystem::perms(0755));
+}
+
 }  // namespace
 
-void ServedFolder::put(const std::string& name, std::string_view content) {
+void ServedFolder::put(const Path& path, std::string_view content) {
     const std::uint64_t hash = XXH3_64bits(content.data(), content.size());
-    const Path path = folder_ / name;
+    const std::string name = path.string();
     if (const auto written = hashes_.find(name);
         written != hashes_.end() && written->second == hash && exists(path)) {
         return;
@@ -60,29 +66,66 @@ void ServedFolder::put(const std::string& name, std::string_view content) {
 
 void ServedFolder::publish(const openapi::Gateway& gateway, std::string_view access,
                            const openapi::Services& services, const openapi::Merged& merged) {
-    for (const Path& folder : {folder_, folder_ / "assets", folder_ / "services"}) {
-        create_directories(folder);
-        permissions(folder, std::filesystem::perms(0755));
+    in_use_.clear();
+    for (const Path& folder : {folder_, folder_ / "assets", by_host_}) {
+        make_open_folder(folder);
     }
     for (const Asset& asset : assets()) {
-        put("assets/" + std::string(asset.name), asset.content);
+        put(folder_ / "assets" / asset.name, asset.content);
     }
-    put("assets/access.json", openapi::Json{{"access", access},
-                                            {"keyHeader", gateway.key_header},
-                                            {"takesTokens", gateway.takes_tokens},
-                                            {"selfService", gateway.self_service}}
-                                  .dump());
-    put("openapi.json", merged.json);
-    for (const auto& [name, document] : merged.by_service) {
-        put("services/" + name + ".json", document.json);
-    }
-    put("services.json", service_index(gateway, services));
+    put(folder_ / "assets/access.json", openapi::Json{{"access", access},
+                                                      {"keyHeader", gateway.key_header},
+                                                      {"takesTokens", gateway.takes_tokens},
+                                                      {"selfService", gateway.self_service}}
+                                            .dump());
+    put_documents(folder_, gateway, services, merged);
+}
 
-    for (const auto& entry : std::filesystem::directory_iterator(folder_ / "services")) {
+void ServedFolder::publish_view(std::string_view description,
+                                const std::vector<std::string>& host_keys,
+                                const openapi::Gateway& gateway, const openapi::Services& services,
+                                const openapi::Merged& merged) {
+    // No host's name holds an '@'.
+    const XXH128_hash_t hash = XXH3_128bits(description.data(), description.size());
+    const std::string view = fmt::format("@{:016x}{:016x}", hash.high64, hash.low64);
+    make_open_folder(by_host_ / view);
+    put_documents(by_host_ / view, gateway, services, merged);
+    in_use_.insert(view);
+    for (const std::string& key : host_keys) {
+        if (std::error_code absent; read_symlink(by_host_ / key, absent) != view) {
+            const Path draft = by_host_ / "@draft";
+            remove(draft);
+            create_directory_symlink(view, draft);
+            std::filesystem::rename(draft, by_host_ / key);
+        }
+        in_use_.insert(key);
+    }
+}
+
+void ServedFolder::drop_other_views() {
+    for (const auto& entry : std::filesystem::directory_iterator(by_host_)) {
+        if (!in_use_.contains(entry.path().filename())) {
+            remove_all(entry.path());
+            const std::string folder = entry.path().string();
+            hashes_.erase(hashes_.lower_bound(folder + '/'), hashes_.lower_bound(folder + "/\x7f"));
+        }
+    }
+}
+
+void ServedFolder::put_documents(const Path& folder, const openapi::Gateway& gateway,
+                                 const openapi::Services& services, const openapi::Merged& merged) {
+    make_open_folder(folder / "services");
+    put(folder / "openapi.json", merged.json);
+    for (const auto& [name, document] : merged.by_service) {
+        put(folder / "services" / (name + ".json"), document.json);
+    }
+    put(folder / "services.json", service_index(gateway, services));
+
+    for (const auto& entry : std::filesystem::directory_iterator(folder / "services")) {
         const Path name = entry.path().extension() == ".gz" ? entry.path().stem() : entry.path();
         if (!merged.by_service.contains(name.stem())) {
             remove(entry.path());
-            hashes_.erase("services/" + name.filename().string());
+            hashes_.erase(folder / "services" / name.filename());
         }
     }
 }

@@ -9,6 +9,7 @@
 #include <curl/curl.h>
 
 #include "control_plane/net/ip_address.hpp"
+#include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
 #include "shared/text/units.hpp"
 
@@ -61,6 +62,22 @@ std::string parse_host(std::string host) {
     return host;
 }
 
+std::string parse_context_path(std::string path) {
+    path.erase(path.find_last_not_of('/') + 1);
+    bool is_plain =
+        path.find("//") == std::string::npos && path.find_first_of("?\\\"<>") == std::string::npos;
+    routing::for_each_piece(path, "/", [&](std::string_view segment) {
+        std::string decoded;
+        is_plain &= routing::percent_decode(segment, decoded) && !routing::is_dot_segment(decoded);
+    });
+    if (!is_plain) {
+        throw InvalidInput(
+            "\"{}\" is not a path such as /shop-app, without a query or an empty or dot segment",
+            path);
+    }
+    return path;
+}
+
 }  // namespace
 
 std::string Origin::authority() const {
@@ -69,7 +86,8 @@ std::string Origin::authority() const {
 }
 
 std::string Origin::text() const {
-    return (tls ? "https://" : "http://") + authority();
+    return fmt::format("{}{}://{}{}", grpc ? "grpc" : "http", tls ? "s" : "", authority(),
+                       context_path);
 }
 
 HttpUrl parse_http_url(std::string_view text) {
@@ -123,6 +141,24 @@ std::string percent_decoded(std::string_view text) {
         throw std::bad_alloc();
     }
     return {decoded.get(), static_cast<std::size_t>(length)};
+}
+
+Origin parse_service_uri(std::string_view text) {
+    std::string uri(text);
+    const bool grpc = curl_strnequal(uri.c_str(), "grpc", 4) != 0;
+    uri.replace(0, grpc ? 4 : 0, grpc ? "http" : "");
+    if (curl_strnequal(uri.c_str(), "http://", 7) == 0 &&
+        curl_strnequal(uri.c_str(), "https://", 8) == 0) {
+        throw InvalidInput(
+            "a URL must start with http:// or https://, or with grpc:// or grpcs://");
+    }
+    HttpUrl url = parse_http_url(uri);
+    url.origin.grpc = grpc;
+    url.origin.context_path = parse_context_path(url.target);
+    if (grpc && !url.origin.context_path.empty()) {
+        throw InvalidInput("a gRPC service cannot have the path \"{}\"", url.target);
+    }
+    return std::move(url.origin);
 }
 
 Origin parse_origin(std::string_view text) {

@@ -6,11 +6,13 @@
 
 namespace headgate {
 
-// A scheme, a host and a port.
+// A scheme, a host and a port. That of a service's instance may also have a context path.
 struct Origin {
     bool tls = false;
     std::string host;  // in lower case; an IPv6 address without its brackets
     std::uint16_t port = 0;
+    bool grpc = false;
+    std::string context_path{};  // without a last slash
 
     // As in a Host header: without the scheme's own port.
     [[nodiscard]] std::string authority() const;
@@ -32,6 +34,9 @@ Origin parse_origin(std::string_view text);
 
 // Of an Origin's host.
 bool is_loopback(const std::string& host);
+
+// Takes grpc:// and grpcs:// too, and a path. Throws InvalidInput.
+Origin parse_service_uri(std::string_view text);
 
 // Where `reference` leads from the URL `base`. Empty if that is no http or https URL.
 std::string resolve_url(const std::string& base, const std::string& reference);

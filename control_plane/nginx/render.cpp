@@ -1,5 +1,8 @@
 #include "control_plane/nginx/render.hpp"
 
+#include <algorithm>
+#include <iterator>
+
 #include <fmt/format.h>
 
 #include "control_plane/nginx/render_parts.hpp"
@@ -141,8 +144,11 @@ void render_control_server(ConfigText& out, const Site& site, const std::string&
 // Returns the hash.
 std::string render_http(ConfigText& out, const Blueprint& blueprint) {
     const Settings& settings = *blueprint.settings;
-    out.add("headgate_retire {} {} {} {}{}", format_duration(settings.reload.grace),
-            settings.reload.generations, settings.listen.text(), settings.admin.listen.text(),
+    std::vector<std::string> listeners;
+    std::ranges::transform(settings.listeners(), std::back_inserter(listeners),
+                           &SocketAddress::text);
+    out.add("headgate_retire {} {} {}{}", format_duration(settings.reload.grace),
+            settings.reload.generations, fmt::join(listeners, " "),
             blueprint.site.sidecar ? "" : " upgradable");
     render_limiter(out, blueprint);
     render_upstream_source(out, blueprint);

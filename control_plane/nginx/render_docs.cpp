@@ -18,10 +18,12 @@ constexpr std::string_view docs_content_policy =
     "img-src 'self' data: blob:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'self'";
 
-// `path` is below the documentation's folder.
+// `path` is below the documentation's folder. Only the page's own files are the same on every host.
 void render_docs_files(ConfigText& out, const Blueprint& blueprint, std::string_view path,
                        std::string_view type) {
-    out.add("alias {}", quoted_literal((blueprint.site.docs_folder() / path).string()));
+    out.add("alias {}", path.starts_with("assets/")
+                            ? quoted_literal((blueprint.site.docs_folder() / path).string())
+                            : fmt::format("$headgate_docs_folder/{}", path));
     out.add("headgate_limit {}", docs_plan);
     out.block("types", [&] {
         out.add("application/json json");
@@ -44,7 +46,12 @@ void render_docs_files(ConfigText& out, const Blueprint& blueprint, std::string_
     out.add("add_header Last-Modified \"\" always");
     out.add("add_header Cache-Control \"private, no-cache\" always");
     out.add("add_header Content-Security-Policy \"{}\" always", docs_content_policy);
-    out.add("add_header X-Content-Type-Options nosniff always");
+    if (std::ranges::none_of(blueprint.settings->edge.response_headers, [](const auto& header) {
+            return std::ranges::equal(header.first, std::string_view("x-content-type-options"), {},
+                                      routing::fold_case);
+        })) {
+        out.add("add_header X-Content-Type-Options nosniff always");
+    }
     if (const auto& cors = blueprint.settings->edge.cors) {
         render_cors_headers(out, *cors);
     }
@@ -141,6 +148,7 @@ void render_docs_resources(ConfigText& out, const Settings& settings) {
 
 void render_docs_locations(ConfigText& out, const Blueprint& blueprint) {
     const DocsAccess access = blueprint.settings->docs.access;
+    out.add("headgate_docs_folder {}", quoted_word(blueprint.site.docs_folder().string()));
     if (hides_docs_login(*blueprint.settings)) {
         out.add("proxy_set_header Authorization $headgate_authorization");
     }

@@ -1,8 +1,11 @@
-// Trusted proxies and CORS.
+// Trusted proxies, denied addresses, CORS, and what is done to every reply.
+
+#include <set>
 
 #include <fmt/format.h>
 
 #include "control_plane/nginx/render_parts.hpp"
+#include "shared/text/problem.hpp"
 
 namespace headgate {
 namespace {
@@ -10,6 +13,14 @@ namespace {
 constexpr std::string_view exposed_by_gateway =
     "X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, RateLimit, RateLimit-Policy, "
     "Retry-After, WWW-Authenticate, X-Request-Id";
+
+// Beside text/html, which nginx always takes. No event stream is among them.
+constexpr std::string_view compressible_types =
+    "application/json application/problem+json application/ld+json application/hal+json "
+    "application/vnd.api+json application/geo+json application/graphql-response+json "
+    "application/xml application/atom+xml application/rss+xml application/yaml "
+    "application/javascript image/svg+xml text/plain text/css text/csv text/javascript "
+    "text/markdown text/xml";
 
 // A regular expression even for a plain origin, which may be too long for a map's hash.
 std::string origin_expression(std::string_view origin) {
@@ -51,6 +62,37 @@ bool proxies_name_the_scheme(const EdgeSettings& edge) {
     return !edge.trusted_proxies.empty() && !edge.proxy_protocol;
 }
 
+void render_denied_map(ConfigText& out, const std::vector<Network>& denied) {
+    std::set<std::string> networks;  // nginx warns of one that is repeated
+    for (const Network& network : denied) {
+        networks.insert(network.text());
+    }
+    out.block("geo $headgate_denied", [&] {
+        for (const std::string& network : networks) {
+            out.add("{} 1", network);
+        }
+    });
+}
+
+// Before any location is chosen, and so before any limit. An error page would come this way again.
+void render_denial(ConfigText& out) {
+    out.block("if ($headgate_denied)", [&] { out.add("rewrite ^ /.headgate/denied last"); });
+    out.block("location = /.headgate/denied", [&] {
+        out.add("internal");
+        out.add("default_type {}", problem_type);
+        out.add("return 403 {}", problem_word(403, "Requests from this address are not allowed."));
+    });
+}
+
+// The proxy flushes each piece of a reply that it reads, and nginx's gzip passes a flush on.
+void render_gzip(ConfigText& out) {
+    out.add("gzip on");
+    out.add("gzip_types {}", compressible_types);
+    out.add("gzip_min_length 256");
+    out.add("gzip_proxied any");
+    out.add("gzip_vary on");
+}
+
 }  // namespace
 
 std::optional<std::string_view> scheme_variable(const EdgeSettings& edge) {
@@ -70,6 +112,9 @@ void render_edge_maps(ConfigText& out, const EdgeSettings& edge) {
             out.add("default $scheme");
         });
     }
+    if (!edge.denied.empty()) {
+        render_denied_map(out, edge.denied);
+    }
     if (edge.cors) {
         render_cors_maps(out, *edge.cors);
     }
@@ -82,6 +127,15 @@ void render_edge_rules(ConfigText& out, const EdgeSettings& edge) {
     if (!edge.trusted_proxies.empty()) {
         out.add("real_ip_header {}", edge.proxy_protocol ? "proxy_protocol" : "X-Forwarded-For");
         out.add("real_ip_recursive on");
+    }
+    if (!edge.denied.empty()) {
+        render_denial(out);
+    }
+    for (const auto& [name, value] : edge.response_headers) {
+        out.add("headgate_reply_header {} {}", name, quoted_word(value));
+    }
+    if (edge.gzip) {
+        render_gzip(out);
     }
     if (edge.cors) {
         // Before any route or limit: a preflight has no key, and reaches no service.

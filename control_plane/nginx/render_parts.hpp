@@ -10,14 +10,23 @@
 
 namespace headgate {
 
-// The first for `http`, the second for the public `server`, and the third for a location in it that
-// adds headers of its own, and so inherits none.
+// The first for `http`, the second for each public `server`, and the third for a location in it
+// that adds headers of its own, and so inherits none.
 void render_edge_maps(ConfigText& out, const EdgeSettings& edge);
 void render_edge_rules(ConfigText& out, const EdgeSettings& edge);
 void render_cors_headers(ConfigText& out, const CorsSettings& cors);
 
 // The variable with the caller's scheme, where that may not be the connection's.
 std::optional<std::string_view> scheme_variable(const EdgeSettings& edge);
+
+// For the public `server`.
+void render_listeners(ConfigText& out, const Settings& settings);
+
+// For any `server` that callers reach: bounds on their requests, and the access log.
+void render_caller_rules(ConfigText& out, const Blueprint& blueprint);
+
+// Nothing, unless plain HTTP is redirected.
+void render_redirect_server(ConfigText& out, const Blueprint& blueprint);
 
 void render_public_server(ConfigText& out, const Blueprint& blueprint);
 

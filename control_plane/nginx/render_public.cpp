@@ -28,39 +28,29 @@ void render_public_preamble(ConfigText& out, const Blueprint& blueprint) {
     }
 }
 
-void render_listener(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
-    const bool dual_stack = settings.listen.ip == IpAddress{};
-    out.add("listen {} backlog=4096{}{}{}", settings.listen.text(),
-            settings.tls ? " ssl http2" : "", dual_stack ? " ipv6only=off" : "",
-            settings.edge.proxy_protocol ? " proxy_protocol" : "");
-    if (settings.tls) {
-        out.add("ssl_certificate {}", quoted_literal(settings.tls->certificate.string()));
-        out.add("ssl_certificate_key {}", quoted_literal(settings.tls->key.string()));
-        out.add("ssl_protocols TLSv1.2 TLSv1.3");
-        out.add("ssl_ciphers ECDHE+AESGCM:ECDHE+CHACHA20");
-        out.add("ssl_session_cache shared:headgate_tls:10m");
-    }
-    out.add("keepalive_requests 100000");
-    out.add("request_pool_size 16k");      // a proxied request outgrows the default several times
-    out.add("underscores_in_headers on");  // the router keeps them from posing as others
-    out.add("large_client_header_buffers 4 32k");
-    out.add("client_max_body_size 0");  // the router applies each service's own limit
-    if (settings.ietf_headers) {
-        out.add("headgate_ietf_headers on");
-    }
-    out.add("access_log off");
-    if (settings.access_log) {
-        const Site& site = blueprint.site;
-        const Path file = settings.access_log->empty()
-                              ? site.workers_folder() / site.access_log().filename()
-                              : *settings.access_log;
-        out.add("headgate_access_log {}", quoted_word(file.string()));
+// `module` is "proxy" or "grpc".
+void render_upstream_rules(ConfigText& out, const Settings& settings, std::string_view module) {
+    const std::string timeout = format_duration(settings.proxy.timeout);
+    out.add("{}_connect_timeout {}", module,
+            format_duration(
+                std::min(settings.proxy.connect_timeout, (settings.proxy.timeout + 1) / 2)));
+    out.add("{}_read_timeout {}", module, timeout);
+    out.add("{}_send_timeout {}", module, timeout);
+    // So a request that has waited out the time-out is not tried again.
+    out.add("{}_next_upstream_timeout {}", module, timeout);
+    out.add("{}_next_upstream_tries 0", module);  // the balancer counts them
+    out.add("{}_next_upstream error timeout", module);
+    out.add("{}_hide_header X-Request-Id", module);
+    out.add("{}_hide_header X-Cost", module);
+    // With these a caller could pose as another, or have the service act on another path than the
+    // one that was matched.
+    for (const char* header :
+         {"Forwarded", "X-Forwarded-Port", "X-Real-IP", "X-Original-URL", "X-Rewrite-URL"}) {
+        out.add("{}_set_header {} \"\"", module, header);
     }
 }
 
 void render_proxy_rules(ConfigText& out, const Settings& settings) {
-    const std::string timeout = format_duration(settings.proxy.timeout);
     out.add("proxy_http_version 1.1");
     // Bodies stream both ways, and nothing is written to disk.
     out.add("proxy_request_buffering off");
@@ -68,35 +58,39 @@ void render_proxy_rules(ConfigText& out, const Settings& settings) {
     out.add("proxy_buffer_size 16k");  // the module enlarges it for a reply with longer headers
     out.add("proxy_buffers 4 16k");
     out.add("client_body_buffer_size 64k");
-    out.add("proxy_connect_timeout {}",
-            format_duration(
-                std::min(settings.proxy.connect_timeout, (settings.proxy.timeout + 1) / 2)));
-    out.add("proxy_read_timeout {}", timeout);
-    out.add("proxy_send_timeout {}", timeout);
-    // So a request that has waited out the time-out is not tried again.
-    out.add("proxy_next_upstream_timeout {}", timeout);
-    out.add("proxy_next_upstream_tries 0");  // the balancer counts them
-    out.add("proxy_next_upstream error timeout");
+    render_upstream_rules(out, settings, "proxy");
     out.add("absolute_redirect off");
     out.add("proxy_redirect off");  // the router rewrites a reply's links
     // A service does not steer this nginx. It may steer one in front, which would hold events back.
     out.add("proxy_ignore_headers {}",
             "X-Accel-Redirect X-Accel-Buffering X-Accel-Expires X-Accel-Limit-Rate");
     out.add("proxy_pass_header X-Accel-Buffering");
-    out.add("proxy_hide_header X-Request-Id");
-    out.add("proxy_hide_header X-Cost");
 
     // The router writes its own of these.
     for (const char* header : {"Host", "Upgrade", "Connection", "X-Request-Id", "X-Forwarded-For",
                                "X-Forwarded-Proto", "X-Forwarded-Host", "X-Forwarded-Prefix"}) {
         out.add("proxy_set_header {} \"\"", header);
     }
-    // With these a caller could pose as another, or have the service act on another path than the
-    // one that was matched.
-    for (const char* header :
-         {"Forwarded", "X-Forwarded-Port", "X-Real-IP", "X-Original-URL", "X-Rewrite-URL"}) {
-        out.add("proxy_set_header {} \"\"", header);
-    }
+}
+
+void render_grpc_location(ConfigText& out, const Settings& settings) {
+    out.add("internal");
+    out.add("headgate_router");
+    out.add("grpc_pass grpc://headgate_routed");
+    out.add("grpc_buffer_size 16k");
+    out.add("grpc_ignore_headers X-Accel-Redirect X-Accel-Limit-Rate");
+    // A caller may only listen, on a stream that is open both ways.
+    out.add("client_body_timeout 1h");
+    // With an empty Host, nginx writes no :authority of its own. That must be the first header.
+    out.add("grpc_set_header Host \"\"");
+    out.add("grpc_set_header :authority $headgate_instance");
+    out.add("grpc_set_header X-Request-Id $headgate_request_id");
+    out.add("grpc_set_header X-Forwarded-For $remote_addr");
+    out.add("grpc_set_header X-Forwarded-Proto {}",
+            scheme_variable(settings.edge).value_or("$scheme"));
+    out.add("grpc_set_header X-Forwarded-Host $http_host");
+    out.add("grpc_set_header X-Forwarded-Prefix $headgate_prefix");
+    render_upstream_rules(out, settings, "grpc");
 }
 
 void render_routed_locations(ConfigText& out) {
@@ -119,13 +113,35 @@ void render_routed_locations(ConfigText& out) {
 
 }  // namespace
 
+void render_caller_rules(ConfigText& out, const Blueprint& blueprint) {
+    const Settings& settings = *blueprint.settings;
+    out.add("keepalive_requests 100000");
+    out.add("request_pool_size 16k");      // a proxied request outgrows the default several times
+    out.add("underscores_in_headers on");  // the router keeps them from posing as others
+    out.add("large_client_header_buffers 4 32k");
+    out.add("client_max_body_size 0");  // the router applies each service's own limit
+    if (settings.ietf_headers) {
+        out.add("headgate_ietf_headers on");
+    }
+    out.add("access_log off");
+    if (settings.access_log) {
+        const Site& site = blueprint.site;
+        const Path file = settings.access_log->empty()
+                              ? site.workers_folder() / site.access_log().filename()
+                              : *settings.access_log;
+        out.add("headgate_access_log {}", quoted_word(file.string()));
+    }
+    render_problem_pages(out, settings.edge.cors);
+    render_edge_rules(out, settings.edge);
+}
+
 void render_public_server(ConfigText& out, const Blueprint& blueprint) {
     const Settings& settings = *blueprint.settings;
     render_public_preamble(out, blueprint);
+    render_redirect_server(out, blueprint);
     out.block("server", [&] {
-        render_listener(out, blueprint);
-        render_problem_pages(out, settings.edge.cors);
-        render_edge_rules(out, settings.edge);
+        render_listeners(out, settings);
+        render_caller_rules(out, blueprint);
         render_proxy_rules(out, settings);
 
         // Any exact location wins over the routes.
@@ -143,6 +159,9 @@ void render_public_server(ConfigText& out, const Blueprint& blueprint) {
         }
         render_docs_locations(out, blueprint);
         render_routed_locations(out);
+        out.add("headgate_grpc $headgate_problem_body");
+        out.block(fmt::format("location = {}", routing::grpc_location),
+                  [&] { render_grpc_location(out, settings); });
     });
 }
 

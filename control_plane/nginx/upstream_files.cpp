@@ -13,6 +13,7 @@ routing::InstanceConfig instance_config_of(const Instance& instance, const Upstr
     const Origin& origin = instance.origin;
     routing::InstanceConfig config{origin.authority(), origin.tls ? origin.host : "",
                                    instance.weight_in_force()};
+    config.context_path = origin.context_path;
     // A host with both kinds of address, as localhost is, often listens on IPv4 alone.
     const bool has_v4 = std::ranges::any_of(
         upstream.addresses, [](const SocketAddress& address) { return address.ip.is_v4(); });
@@ -43,8 +44,10 @@ routing::ServiceConfig upstream_config_of(const Service& service, const ProxySet
         .max_body_bytes =
             definition.max_body_bytes != 0 ? definition.max_body_bytes : proxy.max_body_bytes,
         .max_open_requests = definition.max_open_requests,
+        .hosts = service.record->hosts(),
+        .grpc = service.grpc,
         .adaptive = definition.adaptive,
-        .health = definition.health,
+        .health = service.grpc ? std::nullopt : definition.health,
         .routes = with_named_limits(service.name(), definition.routes)};
     for (std::size_t i = 0; i < service.upstreams.size(); ++i) {
         if (!service.upstreams[i].addresses.empty()) {

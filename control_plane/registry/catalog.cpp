@@ -35,17 +35,24 @@ Service make_service(const RecordPtr& record, const KnownAddresses& known,
         pinned = nullptr;
     }
     Service service{record};
+    service.grpc = (pinned != nullptr ? *pinned : record->instances.front().origin).grpc;
     // Once any instance speaks TLS, nothing goes in the clear.
-    service.tls = pinned != nullptr ? pinned->tls
-                                    : std::ranges::any_of(record->instances, [](const Instance& i) {
-                                          return i.origin.tls;
-                                      });
+    service.tls = pinned != nullptr
+                      ? pinned->tls
+                      : std::ranges::any_of(record->instances, [&](const Instance& i) {
+                            return i.origin.tls && i.origin.grpc == service.grpc;
+                        });
     for (const Instance& instance : record->instances) {
         const Origin& origin = instance.origin;
         if (pinned != nullptr && origin != *pinned) {
             service.upstreams.push_back({origin, {}, "an override sends the traffic elsewhere"});
+        } else if (origin.grpc != service.grpc) {
+            service.upstreams.push_back({origin, {}, "older instances speak another protocol"});
         } else if (origin.tls != service.tls) {
-            service.upstreams.push_back({origin, {}, "other instances use https"});
+            service.upstreams.push_back(
+                {origin,
+                 {},
+                 origin.grpc ? "other instances use grpcs" : "other instances use https"});
         } else {
             service.upstreams.push_back(make_upstream(origin, known(origin.host), guard));
         }

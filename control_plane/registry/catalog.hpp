@@ -20,6 +20,7 @@ struct Service {
     RecordPtr record;
     bool fixed = false;
     bool tls = false;
+    bool grpc = false;
     std::vector<Upstream> upstreams{};  // one for each of the record's instances, in their order
     std::string exclusion{};            // why it is not routed at all
 

@@ -40,7 +40,7 @@ std::size_t routes_in(const Record& record) {
     for (const DefinitionPtr& definition : record.definitions) {
         count += definition->routes.size();
     }
-    return count;
+    return count * std::max<std::size_t>(record.claimed_hosts().size(), 1);
 }
 
 std::optional<std::string> exceeded_limit(const Roster& fleet, const Record& record) {

@@ -20,6 +20,28 @@ const Instance& Record::leader() const {
                     : *std::ranges::find(instances, definitions.back(), &Instance::definition);
 }
 
+const routing::Hosts& Record::hosts() const {
+    if (override && !override->definition->hosts.empty()) {
+        return override->definition->hosts;
+    }
+    const auto newest =
+        std::find_if(definitions.rbegin(), definitions.rend(),
+                     [](const DefinitionPtr& each) { return !each->hosts.empty(); });
+    return (newest != definitions.rend() ? *newest : definitions.back())->hosts;
+}
+
+std::set<std::string_view> Record::claimed_hosts() const {
+    std::set<std::string_view> claimed;
+    for (const DefinitionPtr& definition : definitions) {
+        routing::for_each_host(definition->hosts,
+                               [&](std::string_view host) { claimed.insert(host); });
+    }
+    if (override) {
+        claimed.insert(override->definition->hosts.begin(), override->definition->hosts.end());
+    }
+    return claimed;
+}
+
 bool Record::dissents(const Definition& definition) const {
     return !override && &definition != definitions.back().get() &&
            definition.routes != definitions.back()->routes;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "control_plane/registry/registration.hpp"
 
@@ -30,6 +31,13 @@ struct Record {
 
     // The override or else the oldest instance that holds the definition in force. Not if dormant.
     [[nodiscard]] const Instance& leader() const;
+
+    // Those of the override or else the newest definition that names any, so that one that forgets
+    // them does not publish the service on every host. Not if dormant.
+    [[nodiscard]] const routing::Hosts& hosts() const;
+
+    // The hosts on which any of its routes may come to apply; the empty text for any host.
+    [[nodiscard]] std::set<std::string_view> claimed_hosts() const;
 
     // Whether this definition's terms apply too, where they are stricter than those in force.
     [[nodiscard]] bool dissents(const Definition& definition) const;

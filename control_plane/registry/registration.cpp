@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
 #include "control_plane/registry/foreign_pattern.hpp"
 #include "control_plane/registry/route_terms.hpp"
+#include "shared/routing/path.hpp"
 
 namespace headgate {
 namespace {
@@ -16,13 +18,14 @@ using routing::Adaptive;
 
 constexpr std::size_t longest_service_name = 128;
 constexpr std::size_t max_methods = 32;
+constexpr std::size_t max_hosts = 100;
 
 void allow_registration_members(const Field& body) {
     if (!body) {
         body.fail("a registration is an object with a name, a uri and routes");
     }
     body.allow_only({"name", "uri", "routes", "openApiUrl", "ttlSeconds", "timeoutSeconds",
-                     "maxBodyBytes", "adaptive", "weight", "health", "maxOpenRequests"});
+                     "maxBodyBytes", "adaptive", "weight", "health", "maxOpenRequests", "hosts"});
 }
 
 routing::Pattern read_pattern(const Field& field) {
@@ -142,12 +145,26 @@ std::optional<routing::HealthCheck> read_health(const Field& field) {
     return check;
 }
 
+routing::Hosts read_hosts(const Field& field) {
+    std::set<std::string> hosts;
+    for (const Field& host : field.items(max_hosts)) {
+        hosts.insert(host.parsed(routing::parse_host_pattern));
+    }
+    // To read it as "any" would publish a service whose list has lost its last name.
+    if (field && hosts.empty()) {
+        field.fail("needs at least one name; leave it out for any");
+    }
+    return {hosts.begin(), hosts.end()};
+}
+
 constexpr std::size_t max_documents = 32;
 
 // A path alone is taken from the instance's uri.
 std::string parse_document_url(const std::string& text, const Origin& origin) {
     const bool relative = text.starts_with('/') && !origin.host.empty();
-    const HttpUrl url = parse_http_url(relative ? origin.text() + text : text);
+    const std::string& context = origin.context_path;
+    const std::size_t repeated = routing::is_within(text, context) ? context.size() : 0;
+    const HttpUrl url = parse_http_url(relative ? origin.text() + text.substr(repeated) : text);
     return url.origin.text() + url.target;
 }
 
@@ -185,6 +202,7 @@ Definition read_definition(const Field& object) {
     if (const Field bound = object["maxOpenRequests"]) {
         definition.max_open_requests = bound.number(1, routing::highest_open_request_bound);
     }
+    definition.hosts = read_hosts(object["hosts"]);
     definition.adaptive = read_adaptive(object["adaptive"]);
     definition.health = read_health(object["health"]);
     return definition;
@@ -194,7 +212,10 @@ Instance read_instance(const Field& object, DefinitionPtr definition) {
     Instance instance;
     instance.definition = std::move(definition);
     if (const Field uri = object["uri"]) {
-        instance.origin = uri.parsed(parse_origin);
+        instance.origin = uri.parsed(parse_service_uri);
+    }
+    if (instance.origin.grpc && object["health"] && !object.is_stored()) {
+        object["health"].fail("is an HTTP/1 request, which a gRPC service cannot answer");
     }
     for (const Field& url : object["openApiUrl"].items(max_documents)) {
         if (!url.text().empty()) {
@@ -268,6 +289,9 @@ Json definition_json(const Definition& definition) {
     }
     if (definition.max_open_requests != 0) {
         json["maxOpenRequests"] = definition.max_open_requests;
+    }
+    if (!definition.hosts.empty()) {
+        json["hosts"] = definition.hosts;
     }
     if (definition.health) {
         json["health"] = {{"path", definition.health->path},

@@ -31,6 +31,7 @@ struct Definition {
     Millis timeout = 0;                  // zero: as the settings say
     std::int64_t max_body_bytes = 0;     // likewise
     std::int64_t max_open_requests = 0;  // zero: a share of the node's connections
+    routing::Hosts hosts{};
     std::optional<routing::Adaptive> adaptive = std::nullopt;
     std::optional<routing::HealthCheck> health = std::nullopt;
     StoredJson stored{};

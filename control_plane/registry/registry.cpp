@@ -267,7 +267,7 @@ void Registry::queue_expiry(const std::string& instance) {
     }
     Origin origin;
     try {
-        origin = parse_origin(instance.substr(instance.find(' ') + 1));
+        origin = parse_service_uri(instance.substr(instance.find(' ') + 1));
     } catch (const InvalidInput&) {
         return;
     }

@@ -5,11 +5,23 @@
 namespace headgate {
 namespace {
 
-std::vector<const routing::Route*> claimed_routes(const Record& record) {
-    std::vector<const routing::Route*> routes;
+struct ClaimedRoute {
+    std::string_view host;
+    const routing::Route* route;
+
+    [[nodiscard]] std::string key() const {
+        return fmt::format("{} {}", host, route->path.shape());
+    }
+};
+
+std::vector<ClaimedRoute> claimed_routes(const Record& record) {
+    std::vector<ClaimedRoute> routes;
+    const auto hosts = record.claimed_hosts();
     const auto add = [&](const DefinitionPtr& definition) {
         for (const routing::Route& route : definition->routes) {
-            routes.push_back(&route);
+            for (const std::string_view host : hosts) {
+                routes.push_back({host, &route});
+            }
         }
     };
     std::ranges::for_each(record.definitions, add);
@@ -28,8 +40,8 @@ RecordPtr Roster::find(std::string_view name) const {
 
 void Roster::set(const std::string& name, RecordPtr record) {
     if (const RecordPtr old = find(name)) {
-        for (const routing::Route* route : claimed_routes(*old)) {
-            auto [claim, end] = claims_.equal_range(route->path.shape());
+        for (const ClaimedRoute& claimed : claimed_routes(*old)) {
+            auto [claim, end] = claims_.equal_range(claimed.key());
             while (claim != end) {
                 claim = claim->second.owner == old.get() ? claims_.erase(claim) : std::next(claim);
             }
@@ -37,21 +49,22 @@ void Roster::set(const std::string& name, RecordPtr record) {
         records_.erase(name);
     }
     if (record) {
-        for (const routing::Route* route : claimed_routes(*record)) {
-            claims_.emplace(route->path.shape(), Claim{record.get(), route});
+        for (const ClaimedRoute& claimed : claimed_routes(*record)) {
+            claims_.emplace(claimed.key(), Claim{record.get(), claimed.route});
         }
         records_.emplace(name, std::move(record));
     }
 }
 
 std::optional<std::string> Roster::collision(const Record& record) const {
-    for (const routing::Route* route : claimed_routes(record)) {
-        for (auto [entry, end] = claims_.equal_range(route->path.shape()); entry != end; ++entry) {
+    for (const ClaimedRoute& claimed : claimed_routes(record)) {
+        for (auto [entry, end] = claims_.equal_range(claimed.key()); entry != end; ++entry) {
             const Claim& claim = entry->second;
             if (claim.owner->name != record.name &&
-                routing::overlap(route->methods, claim.route->methods)) {
-                return fmt::format(R"(the route "{}" belongs to the service "{}")",
-                                   route->path.text(), claim.owner->name);
+                routing::overlap(claimed.route->methods, claim.route->methods)) {
+                return fmt::format(R"(the route "{}"{}{} belongs to the service "{}")",
+                                   claimed.route->path.text(), claimed.host.empty() ? "" : " on ",
+                                   claimed.host, claim.owner->name);
             }
         }
     }

@@ -32,7 +32,7 @@ private:
     };
 
     Records records_;
-    std::unordered_multimap<std::string, Claim> claims_;  // by the pattern's shape
+    std::unordered_multimap<std::string, Claim> claims_;  // by the host and the pattern's shape
 };
 
 }  // namespace headgate

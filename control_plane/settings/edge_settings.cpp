@@ -1,7 +1,9 @@
 #include "control_plane/settings/edge_settings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
+#include <set>
 
 #include "control_plane/settings/values.hpp"
 #include "shared/routing/path.hpp"
@@ -14,6 +16,15 @@ constexpr std::size_t max_cors_origins = 1000;
 constexpr std::size_t max_exposed_headers = 32;
 constexpr std::size_t longest_cors_origin = 300;
 constexpr std::size_t longest_header_name = 64;
+constexpr std::size_t max_denied_networks = 100'000;
+constexpr std::size_t max_response_headers = 64;
+constexpr std::size_t longest_header_value = 2000;  // escaped, it still fits a word of nginx.conf
+
+// These describe one reply or one connection.
+constexpr auto headers_of_a_reply = std::to_array<std::string_view>(
+    {"connection", "content-encoding", "content-length", "content-range", "content-type", "date",
+     "etag", "keep-alive", "last-modified", "location", "proxy-connection", "te", "trailer",
+     "transfer-encoding", "upgrade", "x-request-id"});
 
 bool is_made_of(std::string_view text, std::string_view punctuation) {
     return !text.empty() && std::ranges::all_of(text, [&](char c) {
@@ -66,6 +77,48 @@ CorsSettings read_cors(const Field& section) {
     return cors;
 }
 
+std::string parse_header_value(const std::string& value) {
+    if (value.size() > longest_header_value || value.starts_with(' ') || value.ends_with(' ') ||
+        std::ranges::any_of(value, [](unsigned char c) { return c < ' ' || c == 0x7f; })) {
+        throw InvalidInput(
+            "a header's value is up to {} bytes, without control characters or a space at an end",
+            longest_header_value);
+    }
+    return value;
+}
+
+void read_response_headers(const Field& section, EdgeSettings& edge) {
+    std::set<std::string> seen;
+    for (const std::string& name : section.member_names()) {
+        const Field header = section[name];
+        std::string lower = header.blame([&] { return parse_header_name(name); });
+        std::ranges::transform(lower, lower.begin(), routing::fold_case);
+        if (std::ranges::count(headers_of_a_reply, lower) != 0) {
+            header.fail("differs from reply to reply, and cannot be set for all");
+        }
+        if (edge.cors && lower.starts_with("access-control-")) {
+            header.fail("is set by cors");
+        }
+        if (!seen.insert(lower).second) {
+            header.fail("is given twice");
+        }
+        if (seen.size() > max_response_headers) {
+            section.fail(fmt::format("has at most {} headers", max_response_headers));
+        }
+        if (header) {
+            edge.response_headers[name] = header.parsed(parse_header_value);
+        }
+    }
+}
+
+std::vector<Network> read_networks(const Field& list, std::size_t most) {
+    std::vector<Network> networks;
+    for (const Field& network : list.items(most)) {
+        networks.push_back(network.parsed([](const std::string& text) { return Network(text); }));
+    }
+    return networks;
+}
+
 }  // namespace
 
 std::string parse_header_name(const std::string& name) {
@@ -78,10 +131,7 @@ std::string parse_header_name(const std::string& name) {
 
 EdgeSettings read_edge_settings(const Field& root) {
     EdgeSettings edge;
-    for (const Field& network : root["trustedProxies"].items(max_trusted_proxies)) {
-        edge.trusted_proxies.push_back(
-            network.parsed([](const std::string& text) { return Network(text); }));
-    }
+    edge.trusted_proxies = read_networks(root["trustedProxies"], max_trusted_proxies);
     edge.proxy_protocol = root["proxyProtocol"] && root["proxyProtocol"].flag();
     if (edge.proxy_protocol && edge.trusted_proxies.empty()) {
         root["proxyProtocol"].fail("needs trustedProxies, the addresses that may speak it");
@@ -89,6 +139,9 @@ EdgeSettings read_edge_settings(const Field& root) {
     if (root["cors"]) {
         edge.cors = read_cors(root["cors"]);
     }
+    edge.denied = read_networks(root["deny"], max_denied_networks);
+    read_response_headers(root["responseHeaders"], edge);
+    edge.gzip = root["gzip"] && root["gzip"].flag();
     return edge;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
-// What stands between callers and the public listener: proxies and browsers.
+// What stands between callers and the public listener, and what every reply has.
+
+#include <map>
 
 #include "control_plane/input/field.hpp"
 #include "control_plane/net/ip_address.hpp"
@@ -19,9 +21,13 @@ struct EdgeSettings {
     std::vector<Network> trusted_proxies;
     bool proxy_protocol = false;
     std::optional<CorsSettings> cors;
+    std::vector<Network> denied;
+    std::map<std::string, std::string> response_headers;
+    bool gzip = false;
 };
 
-// From the members `trustedProxies`, `proxyProtocol` and `cors`. Throws InvalidField.
+// From the members `trustedProxies`, `proxyProtocol`, `cors`, `deny`, `responseHeaders` and `gzip`.
+// Throws InvalidField.
 EdgeSettings read_edge_settings(const Field& root);
 
 // Throws InvalidInput.

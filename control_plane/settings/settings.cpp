@@ -74,19 +74,6 @@ void read_admin(const Field& section, AdminSettings& admin, const Path& folder) 
     }
 }
 
-void read_tls(const Field& section, Settings& settings, const Path& folder) {
-    section.allow_only({"certificate", "key"});
-    if (section) {
-        TlsSettings& tls = settings.tls.emplace();
-        read_readable_file(section["certificate"], tls.certificate, folder);
-        read_readable_file(section["key"], tls.key, folder);
-        if (tls.certificate.empty() || tls.key.empty()) {
-            section.fail("needs a certificate and a key");
-        }
-        check_key_pair(section, tls.certificate, tls.key);
-    }
-}
-
 void read_redis(const Field& section, RedisSettings& redis, const Path& folder) {
     if (!section.is_object()) {
         read_parsed(section, redis.address, parse_redis_url);
@@ -207,22 +194,15 @@ void read_access_log(const Field& field, Settings& settings, const Path& folder)
 
 Settings read_settings(const Field& root, const Path& folder) {
     root.allow_only(
-        {"listen",        "tls",           "admin",          "redis",         "plans",
-         "anonymousPlan", "ietfHeaders",   "trustedProxies", "proxyProtocol", "cors",
-         "shedOrder",     "outage",        "keys",           "services",      "proxy",
-         "docs",          "publicMetrics", "accessLog",      "reload",        "drainTimeout",
-         "nginx",         "billing",       "webhooks",       "selfService",   "jwt"});
+        {"listen",        "http",           "responseHeaders", "gzip",         "deny",
+         "tls",           "admin",          "redis",           "plans",        "anonymousPlan",
+         "ietfHeaders",   "trustedProxies", "proxyProtocol",   "cors",         "shedOrder",
+         "outage",        "keys",           "services",        "proxy",        "docs",
+         "publicMetrics", "accessLog",      "reload",          "drainTimeout", "nginx",
+         "billing",       "webhooks",       "selfService",     "jwt"});
     Settings settings;
-    read_parsed(root["listen"], settings.listen, parse_listener);
-    read_tls(root["tls"], settings, folder);
     read_admin(root["admin"], settings.admin, folder);
-    const SocketAddress& open = settings.listen;
-    const SocketAddress& admin = settings.admin.listen;
-    if (open.port == admin.port &&
-        (open.ip == admin.ip || open.ip.is_unspecified() || admin.ip.is_unspecified())) {
-        (root["listen"] ? root["listen"] : root["admin"]["listen"])
-            .fail("the public and the admin listener need different ports");
-    }
+    read_listeners(root, settings, folder);
     read_redis(root["redis"], settings.redis, folder);
     read_outage(root["outage"], settings);
     read_caller_settings(root, settings);
@@ -246,6 +226,14 @@ Settings read_settings(const Field& root, const Path& folder) {
 const Plan* Settings::find_plan(std::string_view name) const {
     const auto found = std::ranges::find(plans, name, &Plan::name);
     return found == plans.end() ? nullptr : &*found;
+}
+
+std::vector<SocketAddress> Settings::listeners() const {
+    std::vector all{listen, admin.listen};
+    if (http) {
+        all.push_back(http->listen);
+    }
+    return all;
 }
 
 Settings parse_settings(const Path& file, std::string_view text, const Environment& environment) {

@@ -8,17 +8,13 @@
 #include "control_plane/settings/docs_settings.hpp"
 #include "control_plane/settings/edge_settings.hpp"
 #include "control_plane/settings/jwt_settings.hpp"
+#include "control_plane/settings/listener_settings.hpp"
 #include "control_plane/settings/yaml_document.hpp"
 #include "control_plane/system/files.hpp"
 #include "shared/redis/names.hpp"
 #include "shared/redis/options.hpp"
 
 namespace headgate {
-
-struct TlsSettings {
-    Path certificate;
-    Path key;
-};
 
 struct AdminSettings {
     SocketAddress listen = parse_listener("127.0.0.1:7777");
@@ -98,7 +94,8 @@ struct NginxSettings {
 
 struct Settings {
     SocketAddress listen = parse_listener("127.0.0.1:8085");
-    std::optional<TlsSettings> tls;
+    std::vector<KeyPair> tls;  // the first is also for callers that name none of them
+    std::optional<PlainListener> http;
     AdminSettings admin;
     RedisSettings redis;
     std::vector<Plan> plans;
@@ -122,9 +119,12 @@ struct Settings {
 
     [[nodiscard]] const Plan* find_plan(std::string_view name) const;
 
+    // The public ones and the admin's.
+    [[nodiscard]] std::vector<SocketAddress> listeners() const;
+
     // For these listeners, on a machine with these addresses.
     [[nodiscard]] DestinationGuard guard(std::vector<IpAddress> own_addresses) const {
-        return {{listen, admin.listen}, std::move(own_addresses)};
+        return {listeners(), std::move(own_addresses)};
     }
 };
 

@@ -1,4 +1,4 @@
-// Writes $headgate_log_line for each request of one server:
+// Writes $headgate_log_line for each request of the servers that name it:
 //
 //     headgate_access_log FILE | /dev/stdout | /dev/stderr;
 //
@@ -7,7 +7,9 @@
 
 #include "ngx_module/access_log/log_module.hpp"
 
+#include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "ngx_module/access_log/log_writer.hpp"
 #include "ngx_module/nginx/module.hpp"
@@ -21,7 +23,7 @@ constexpr ngx_fd_t standard_error = STDERR_FILENO;
 
 struct LogConfig {
     const ngx_fd_t* target = nullptr;  // null without the directive
-    void** server = nullptr;
+    std::vector<void**> servers;
     ngx_uint_t line_variable = 0;
     std::optional<LogWriter> writer;  // in a worker
 };
@@ -29,7 +31,7 @@ struct LogConfig {
 ngx_int_t log_request(ngx_http_request_t* r) noexcept {
     auto& config =
         *static_cast<LogConfig*>(ngx_http_get_module_main_conf(r, ngx_http_headgate_log_module));
-    if (r->srv_conf == config.server) {
+    if (std::ranges::find(config.servers, r->srv_conf) != config.servers.end()) {
         const ngx_http_variable_value_t* line =
             ngx_http_get_flushed_variable(r, config.line_variable);
         if (line != nullptr && !line->not_found) {
@@ -54,8 +56,9 @@ const ngx_fd_t& target_named(ngx_conf_t* cf, ngx_str_t name) {
 }
 
 void read_access_log(ngx_conf_t* cf, LogConfig& config) {
-    if (config.target != nullptr) {
-        throw std::runtime_error("headgate_access_log may stand only once");
+    const ngx_fd_t* target = &target_named(cf, arguments(cf).front());
+    if (config.target != nullptr && config.target != target) {
+        throw std::runtime_error("every headgate_access_log must name the same file");
     }
     ngx_str_t variable = to_ngx("headgate_log_line");
     const ngx_int_t index = ngx_http_get_variable_index(cf, &variable);
@@ -63,8 +66,8 @@ void read_access_log(ngx_conf_t* cf, LogConfig& config) {
         throw std::bad_alloc();
     }
     config.line_variable = static_cast<ngx_uint_t>(index);
-    config.server = static_cast<ngx_http_conf_ctx_t*>(cf->ctx)->srv_conf;
-    config.target = &target_named(cf, arguments(cf).front());
+    config.servers.push_back(static_cast<ngx_http_conf_ctx_t*>(cf->ctx)->srv_conf);
+    config.target = target;
 }
 
 void install_log_handler(ngx_conf_t* cf) {

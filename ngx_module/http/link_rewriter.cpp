@@ -66,6 +66,11 @@ std::string escaped_prefix(std::string_view prefix) {
     return escaped;
 }
 
+// Without "/.", a browser would take the first segment of some for a host.
+std::string as_local_url(const std::string& path) {
+    return path.starts_with("//") || path.starts_with("/\\") ? "/." + path : path;
+}
+
 }  // namespace
 
 bool LinkRewriter::has_links(std::string_view name) {
@@ -87,21 +92,20 @@ LinkRewriter::Result LinkRewriter::rewrite(std::string_view name, std::string_vi
 LinkRewriter::Result LinkRewriter::rewrite_url(std::string_view url) const {
     const std::size_t offset = authority_offset(url);
     if (offset == 0) {
-        return with_prefix(url);
+        return public_path(url);
     }
     const std::string_view authority = up_to(url.substr(offset), "/?#");
     const std::string_view rest = url.substr(offset + authority.size());
     if (is_instance(authority)) {
         const std::string path = (rest.starts_with('/') ? "" : "/") + std::string(rest);
-        const std::string local = with_prefix(path).value_or(path);
-        // Without "/.", a browser would take the first segment for a host.
-        return local.starts_with("//") || local.starts_with("/\\") ? "/." + local : local;
+        return as_local_url(public_path(path).value_or(path));
     }
     // A full URL on the gateway may well mean another service, unless it would get 404.
     Splicer text(url);
-    if (!view_.prefix.empty() && is_same_authority(authority, view_.public_host) &&
-        !view_.is_routed(up_to(rest, "?#"))) {
-        text.replace(rest, with_prefix(rest));
+    if (is_same_authority(authority, view_.public_host) &&
+        (context_length(rest) != 0 ||
+         (!view_.prefix.empty() && !view_.is_routed(up_to(rest, "?#"))))) {
+        text.replace(rest, public_path(rest));
     }
     return text.result();
 }
@@ -142,7 +146,7 @@ LinkRewriter::Result LinkRewriter::rewrite_cookie(std::string_view value) const 
         const Attribute attribute(piece);
         // "Path=/" reaches the service anyway. Other services may share it, and __Host- needs it.
         if (attribute.is("path") && attribute.value != "/") {
-            text.replace(attribute.value, with_prefix(attribute.value));
+            text.replace(attribute.value, public_path(attribute.value));
         } else if (attribute.is("domain") && is_private_domain(attribute.value)) {
             text.replace({piece.data() - 1, piece.size() + 1}, "");  // with its ';'
         }
@@ -151,13 +155,26 @@ LinkRewriter::Result LinkRewriter::rewrite_cookie(std::string_view value) const 
 }
 
 // A path that starts with the prefix comes from a service that honours X-Forwarded-Prefix.
-LinkRewriter::Result LinkRewriter::with_prefix(std::string_view path) const {
+LinkRewriter::Result LinkRewriter::public_path(std::string_view path) const {
     const std::string_view prefix = view_.prefix;
-    if (prefix.empty() || !path.starts_with('/') ||
-        (path.starts_with(prefix) && up_to(path.substr(prefix.size()), "/?#;").empty())) {
+    const std::size_t context = context_length(path);
+    if (!path.starts_with('/') || (context == 0 && prefix.empty()) ||
+        (prefix.size() > context && routing::is_within(path, prefix))) {
         return std::nullopt;
     }
-    return escaped_prefix(prefix).append(path);
+    const std::string result = escaped_prefix(prefix).append(path.substr(context));
+    return as_local_url(result.starts_with('/') ? result : '/' + result);
+}
+
+// Of the longest context path that `path` starts with.
+std::size_t LinkRewriter::context_length(std::string_view path) const {
+    std::size_t longest = 0;
+    for (const routing::InstanceConfig& instance : view_.instances) {
+        if (routing::is_within(path, instance.context_path)) {
+            longest = std::max(longest, instance.context_path.size());
+        }
+    }
+    return longest;
 }
 
 bool LinkRewriter::is_instance(std::string_view authority) const {

@@ -36,7 +36,8 @@ private:
     [[nodiscard]] Result rewrite_refresh(std::string_view value) const;
     [[nodiscard]] Result rewrite_links(std::string_view value) const;
     [[nodiscard]] Result rewrite_cookie(std::string_view value) const;
-    [[nodiscard]] Result with_prefix(std::string_view path) const;
+    [[nodiscard]] Result public_path(std::string_view path) const;
+    [[nodiscard]] std::size_t context_length(std::string_view path) const;
     [[nodiscard]] bool is_instance(std::string_view authority) const;
     [[nodiscard]] bool is_private_domain(std::string_view domain) const;
 

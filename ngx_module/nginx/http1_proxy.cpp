@@ -165,6 +165,13 @@ private:
 
 }  // namespace
 
+void mend_grpc_reply(ngx_http_request_t* r) {
+    if (ngx_connection_t* connection = r->upstream->peer.connection) {
+        connection->recv = connection->ssl != nullptr ? receive_tls : connection->recv;
+        flush_http2_head(r);
+    }
+}
+
 void mend_http1_proxy(ngx_http_request_t* r) {
     make_in<Http1Proxy>(r->pool, r);
     // Otherwise the reply's header ends the upload, and a service that goes on reading it stalls.

@@ -175,6 +175,18 @@ inline void cache_until(ngx_http_request_t* r, time_t last_second) {
     r->cache->updating_sec = r->cache->error_sec = 0;
 }
 
+// --- gRPC: ngx_http_grpc_module.c, ngx_http_v2_module.c ---
+
+// In `peer.get`: encodes the request's headers anew, from their variables. Throws
+// std::runtime_error.
+void write_grpc_request_again(ngx_http_request_t* r);
+
+// When the reply's header has come: what `mend_http1_proxy` does for TLS and for a stream's head.
+void mend_grpc_reply(ngx_http_request_t* r);
+
+// In a `server`: as `http2 on`, in an nginx that has that directive, which came with 1.25.1.
+void accept_http2_if_known(ngx_conf_t* cf);
+
 // --- Workers: ngx_process_cycle.c, ngx_event.c, ngx_connection.c, ngx_process.c ---
 
 // Below NGX_MAX_PROCESSES, and no other living worker of this master has it, old or new.

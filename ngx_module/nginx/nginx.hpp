@@ -91,12 +91,14 @@ inline ngx_table_elt_t& push_header(ngx_list_t& headers) {
 }
 
 // The texts live as long as the request. Throws std::bad_alloc.
-inline void add_reply_header(ngx_http_request_t* r, std::string_view name, std::string_view value) {
+inline ngx_table_elt_t& add_reply_header(ngx_http_request_t* r, std::string_view name,
+                                         std::string_view value) {
     ngx_table_elt_t& header = push_header(r->headers_out.headers);
     header = {};
     header.hash = 1;
     header.key = to_ngx(name);
     header.value = to_ngx(value);
+    return header;
 }
 
 // Afterwards its handler does not run, whether it was timed or posted.

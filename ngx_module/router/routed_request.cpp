@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
+#include "ngx_module/edge/grpc_status.hpp"
+#include "ngx_module/edge/requested_host.hpp"
 #include "ngx_module/gate/worker.hpp"
 #include "ngx_module/router/answer_cache.hpp"
 #include "ngx_module/router/method_override.hpp"
@@ -53,7 +55,15 @@ std::string_view raw_path(const ngx_http_request_t* r) {
 ngx_int_t RoutedRequest::route(const routing::Router& router) {
     ngx_http_request_t* r = request_;
     const std::string_view method = view(r->method_name);
-    const routing::Match match = router.match(method, path_);
+    if (router.has_hosts()) {
+        const auto host = edge::requested_host(r);
+        if (!host) {
+            fault_ = "The Host header is not a host name, or not the one in the request line.";
+            return NGX_HTTP_BAD_REQUEST;
+        }
+        host_ = *host;
+    }
+    const routing::Match match = router.match(method, path_, host_);
     if (match.outcome != Outcome::found) {
         return match.outcome == Outcome::none ? NGX_HTTP_NOT_FOUND : refuse_spelling(match.outcome);
     }
@@ -78,7 +88,10 @@ ngx_int_t RoutedRequest::route(const routing::Router& router) {
     set_upstream_uri(path_.find("//") != std::string_view::npos &&
                      (other_method || !may_keep_slashes(router, method)));
     may_write_ = !is_safe_method(method) || (other_method && !is_safe_method(*other_method));
-    if (!may_write_ && may_use_cache(r, target_->terms)) {
+    if (service_->config().grpc) {
+        internals::go_to_location(r, routing::grpc_location);
+        policy_.place = this;
+    } else if (!may_write_ && may_use_cache(r, target_->terms)) {
         internals::go_to_location(r, routing::caching_location);
     } else {
         policy_.place = this;
@@ -120,7 +133,8 @@ ngx_int_t RoutedRequest::heed_dissents(std::string_view method) {
 
 // The gateway cannot know which of the two methods the service will act on.
 ngx_int_t RoutedRequest::check_override(const routing::Router& router, std::string_view method) {
-    const routing::Match match = method.empty() ? routing::Match{} : router.match(method, path_);
+    const routing::Match match =
+        method.empty() ? routing::Match{} : router.match(method, path_, host_);
     if (match.outcome != Outcome::found || !have_same_terms(*target_, Target::of(match))) {
         fault_ =
             "The method override names a method that has no route here, or one on other terms. "
@@ -150,7 +164,7 @@ void RoutedRequest::tighten_terms(Target& dissent) {
 
 bool RoutedRequest::may_keep_slashes(const routing::Router& router, std::string_view method) const {
     const auto allows = [&](const routing::Router& routes) {
-        return routes.may_keep_slashes(method, path_, target_->terms.strip_prefix);
+        return routes.may_keep_slashes(method, path_, target_->terms.strip_prefix, host_);
     };
     return allows(router) && std::ranges::all_of(service_->dissents(), allows);
 }
@@ -207,6 +221,9 @@ bool RoutedRequest::forward(std::string_view scheme, std::string_view request_id
 void RoutedRequest::on_reply_header() {
     ngx_http_request_t* r = request_;
     if (forwarding_ != nullptr) {
+        if (service_->config().grpc) {
+            edge::read_grpc_failure(r);
+        }
         forwarding_->on_reply_header();
     } else {
         give_up_place();  // a caller that is refused may linger, and must not crowd others out
@@ -217,7 +234,7 @@ void RoutedRequest::on_reply_header() {
     if (forwarding_ == nullptr && !internals::is_from_cache(r)) {
         return;
     }
-    rewrite_reply_links(r, service_->config(), prefix_);
+    rewrite_reply_links(r, service_->config(), host_, prefix_);
     // Without a reply the status is 0, and the write may still have happened.
     const ngx_uint_t status = r->upstream->headers_in.status_n;
     if (internals::is_from_cache(r)) {

@@ -36,6 +36,10 @@ public:
 
     [[nodiscard]] const Target* target() const { return target_; }
     [[nodiscard]] std::string_view path() const { return path_; }
+    [[nodiscard]] std::string_view prefix() const { return prefix_; }
+    [[nodiscard]] std::string_view instance_host() const {
+        return forwarding_ != nullptr ? forwarding_->instance_host() : "";
+    }
     [[nodiscard]] std::string_view fault() const { return fault_; }
     [[nodiscard]] std::string_view service_name() const { return policy_.service; }
 
@@ -52,6 +56,7 @@ private:
 
     ngx_http_request_t* request_;
     std::string_view path_;    // as it came, without the query
+    std::string_view host_;    // empty while no service has hosts
     std::string_view prefix_;  // the part that the service does not receive
     std::string_view fault_;   // why the router answered 400
     std::shared_ptr<Service> service_;

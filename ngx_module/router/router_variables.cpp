@@ -42,15 +42,18 @@ std::string_view log_line_variable(ngx_http_request_t* r) {
     return access_log_line(r, routed_request(r), request_id(r));
 }
 
-constexpr std::array<TextVariable, 7> router_variables{{
+constexpr auto router_variables = std::to_array<TextVariable>({
     {"headgate_service", of_routed<&RoutedRequest::service_name>},
+    {"headgate_prefix", of_routed<&RoutedRequest::prefix>},
+    {"headgate_instance", of_routed<&RoutedRequest::instance_host>},
+    {"headgate_request_id", request_id},
     {"headgate_route_fault", of_routed<&RoutedRequest::fault>},
     {"headgate_request_digest", digest_variable},
     {"headgate_cache_bypass", cache_bypass_variable},
     {"headgate_log_line", log_line_variable},
     {"headgate_upstreams", of_live_config<&LiveConfig::report>},
     {"headgate_health", of_live_config<&LiveConfig::health_report>},
-}};
+});
 
 }  // namespace
 

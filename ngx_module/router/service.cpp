@@ -6,9 +6,9 @@ namespace headgate::gateway {
 namespace {
 
 void add_routes(routing::Router& router, const std::vector<routing::Route>& routes,
-                const std::vector<std::size_t>& targets) {
+                const std::vector<std::size_t>& targets, std::string_view host = {}) {
     for (std::size_t i = 0; i < routes.size(); ++i) {
-        router.add(routes[i].path, routes[i].methods, targets[i]);
+        router.add(routes[i].path, routes[i].methods, targets[i], host);
     }
 }
 
@@ -48,12 +48,16 @@ std::vector<std::size_t> Service::make_targets(const std::vector<routing::Route>
 }
 
 void Service::add_routes_to(routing::Router& router) const {
-    add_routes(router, config_.routes, target_of_route_);
+    routing::for_each_host(config_.hosts, [&](std::string_view host) {
+        add_routes(router, config_.routes, target_of_route_, host);
+    });
 }
 
 void Service::remove_routes_from(routing::Router& router) const {
     for (std::size_t i = 0; i < config_.routes.size(); ++i) {
-        router.remove(config_.routes[i].path, target_of_route_[i]);
+        routing::for_each_host(config_.hosts, [&](std::string_view host) {
+            router.remove(config_.routes[i].path, target_of_route_[i], host);
+        });
     }
 }
 

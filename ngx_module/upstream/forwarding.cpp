@@ -18,18 +18,27 @@ bool can_be_sent_again(const ngx_http_request_t* r) {
            !r->request_body_no_buffering;
 }
 
+// gRPC servers insist on ALPN.
+bool offer_http2(ngx_connection_t& connection) {
+    constexpr std::array<unsigned char, 3> protocols{2, 'h', '2'};
+    return SSL_set_alpn_protos(connection.ssl->connection, protocols.data(), protocols.size()) == 0;
+}
+
 }  // namespace
 
 Forwarding::Forwarding(ngx_http_request_t* r, Upstream& upstream, std::string_view headers)
     : request_(r),
       upstream_(upstream),
-      head_(internals::request_head(*r->upstream)),
+      head_(upstream.config().grpc ? internals::RequestHead{}
+                                   : internals::request_head(*r->upstream)),
       headers_(headers) {
     internals::set_upstream_timeout(r, static_cast<ngx_msec_t>(upstream.config().timeout));
     if (std::ranges::any_of(upstream.peers(), &Peer::uses_tls)) {
         internals::use_tls(r, upstream.state().tls());
     }
-    internals::mend_http1_proxy(r);
+    if (!upstream.config().grpc) {
+        internals::mend_http1_proxy(r);
+    }
     ngx_peer_connection_t& connection = r->upstream->peer;
     connection.data = this;
     internals::set_tries_left(connection, tries_left());
@@ -42,6 +51,9 @@ Forwarding::Forwarding(ngx_http_request_t* r, Upstream& upstream, std::string_vi
     };
     // By now `get_peer` has made the pool.
     connection.set_session = [](ngx_peer_connection_t* pc, void* data) {
+        if (forwarding_in(data).upstream_.config().grpc && !offer_http2(*pc->connection)) {
+            return ngx_int_t{NGX_ERROR};
+        }
         return ngx_ssl_set_session(pc->connection, forwarding_in(data).pool().session());
     };
     connection.save_session = [](ngx_peer_connection_t* pc, void* data) {
@@ -77,16 +89,25 @@ ngx_int_t Forwarding::get_peer(ngx_peer_connection_t& connection) {
 }
 
 void Forwarding::address_request_to(const Peer& peer) {
-    const ngx_str_t head = join_in(request_->pool, head_.line, "Host: ", peer.instance().host,
-                                   "\r\n", headers_, head_.headers);
-    internals::replace_request_head(*request_->upstream, {head.data, head.len});
     internals::set_tls_name(*request_->upstream, peer.instance().tls_name);
+    if (upstream_.config().grpc) {
+        internals::write_grpc_request_again(request_);  // now with this peer's :authority
+        return;
+    }
+    const std::size_t path = head_.line.find(' ') + 1;
+    const ngx_str_t head = join_in(request_->pool, head_.line.substr(0, path),
+                                   peer.instance().context_path, head_.line.substr(path),
+                                   "Host: ", peer.instance().host, "\r\n", headers_, head_.headers);
+    internals::replace_request_head(*request_->upstream, {head.data, head.len});
 }
 
 void Forwarding::on_reply_header() {
     // If the reply ends before the upload, nginx closes the connection. The caller should know.
     if (request_->reading_body) {
         request_->keepalive = 0;
+    }
+    if (upstream_.config().grpc) {
+        internals::mend_grpc_reply(request_);
     }
     const ngx_uint_t status = request_->upstream->headers_in.status_n;
     if (awaits_verdict_ && status != 0) {

@@ -19,6 +19,11 @@ public:
     // The peer's health is judged by its reply's header, however long the body then takes.
     void on_reply_header();
 
+    // Of the latest try.
+    [[nodiscard]] std::string_view instance_host() const {
+        return peer_ != nullptr ? peer_->instance().host : std::string_view();
+    }
+
 private:
     static constexpr std::size_t most_tries = 10;
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "ngx_module/nginx/internals.hpp"
+#include "shared/routing/path.hpp"
 
 namespace headgate::gateway {
 namespace {
@@ -41,10 +42,12 @@ void HealthChecker::connect() {
     timer_.after(std::min(check_.interval, longest_check));
     step_ = Step::connecting;
     received_.clear();
+    const std::string& context = peer_.instance().context_path;
     unsent_ = fmt::format(
-        "GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: headgate-health-check\r\n"
+        "GET {}{} HTTP/1.1\r\nHost: {}\r\nUser-Agent: headgate-health-check\r\n"
         "Connection: close\r\n\r\n",
-        check_.path, peer_.instance().host);
+        routing::is_within(check_.path, context) ? "" : context, check_.path,
+        peer_.instance().host);
 
     ngx_peer_connection_t attempt{};
     peer_.aim(attempt);

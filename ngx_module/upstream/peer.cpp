@@ -8,13 +8,15 @@
 
 namespace headgate::gateway {
 
-Peer::Peer(const std::string& service, const routing::InstanceConfig& instance,
+Peer::Peer(const routing::ServiceConfig& service, const routing::InstanceConfig& instance,
            const std::string& address)
     : service_(&service),
       instance_(&instance),
       address_(to_ngx(address)),
       key_(std::max<balancer::PeerKey>(
-          routing::digest_of(fmt::format("{} {} {}", service, instance.host, address)), 1)) {
+          routing::digest_of(fmt::format("{} {}{} {}", service.name, instance.host,
+                                         instance.context_path, address)),
+          1)) {
     const auto colon = address.rfind(':');
     const std::string ip = address.substr(0, colon);
     const auto port = htons(static_cast<std::uint16_t>(
@@ -41,13 +43,14 @@ void Peer::aim(ngx_peer_connection_t& connection) {
 void Peer::log_ejection(UpstreamZone& zone, balancer::Failure cause) const {
     ++zone.ejections;
     log(NGX_LOG_WARN, ngx_cycle->log,
-        fmt::format("service \"{}\": the instance at {} is ejected: {}", *service_, address(),
+        fmt::format("service \"{}\": the instance at {} is ejected: {}", service_->name, address(),
                     describe(cause)));
 }
 
 void Peer::log_recovery() const {
     log(NGX_LOG_WARN, ngx_cycle->log,
-        fmt::format("service \"{}\": the instance at {} is healthy again", *service_, address()));
+        fmt::format("service \"{}\": the instance at {} is healthy again", service_->name,
+                    address()));
 }
 
 std::string describe(balancer::Failure cause) {

@@ -13,7 +13,7 @@ namespace headgate::gateway {
 class Peer {
 public:
     // Throws InvalidInput.
-    Peer(const std::string& service, const routing::InstanceConfig& instance,
+    Peer(const routing::ServiceConfig& service, const routing::InstanceConfig& instance,
          const std::string& address);
 
     [[nodiscard]] balancer::PeerKey key() const { return key_; }
@@ -24,14 +24,15 @@ public:
     void aim(ngx_peer_connection_t& connection);
 
     ConnectionPool& pool(UpstreamState& state) {
-        return *(pool_ ? pool_ : pool_ = state.pool_for(address(), instance_->tls_name));
+        return *(pool_ ? pool_
+                       : pool_ = state.pool_for(address(), instance_->tls_name, service_->grpc));
     }
 
     void log_ejection(UpstreamZone& zone, balancer::Failure cause) const;
     void log_recovery() const;
 
 private:
-    const std::string* service_;
+    const routing::ServiceConfig* service_;
     const routing::InstanceConfig* instance_;
     ngx_str_t address_;
     balancer::PeerKey key_;

@@ -21,7 +21,7 @@ Upstream::Upstream(const routing::ServiceConfig& config, UpstreamState& state)
         for (const auto* addresses : {&instance.addresses, &instance.backups}) {
             const auto count = std::ssize(*addresses);
             for (const std::string& address : *addresses) {
-                balancer_.add(peers_.emplace_back(config.name, instance, address).key(),
+                balancer_.add(peers_.emplace_back(config, instance, address).key(),
                               ((instance.weight * precision) + count - 1) / count,
                               addresses == &instance.backups);
             }

@@ -56,8 +56,8 @@ void UpstreamState::tidy() {
 }
 
 std::shared_ptr<ConnectionPool> UpstreamState::pool_for(std::string_view address,
-                                                        std::string_view tls_name) {
-    return made_if_null(pools_[fmt::format("{} {}", address, tls_name)]);
+                                                        std::string_view tls_name, bool http2) {
+    return made_if_null(pools_[fmt::format("{} {} {}", address, tls_name, http2)]);
 }
 
 std::shared_ptr<OpenCount> UpstreamState::open_requests_of(const std::string& service) {

@@ -39,7 +39,8 @@ public:
     [[nodiscard]] UpstreamZone& zone() const { return *zone_; }
     [[nodiscard]] ngx_ssl_t& tls() const { return *tls_; }
 
-    std::shared_ptr<ConnectionPool> pool_for(std::string_view address, std::string_view tls_name);
+    std::shared_ptr<ConnectionPool> pool_for(std::string_view address, std::string_view tls_name,
+                                             bool http2);
     std::shared_ptr<OpenCount> open_requests_of(const std::string& service);
 
 private:

@@ -33,6 +33,13 @@ bool percent_decode(std::string_view text, std::string& decoded);
 // an encoded slash or a backslash, before a ';', or by decoding once more.
 bool is_dot_segment(std::string_view decoded);
 
+// Whether the path, which may have a query, is `base` or lies below it. Not for an empty `base`.
+constexpr bool is_within(std::string_view path, std::string_view base) {
+    return !base.empty() && path.starts_with(base) &&
+           (path.size() == base.size() ||
+            std::string_view("/?#;").find(path[base.size()]) != std::string_view::npos);
+}
+
 // The offset of the slash that follows the first `count` segments, or the path's length.
 std::size_t prefix_length(std::string_view path, std::size_t count);
 

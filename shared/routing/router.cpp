@@ -35,13 +35,39 @@ Router::NodeId& Router::link(NodeId parent, const Segment& segment) {
     }
 }
 
-void Router::add(const Pattern& pattern, const Methods& methods, std::size_t target) {
-    NodeId at = 0;
-    for (const Segment& segment : pattern.segments()) {
-        if (free_nodes_.empty()) {
-            free_nodes_.push_back(static_cast<NodeId>(nodes_.size()));
-            nodes_.emplace_back();
+// Growing moves the nodes, so it happens before a link is taken.
+void Router::keep_a_node_free() {
+    if (free_nodes_.empty()) {
+        free_nodes_.push_back(static_cast<NodeId>(nodes_.size()));
+        nodes_.emplace_back();
+    }
+}
+
+Router::NodeId Router::root_for(std::string_view key) {
+    keep_a_node_free();
+    const auto [root, is_new] = host_roots_.try_emplace(std::string(key), free_nodes_.back());
+    if (is_new) {
+        free_nodes_.pop_back();
+    }
+    return root->second;
+}
+
+void Router::find_host_roots(std::string_view host) const {
+    roots_.clear();
+    for_each_host_key(host, [&](std::string_view key) {
+        if (const auto root = host_roots_.find(key); root != host_roots_.end()) {
+            roots_.push_back(root->second);
         }
+    });
+}
+
+void Router::add(const Pattern& pattern, const Methods& methods, std::size_t target,
+                 std::string_view host) {
+    // Of the keys that match one name, the longer is the more specific.
+    const std::string_view key = host_key(host);
+    NodeId at = key.empty() ? 0 : root_for(key);
+    for (const Segment& segment : pattern.segments()) {
+        keep_a_node_free();
         NodeId& child = link(at, segment);
         if (child == no_node) {
             child = free_nodes_.back();
@@ -52,11 +78,20 @@ void Router::add(const Pattern& pattern, const Methods& methods, std::size_t tar
     }
     // Routes that name their methods come before the one that takes any.
     auto& entries = nodes_[at].entries;
-    entries.insert(methods.empty() ? entries.end() : entries.begin(), {pattern, methods, target});
+    entries.insert(methods.empty() ? entries.end() : entries.begin(),
+                   {pattern, methods, target, key.size()});
 }
 
-void Router::remove(const Pattern& pattern, std::size_t target) {
-    prune(0, pattern.segments(), pattern, target);
+void Router::remove(const Pattern& pattern, std::size_t target, std::string_view host) {
+    if (host.empty()) {
+        prune(0, pattern.segments(), pattern, target);
+    } else if (const auto root = host_roots_.find(host_key(host)); root != host_roots_.end()) {
+        prune(root->second, pattern.segments(), pattern, target);
+        if (nodes_[root->second].is_bare()) {
+            free_nodes_.push_back(root->second);
+            host_roots_.erase(root);
+        }
+    }
 }
 
 void Router::prune(NodeId id, std::span<const Segment> rest, const Pattern& pattern,
@@ -71,8 +106,7 @@ void Router::prune(NodeId id, std::span<const Segment> rest, const Pattern& patt
     if (child != no_node) {
         prune(child, rest.subspan(1), pattern, target);
         Node& node = nodes_[child];
-        if (!node.entries.empty() || !node.literals.empty() || node.one != no_node ||
-            node.many != no_node) {
+        if (!node.is_bare()) {
             return;
         }
         node = {};
@@ -83,7 +117,8 @@ void Router::prune(NodeId id, std::span<const Segment> rest, const Pattern& patt
     }
 }
 
-Match Router::match(std::string_view method, std::string_view path) const {
+Match Router::match(std::string_view method, std::string_view path, std::string_view host) const {
+    find_host_roots(host);
     if (!decode(path)) {
         return {Match::Outcome::malformed};
     }
@@ -101,8 +136,9 @@ Match Router::match(std::string_view method, std::string_view path) const {
     return {Match::Outcome::found, target};
 }
 
-bool Router::may_keep_slashes(std::string_view method, std::string_view path,
-                              std::size_t first) const {
+bool Router::may_keep_slashes(std::string_view method, std::string_view path, std::size_t first,
+                              std::string_view host) const {
+    find_host_roots(host);
     const Entry* own = decode(path) ? best(method, segments_).exact : nullptr;
     if (own == nullptr) {
         return false;
@@ -173,9 +209,8 @@ bool Router::reading_agrees(std::string_view method, const Entry& own) const {
         if (other == nullptr) {
             return reading_.size() > segments_.size();
         }
-        return other->target == own.target ||
-               (is_as_strict_ != nullptr && own.pattern.more_specific_than(other->pattern) &&
-                is_as_strict_(own.target, other->target));
+        return other->target == own.target || (is_as_strict_ != nullptr && own.beats(*other) &&
+                                               is_as_strict_(own.target, other->target));
     };
     const auto agrees = [&](bool one_takes_empty) {
         const Best other = best(method, reading_, one_takes_empty);
@@ -205,6 +240,9 @@ Router::Best Router::best(std::string_view method, std::span<const std::string_v
                           bool one_takes_empty) const {
     reached_.clear();
     enter(0);
+    for (const NodeId root : roots_) {
+        enter(root);
+    }
     for (const std::string_view segment : segments) {
         folded_.resize(segment.size());
         std::ranges::transform(segment, folded_.begin(), fold_case);
@@ -227,7 +265,7 @@ Router::Best Router::best(std::string_view method, std::span<const std::string_v
     Best found;
     for (const NodeId id : reached_) {
         const auto beats = [](const Entry* entry, const Entry* holder) {
-            return holder == nullptr || entry->pattern.more_specific_than(holder->pattern);
+            return holder == nullptr || entry->beats(*holder);
         };
         Best here;
         for (const Entry& entry : nodes_[id].entries) {

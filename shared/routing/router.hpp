@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "shared/routing/host.hpp"
 #include "shared/routing/route.hpp"
 
 namespace headgate::routing {
@@ -26,6 +28,7 @@ struct Match {
 };
 
 // Finds the most specific route in a time that depends on the path, not on the number of routes.
+// The host counts first: a name beats the longest wildcard, which beats a route for any host.
 //
 // Servers disagree on whether case counts, whether ";x" belongs to a segment, whether "%2F" and
 // '\' separate segments, and whether a segment can be empty. A path is matched under each of these
@@ -40,19 +43,25 @@ public:
     Router() = default;
     explicit Router(IsAsStrict is_as_strict) : is_as_strict_(is_as_strict) {}
 
-    // Routes that treat a request alike should share a target.
-    void add(const Pattern& pattern, const Methods& methods, std::size_t target);
+    // Routes that treat a request alike should share a target. `host` is a pattern, or empty for
+    // any.
+    void add(const Pattern& pattern, const Methods& methods, std::size_t target,
+             std::string_view host = {});
 
     // Takes out what was added with this pattern and target, and frees the nodes that held it.
-    void remove(const Pattern& pattern, std::size_t target);
+    void remove(const Pattern& pattern, std::size_t target, std::string_view host = {});
 
-    // `path` is as it came on the wire, without its query. Repeated slashes count as one.
-    [[nodiscard]] Match match(std::string_view method, std::string_view path) const;
+    [[nodiscard]] bool has_hosts() const { return !host_roots_.empty(); }
+
+    // `path` is as it came on the wire, without its query. Repeated slashes count as one. `host`
+    // is a name in lower case.
+    [[nodiscard]] Match match(std::string_view method, std::string_view path,
+                              std::string_view host = {}) const;
 
     // For a path that is found: whether it is as safe with the repeated slashes that follow its
     // segment number `first`, counted from 0.
     [[nodiscard]] bool may_keep_slashes(std::string_view method, std::string_view path,
-                                        std::size_t first) const;
+                                        std::size_t first, std::string_view host = {}) const;
 
 private:
     using NodeId = std::uint32_t;
@@ -62,6 +71,12 @@ private:
         Pattern pattern;
         Methods methods;
         std::size_t target;
+        std::size_t host_rank;
+
+        [[nodiscard]] bool beats(const Entry& other) const {
+            return host_rank != other.host_rank ? host_rank > other.host_rank
+                                                : pattern.more_specific_than(other.pattern);
+        }
     };
 
     struct Node {
@@ -71,6 +86,10 @@ private:
         NodeId many = no_node;
         bool is_many = false;
         std::vector<Entry> entries;
+
+        [[nodiscard]] bool is_bare() const {
+            return entries.empty() && literals.empty() && one == no_node && many == no_node;
+        }
     };
 
     struct Best {
@@ -80,6 +99,9 @@ private:
 
     enum class Parameters : std::uint8_t { kept, cut_before_splitting, cut_after_splitting };
 
+    void keep_a_node_free();
+    NodeId root_for(std::string_view key);
+    void find_host_roots(std::string_view host) const;
     NodeId& link(NodeId parent, const Segment& segment);
     void prune(NodeId id, std::span<const Segment> rest, const Pattern& pattern,
                std::size_t target);
@@ -96,7 +118,9 @@ private:
     IsAsStrict is_as_strict_ = nullptr;
     std::vector<Node> nodes_{1};
     std::vector<NodeId> free_nodes_;
+    std::map<std::string, NodeId, std::less<>> host_roots_;  // by key; node 0 is for any host
 
+    mutable std::vector<NodeId> roots_;  // those of `host_roots_` that apply
     mutable std::string decoded_;
     mutable std::string folded_;
     mutable std::vector<std::string_view> segments_;

@@ -16,10 +16,13 @@ void service_fields(auto& line, auto& service) {
     line.duration("timeout", service.timeout);
     line.number("max_body", service.max_body_bytes, 0, std::numeric_limits<std::int64_t>::max());
     line.number("max_open", service.max_open_requests, 0, highest_open_request_bound);
+    line.list("hosts", service.hosts);
+    line.flag("grpc", service.grpc);
 }
 
 void instance_fields(auto& line, auto& instance) {
     line.text("tls", instance.tls_name);
+    line.text("path", instance.context_path);
     line.number("weight", instance.weight, default_weight, max_weight);
     line.list("address", instance.addresses);
     line.list("backup", instance.backups);
@@ -91,6 +94,7 @@ bool read_service_line(std::string_view keyword, LineReader& line, ServiceConfig
     if (keyword == "service") {
         service.name = line.next("the service's name");
         service_fields(line, service);
+        std::ranges::transform(service.hosts, service.hosts.begin(), parse_host_pattern);
     } else if (keyword == "adaptive") {
         line.duration("latency", service.adaptive.emplace().latency);
         if (const auto errors = line.take("errors")) {

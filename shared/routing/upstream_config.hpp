@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "shared/routing/host.hpp"
 #include "shared/routing/route.hpp"
 
 namespace headgate::routing {
@@ -16,8 +17,9 @@ inline constexpr std::int64_t default_weight = 100;
 inline constexpr std::int64_t max_weight = 1'000'000;
 inline constexpr std::int64_t highest_open_request_bound = 1'000'000;
 
-// Where the router sends requests that may use the cache.
+// Where the router sends requests that may use the cache, and those for a gRPC service.
 inline constexpr std::string_view caching_location = "/.headgate/caching";
+inline constexpr std::string_view grpc_location = "/.headgate/grpc";
 
 // The parameters of `headgate_adaptive`.
 struct Adaptive {
@@ -43,6 +45,7 @@ struct InstanceConfig {
     std::int64_t weight = default_weight;
     std::vector<std::string> addresses{};
     std::vector<std::string> backups{};  // tried only when no instance's `addresses` will do
+    std::string context_path{};          // goes before the path of each request
 
     bool operator==(const InstanceConfig&) const = default;
 };
@@ -53,6 +56,8 @@ struct ServiceConfig {
     Millis timeout = 0;
     std::int64_t max_body_bytes = 0;
     std::int64_t max_open_requests = 0;  // zero: a share of each worker's connections
+    Hosts hosts{};
+    bool grpc = false;
     std::optional<Adaptive> adaptive{};
     std::optional<HealthCheck> health{};
     std::vector<InstanceConfig> instances{};

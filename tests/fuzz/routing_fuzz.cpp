@@ -1,5 +1,6 @@
 // The input is patterns and then a path, one to a line. A path that is found has no dot segment,
-// and is found again with a trailing slash.
+// and is found again with a trailing slash. That line is also read as a Host header, whose name
+// becomes a file's.
 
 #include <cstdint>
 #include <cstdlib>
@@ -29,6 +30,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (match.outcome == Match::Outcome::found &&
         (match.target >= added || path.find("/../") != std::string::npos ||
          router.match("GET", path + '/') != match)) {
+        std::abort();
+    }
+    if (const auto host = host_name_in(path);
+        host && (host->starts_with('.') || host->find('/') != std::string_view::npos ||
+                 (!host->starts_with('[') && parse_host_pattern(*host).size() != host->size()))) {
         std::abort();
     }
     return 0;

@@ -7,6 +7,7 @@
 #include "control_plane/openapi/convert/urls.hpp"
 #include "control_plane/openapi/merge/gateway_parts.hpp"
 #include "control_plane/openapi/tree/read.hpp"
+#include "shared/routing/path.hpp"
 
 namespace headgate::openapi {
 namespace {
@@ -155,7 +156,21 @@ private:
                 return found;
             }
         }
-        return placer_.find(service, method, base.path.followed_by(path));
+        return placer_.find(service, method, without_context(base.path.followed_by(path)));
+    }
+
+    // The gateway adds the context path. A document may name it, or count its paths from there.
+    [[nodiscard]] PathTemplate without_context(PathTemplate path) const {
+        const std::string whole = path.shape();
+        std::size_t longest = 0;
+        for (const std::string& context : chapter_.source->context_paths) {
+            longest = routing::is_within(whole, context) ? context.size() : longest;
+        }
+        path.literals.front().erase(0, longest);
+        if (longest == whole.size()) {
+            path.literals.front() = "/";
+        }
+        return path;
     }
 
     std::vector<Placement> place(const Operation& operation) {
@@ -366,8 +381,9 @@ private:
 
 }  // namespace
 
-std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services) {
-    Placer placer(services);
+std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services,
+                                    std::string_view host) {
+    Placer placer(services, host);
     std::deque<ChapterWriter> writers;
     for (const auto& [name, service] : services) {
         if (service.description) {

@@ -28,6 +28,7 @@ struct Chapter {
 };
 
 // One for each service that has a description.
-std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services);
+std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services,
+                                    std::string_view host);
 
 }  // namespace headgate::openapi

@@ -135,8 +135,8 @@ Json service_info(const Chapter& chapter, const std::string& terms) {
 
 }  // namespace
 
-Merged merge(const Gateway& gateway, const Services& services) {
-    const std::vector<Chapter> chapters = write_chapters(gateway, services);
+Merged merge(const Gateway& gateway, const Services& services, std::string_view host) {
+    const std::vector<Chapter> chapters = write_chapters(gateway, services, host);
     const Chapter own = gateway_chapter(gateway);
     const Json security = default_security(gateway);
     const std::string terms = introduction(gateway);

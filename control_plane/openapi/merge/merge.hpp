@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "control_plane/openapi/convert/description.hpp"
 #include "shared/limits/plan.hpp"
+#include "shared/routing/host.hpp"
 #include "shared/routing/route.hpp"
 
 namespace headgate::openapi {
@@ -38,6 +40,8 @@ struct Service {
     std::vector<routing::Route> routes{};
     std::shared_ptr<const Description> description{};
     bool is_failing = false;  // its last fetch; so its description, if any, is stale
+    routing::Hosts hosts{};
+    std::set<std::string> context_paths{};  // of its instances
 
     bool operator==(const Service&) const = default;
 };
@@ -58,7 +62,8 @@ struct Merged {
     std::map<std::string, ServiceDocument> by_service;
 };
 
-// OpenAPI 3.1. Time and memory are linear in the size of the descriptions.
-Merged merge(const Gateway& gateway, const Services& services);
+// OpenAPI 3.1, as the services are routed on `host`. Time and memory are linear in the size of the
+// descriptions.
+Merged merge(const Gateway& gateway, const Services& services, std::string_view host = {});
 
 }  // namespace headgate::openapi

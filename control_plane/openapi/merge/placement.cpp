@@ -58,7 +58,7 @@ bool is_documentation_path(std::string_view path) {
 
 }  // namespace
 
-Placer::Placer(const Services& services) {
+Placer::Placer(const Services& services, std::string_view host) : host_(host) {
     for (const auto& [name, service] : services) {
         std::map<std::pair<std::string, std::size_t>, std::size_t> alike;
         auto& prefixes = prefixes_[name];
@@ -68,7 +68,10 @@ Placer::Placer(const Services& services) {
             if (is_new) {
                 targets_.push_back({&name, &route});
             }
-            router_.add(route.path, route.methods, entry->second);
+            routing::for_each_host(service.hosts,
+                                   [&, target = entry->second](std::string_view own) {
+                                       router_.add(route.path, route.methods, target, own);
+                                   });
             const PathTemplate prefix = stripped_prefix(route);
             prefixes.try_emplace(prefix.shape(), prefix);
         }
@@ -82,7 +85,7 @@ std::vector<Placement> Placer::find(const std::string& service, std::string_view
     std::vector<Placement> placements;
     for (const auto& [shape, prefix] : prefixes_.at(service)) {
         const std::string sent = prefix.shape(any_value) + wanted;
-        const routing::Match match = router_.match(wire_method, sent);
+        const routing::Match match = router_.match(wire_method, sent, host_);
         if (match.outcome != routing::Match::Outcome::found || is_documentation_path(sent)) {
             continue;
         }

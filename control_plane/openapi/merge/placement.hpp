@@ -24,7 +24,7 @@ struct Placement {
 // callers send. Every answer is confirmed by the router that serves the traffic.
 class Placer {
 public:
-    explicit Placer(const Services& services);
+    Placer(const Services& services, std::string_view host);
 
     // Empty if no route reaches the path.
     [[nodiscard]] std::vector<Placement> find(const std::string& service, std::string_view method,
@@ -52,6 +52,7 @@ private:
         std::set<std::string> methods;
     };
 
+    std::string host_;
     routing::Router router_;
     std::vector<Target> targets_;
     // What each service's routes strip, by its shape.

@@ -72,7 +72,7 @@ def test_bad_registrations_are_named_and_block_nothing(gateway, service):
     for change, field in [
         ({"name": "a b"}, "name"),
         ({"uri": None}, "uri"),
-        ({"uri": service.uri + "/base"}, "uri"),
+        ({"uri": service.uri + "/base?a=b"}, "uri"),
         ({"uri": "http://no..such"}, "uri"),  # fails in the resolver, which asks no name server
         ({"uri": f"http://localhost:{gateway.admin_port}"}, "uri"),
         ({"uri": f"http://127.0.0.1:{gateway.port}"}, "uri"),

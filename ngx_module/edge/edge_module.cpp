@@ -1,0 +1,171 @@
+// What the public listener needs beyond nginx's own directives. Only the generated config uses
+// these; docs/edge.md describes what they do.
+
+#include "ngx_module/edge/edge_module.hpp"
+
+#include <array>
+#include <optional>
+
+#include "ngx_module/edge/certificates.hpp"
+#include "ngx_module/edge/fixed_headers.hpp"
+#include "ngx_module/edge/grpc_status.hpp"
+#include "ngx_module/edge/requested_host.hpp"
+#include "ngx_module/nginx/internals.hpp"
+#include "ngx_module/nginx/module.hpp"
+#include "ngx_module/nginx/variables.hpp"
+#include "shared/text/invalid_input.hpp"
+
+namespace headgate::edge {
+namespace {
+
+struct EdgeConfig {
+    bool has_fixed_headers = false;
+    bool has_grpc = false;
+};
+
+struct EdgeServer {
+    Certificates certificates;
+    FixedHeaders headers;
+    std::optional<Value> grpc_problem;
+    std::string_view docs_folder;
+};
+
+ngx_http_output_header_filter_pt filter_after_fixed_headers;
+ngx_http_output_header_filter_pt filter_after_grpc_status;
+
+EdgeConfig& edge_config(ngx_conf_t* cf) {
+    return *static_cast<EdgeConfig*>(
+        ngx_http_conf_get_module_main_conf(cf, ngx_http_headgate_edge_module));
+}
+
+const EdgeServer& edge_server(ngx_http_request_t* r) {
+    return *static_cast<EdgeServer*>(
+        ngx_http_get_module_srv_conf(r, ngx_http_headgate_edge_module));
+}
+
+ngx_int_t add_fixed_headers(ngx_http_request_t* r) noexcept {
+    const bool added = guarded(r->connection->log, false, [&] {
+        edge_server(r).headers.apply_to(r);
+        return true;
+    });
+    return added ? filter_after_fixed_headers(r) : NGX_ERROR;
+}
+
+[[gnu::hot]] ngx_int_t answer_grpc_errors(ngx_http_request_t* r) noexcept {
+    const ngx_uint_t status = r->headers_out.status;
+    if (status < NGX_HTTP_BAD_REQUEST || !is_grpc_call(r) || !edge_server(r).grpc_problem)
+        [[likely]] {
+        return filter_after_grpc_status(r);
+    }
+    const bool written = guarded(r->connection->log, false, [&] {
+        write_grpc_status(r, *edge_server(r).grpc_problem);
+        return true;
+    });
+    const ngx_int_t result = written ? filter_after_grpc_status(r) : NGX_ERROR;
+    r->headers_out.status = status;
+    return result;
+}
+
+// That of the most specific pattern for the request's host, or else the general one.
+std::string_view docs_folder_variable(ngx_http_request_t* r) {
+    const std::string_view general = edge_server(r).docs_folder;
+    std::string_view own;
+    routing::for_each_host_key(requested_host(r).value_or(""), [&](std::string_view key) {
+        if (own.empty()) {
+            const std::string path =
+                fmt::format("{}{}/{}", general, routing::host_docs_suffix, key);
+            own = access(path.c_str(), F_OK) == 0 ? view(copy_to(r->pool, path)) : "";
+        }
+    });
+    return own.empty() ? general : own;
+}
+
+void add_edge_variables(ngx_conf_t* cf) {
+    static constexpr std::array variables{
+        TextVariable{"headgate_docs_folder", docs_folder_variable}};
+    add_text_variables(cf, variables);
+}
+
+// headgate_docs_folder FOLDER: the general documentation.
+void read_docs_folder(ngx_conf_t* cf, EdgeServer& server) {
+    server.docs_folder = view(arguments(cf)[0]);
+}
+
+// headgate_grpc PROBLEM: takes gRPC calls, and refuses them with the detail in this problem JSON.
+void read_grpc(ngx_conf_t* cf, EdgeServer& server) {
+    server.grpc_problem.emplace(cf, view(arguments(cf)[0]));
+    edge_config(cf).has_grpc = true;
+    internals::accept_http2_if_known(cf);
+}
+
+// headgate_certificate CERTIFICATE KEY: for callers that ask for one of its names.
+void read_certificate(ngx_conf_t* cf, EdgeServer& server) {
+    server.certificates.add(std::string(view(arguments(cf)[0])),
+                            std::string(view(arguments(cf)[1])));
+}
+
+// headgate_reply_header NAME VALUE
+void read_reply_header(ngx_conf_t* cf, EdgeServer& server) {
+    server.headers.add(view(arguments(cf)[0]), view(arguments(cf)[1]));
+    edge_config(cf).has_fixed_headers = true;
+}
+
+// By now the SSL module has made the server's context.
+char* merge_server(ngx_conf_t* cf, void* /*parent*/, void* child) noexcept {
+    return configuring(cf, [&] {
+        Certificates& certificates = static_cast<EdgeServer*>(child)->certificates;
+        if (certificates.empty()) {
+            return;
+        }
+        const auto* tls = static_cast<ngx_http_ssl_srv_conf_t*>(
+            ngx_http_conf_get_module_srv_conf(cf, ngx_http_ssl_module));
+        if (tls->ssl.ctx == nullptr) {
+            throw InvalidInput("headgate_certificate needs an ssl_certificate beside it");
+        }
+        certificates.serve_in(tls->ssl.ctx);
+    });
+}
+
+void add_edge_filters(ngx_conf_t* cf) {
+    if (edge_config(cf).has_fixed_headers) {
+        filter_after_fixed_headers = std::exchange(ngx_http_top_header_filter, add_fixed_headers);
+    }
+    if (edge_config(cf).has_grpc) {
+        filter_after_grpc_status = std::exchange(ngx_http_top_header_filter, answer_grpc_errors);
+    }
+}
+
+template <void (*read)(ngx_conf_t*, EdgeServer&)>
+ngx_command_t in_server(std::string_view name, ngx_uint_t words) {
+    return {to_ngx(name),
+            NGX_HTTP_SRV_CONF | words,
+            directive<EdgeServer, read>,
+            NGX_HTTP_SRV_CONF_OFFSET,
+            0,
+            nullptr};
+}
+
+std::array edge_commands{
+    in_server<read_certificate>("headgate_certificate", NGX_CONF_TAKE2),
+    in_server<read_reply_header>("headgate_reply_header", NGX_CONF_TAKE2),
+    in_server<read_docs_folder>("headgate_docs_folder", NGX_CONF_TAKE1),
+    in_server<read_grpc>("headgate_grpc", NGX_CONF_TAKE1),
+    ngx_command_t{},
+};
+
+ngx_http_module_t edge_hooks{
+    .preconfiguration = configuration_step<add_edge_variables>,
+    .postconfiguration = configuration_step<add_edge_filters>,
+    .create_main_conf = create_config<EdgeConfig>,
+    .init_main_conf = nullptr,
+    .create_srv_conf = create_config<EdgeServer>,
+    .merge_srv_conf = merge_server,
+    .create_loc_conf = nullptr,
+    .merge_loc_conf = nullptr,
+};
+
+}  // namespace
+}  // namespace headgate::edge
+
+ngx_module_t ngx_http_headgate_edge_module = headgate::http_module(
+    headgate::edge::edge_hooks, headgate::edge::edge_commands.data(), nullptr, nullptr);

@@ -1,0 +1,25 @@
+// server.mjs PORT [CERTIFICATE KEY]
+
+import { readFileSync } from "node:fs";
+import grpc from "@grpc/grpc-js";
+import { methods } from "./methods.mjs";
+
+const [port, certificate, key] = process.argv.slice(2);
+const server = new grpc.Server();
+server.addService(methods, {
+  Once(call, answer) {
+    const seen = { sent: call.request, metadata: call.metadata.getMap(), host: call.getHost() };
+    answer(call.request.fail ? { code: call.request.fail, details: "as asked" } : null, seen);
+  },
+  Chat(call) {
+    call.sendMetadata(new grpc.Metadata());
+    call.on("data", (message) => call.write(message));
+    call.on("end", () => call.end());
+  },
+});
+const credentials = certificate
+  ? grpc.ServerCredentials.createSsl(null, [
+      { cert_chain: readFileSync(certificate), private_key: readFileSync(key) },
+    ])
+  : grpc.ServerCredentials.createInsecure();
+server.bindAsync(`127.0.0.1:${port}`, credentials, (error) => console.log(error ?? "listening"));
