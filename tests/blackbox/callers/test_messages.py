@@ -17,7 +17,7 @@ def run(*words):
 
 
 @pytest.mark.parametrize("words, message", [
-    ("keys delete x", 'unknown command "delete"; there are issue, expire, revoke'),
+    ("keys delete x", 'unknown command "delete"; there are issue, set, expire, revoke'),
     ("keys lsit", 'unknown command "lsit"; the nearest known is "list"'),
     ("key list", 'unknown command "key"; the nearest known is "keys"'),
     ("check --confg=x", 'unknown option "--confg"; the nearest known is "--config"'),

@@ -48,6 +48,25 @@ def test_the_name_that_a_caller_asks_for_chooses_the_certificate(start_gateway, 
     wait_until(lambda: certificate_for(gateway, "admin.shop.test") == content_of(exact))
 
 
+def test_a_name_can_have_two_types_of_key_and_a_chain(start_gateway, new_pair):
+    first, ecdsa, rsa = new_pair("first.test"), new_pair("shop.test"), new_pair("shop.test")
+    # With a common name alone.
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+                    "/CN=shop.test", "-keyout", rsa["key"], "-out", rsa["certificate"]],
+                   check=True, capture_output=True)
+    chain = [ecdsa["certificate"].read_text(), first["certificate"].read_text()]
+    ecdsa["certificate"].write_text("".join(chain))
+    gateway = start_gateway(tls=[first, ecdsa, rsa])
+    for algorithm, expected in [("ecdsa_secp256r1_sha256", chain),
+                                ("rsa_pss_rsae_sha256", [rsa["certificate"].read_text()])]:
+        shown = subprocess.run(
+            ["openssl", "s_client", "-connect", f"127.0.0.1:{gateway.port}", "-showcerts",
+             "-servername", "shop.test", "-sigalgs", algorithm],
+            input="", capture_output=True, text=True, timeout=60).stdout
+        assert shown.count("BEGIN CERTIFICATE") == len(expected)
+        assert all(certificate in shown for certificate in expected)
+
+
 def test_check_loads_every_certificate(new_folder, new_pair):
     file, good, other = new_folder() / "h.yaml", new_pair("a.test"), new_pair("b.test")
     for settings, cause in [
