@@ -149,6 +149,7 @@ std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> a
         // Redis's clock rounds, and the call takes time to get there.
         const auto since = std::chrono::steady_clock::now() - began + 2ms;
         std::vector<Store::Call> calls;
+        calls.reserve(open.size());
         for (const std::size_t i : open) {
             calls.push_back(act_on(store, counters[i].key, counters[i].limit, SyncAction::look,
                                    looks == 1 ? 0 : since / 1ms));

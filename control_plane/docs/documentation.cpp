@@ -56,9 +56,9 @@ Source source_of(const Service& service) {
 
 }  // namespace
 
-class Documentation::Workings {
+class Documentation::Impl {
 public:
-    Workings(Loop& loop, Path folder)
+    Impl(Loop& loop, Path folder)
         : loop_(loop),
           folder_(std::move(folder)),
           fetcher_(loop, [this] { request_build(); }),
@@ -229,20 +229,20 @@ private:
 };
 
 Documentation::Documentation(Loop& loop, Path folder)
-    : workings_(std::make_unique<Workings>(loop, std::move(folder))) {}
+    : impl_(std::make_unique<Impl>(loop, std::move(folder))) {}
 
 Documentation::~Documentation() = default;
 
 void Documentation::follow(const Catalog& catalog, SettingsPtr settings, DestinationGuard guard) {
-    workings_->follow(catalog, std::move(settings), std::move(guard));
+    impl_->follow(catalog, std::move(settings), std::move(guard));
 }
 
 Json Documentation::status_of(const Service& service) const {
-    return workings_->status_of(service);
+    return impl_->status_of(service);
 }
 
 Figures Documentation::figures() const {
-    return workings_->figures();
+    return impl_->figures();
 }
 
 }  // namespace headgate::docs

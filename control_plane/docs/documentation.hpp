@@ -39,8 +39,8 @@ public:
     [[nodiscard]] Figures figures() const;
 
 private:
-    class Workings;
-    std::unique_ptr<Workings> workings_;
+    class Impl;
+    std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace headgate::docs

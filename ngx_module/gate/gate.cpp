@@ -21,9 +21,8 @@ namespace {
 Refusal refusal_for(const Decision& decision) {
     switch (decision.verdict) {
         case Verdict::refused:
-            return decision.standing.counter->limit.kind == LimitKind::credits
-                       ? Refusal::no_credit
-                       : Refusal::over_limit;
+            return decision.status.counter->limit.kind == LimitKind::credits ? Refusal::no_credit
+                                                                             : Refusal::over_limit;
         case Verdict::impossible: return Refusal::impossible_cost;
         case Verdict::unavailable: return Refusal::unavailable;
         case Verdict::zone_full: return Refusal::zone_full;
@@ -77,7 +76,7 @@ void conclude_limits(Passage& passage) {
     const Decision& decision = passage.decision;
     passage.concluded = true;
     passage.refusal = refusal_for(decision);
-    passage.retry_after = decision.standing.until_affordable;
+    passage.retry_after = decision.status.until_affordable;
     passage.ietf_headers = location_config(passage.request).ietf_headers != 0;
     if (decision.from_share) {
         passage.worker.metrics().add(Count::decided_in_outage);

@@ -52,28 +52,27 @@ std::string_view write_digits(std::int64_t number, Digits& room) {
 
 [[gnu::noinline]] void add_ietf_standing(const Passage& passage, const NamedCounter& counter) {
     ngx_http_request_t* r = passage.request;
-    const Standing& standing = passage.decision.standing;
+    const LimitStatus& status = passage.decision.status;
     // Retry-After must not point earlier than `t`.
     const Millis wait =
-        passage.refusal == Refusal::over_limit ? standing.until_affordable : standing.until_full;
+        passage.refusal == Refusal::over_limit ? status.until_affordable : status.until_full;
     const auto state =
-        fmt::format("{};r={};t={}", counter.ietf_name, standing.remaining, whole_seconds(wait));
+        fmt::format("{};r={};t={}", counter.ietf_name, status.remaining, whole_seconds(wait));
     add_reply_header(r, "RateLimit-Policy", counter.ietf_policy);
     add_reply_header(r, "RateLimit", view(copy_to(r->pool, state)));
 }
 
-void add_standing(Passage& passage) {
+void add_limit_headers(Passage& passage) {
     ngx_http_request_t* r = passage.request;
-    const Standing& standing = passage.decision.standing;
-    const auto& counter = *static_cast<const NamedCounter*>(standing.counter);
+    const LimitStatus& status = passage.decision.status;
+    const auto& counter = *static_cast<const NamedCounter*>(status.counter);
     if (r->upstream != nullptr) {
         hide_upstream_standing(r);
     }
     add_reply_header(r, limit_header, counter.capacity_text);
-    add_reply_header(r, remaining_header,
-                     write_digits(standing.remaining, passage.digits.remaining));
+    add_reply_header(r, remaining_header, write_digits(status.remaining, passage.digits.remaining));
     add_reply_header(r, reset_header,
-                     write_digits(whole_seconds(standing.until_full), passage.digits.reset));
+                     write_digits(whole_seconds(status.until_full), passage.digits.reset));
     if (passage.ietf_headers) [[unlikely]] {
         add_ietf_standing(passage, with_all_texts(r, counter));
     }
@@ -98,20 +97,19 @@ void add_advice(Passage& passage) {
 
 [[gnu::hot, gnu::flatten]] ngx_int_t header_filter(ngx_http_request_t* r) noexcept {
     Passage* passage = r == r->main ? Passage::find(r) : nullptr;
-    const bool added =
-        passage == nullptr || guarded(r->connection->log, false, [&] {
-            if (may_need_settling(*passage)) [[unlikely]] {
-                settle_by_header(*passage);
-            }
-            if (passage->concluded && passage->decision.standing.counter != nullptr &&
-                passage->refusal != Refusal::no_credit) {
-                add_standing(*passage);
-            }
-            if (passage->refusal != Refusal::none) {
-                add_advice(*passage);
-            }
-            return true;
-        });
+    const bool added = passage == nullptr || guarded(r->connection->log, false, [&] {
+                           if (may_need_settling(*passage)) [[unlikely]] {
+                               settle_by_header(*passage);
+                           }
+                           if (passage->concluded && passage->decision.status.counter != nullptr &&
+                               passage->refusal != Refusal::no_credit) {
+                               add_limit_headers(*passage);
+                           }
+                           if (passage->refusal != Refusal::none) {
+                               add_advice(*passage);
+                           }
+                           return true;
+                       });
     return added ? next_header_filter(r) : NGX_ERROR;
 }
 

@@ -73,7 +73,7 @@ std::string refusal_detail(const Counter& counter, bool impossible) {
 
 std::string_view body_of_limit(const Passage& passage) {
     const auto& counter = with_all_texts(
-        passage.request, *static_cast<const NamedCounter*>(passage.decision.standing.counter));
+        passage.request, *static_cast<const NamedCounter*>(passage.decision.status.counter));
     const bool impossible = passage.refusal == Refusal::impossible_cost;
     const std::string_view body = impossible ? counter.impossible_body : counter.refusal_body;
     if (passage.cost_source == CostSource::fixed && passage.refusal != Refusal::no_credit) {

@@ -51,8 +51,7 @@ void settle_request(Passage& passage, const Settlement& settlement, bool is_erro
     }
     Decision& decision = passage.decision;
     if (decision.holds_reservations || (decision.has_spends && !settlement.served)) {
-        passage.worker.limiter().settle(passage.charges, settlement, decision.standing,
-                                        nginx_now());
+        passage.worker.limiter().settle(passage.charges, settlement, decision.status, nginx_now());
     }
     if (passage.metered) {
         settle_usage(passage, settlement, is_error);

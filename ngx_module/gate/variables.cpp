@@ -36,7 +36,7 @@ std::string_view source_variable(const Passage& passage) {
 }
 
 std::string_view plan_variable(const Passage& passage) {
-    const Counter* counter = passage.decision.standing.counter;
+    const Counter* counter = passage.decision.status.counter;
     return counter != nullptr ? counter->plan : std::string_view();
 }
 

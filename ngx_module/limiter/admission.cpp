@@ -28,10 +28,10 @@ Verdict graver(Verdict a, Verdict b) {
 }
 
 // Slots come back by themselves, so a caller would rather hear about tokens.
-bool is_tighter(const Standing& a, const Standing& b) {
-    constexpr auto rank = [](const Standing& standing) {
-        return std::tuple(standing.counter->limit.kind == LimitKind::concurrency,
-                          standing.remaining, -standing.until_full);
+bool is_tighter(const LimitStatus& a, const LimitStatus& b) {
+    constexpr auto rank = [](const LimitStatus& status) {
+        return std::tuple(status.counter->limit.kind == LimitKind::concurrency, status.remaining,
+                          -status.until_full);
     };
     return b.counter == nullptr || rank(a) < rank(b);
 }
@@ -88,7 +88,7 @@ Decision Admission::decide_all(std::span<Charge, count> charges, Millis arrival,
             continue;
         }
         const Limit& limit = charge.counter->limit;
-        const Standing standing =
+        const LimitStatus status =
             charge.reserves
                 ? reserve(charge, zone)
                 : with_kind(limit, [&](auto kind) { return take<decltype(kind)>(charge, zone); });
@@ -99,8 +99,8 @@ Decision Admission::decide_all(std::span<Charge, count> charges, Millis arrival,
         decision.holds_reservations |= charge.claim == Claim::reservation;
         // A balance has no size and no reset to tell of.
         if (!charge.shadow && limit.kind != LimitKind::credits &&
-            is_tighter(standing, decision.standing)) {
-            decision.standing = standing;
+            is_tighter(status, decision.status)) {
+            decision.status = status;
         }
     }
     return decision;
@@ -260,34 +260,34 @@ Verdict Admission::judge(Charge& charge, Millis arrival, Zone::Access& zone) con
 void Admission::note_refusal(const Charge& charge, Verdict verdict, Decision& decision,
                              const Zone::Access& zone) const {
     const Ledger ledger = ledger_of(charge);
-    Standing standing = with_kind(
+    LimitStatus status = with_kind(
         charge.counter->limit, [&](auto kind) { return kind.refusal(ledger, charge.cost, zone); });
     if (ledger.entry.state.reserves) {
         const Tokens by_meter = ledger.entry.meter.remaining(ledger.limit);
-        standing.remaining =
-            std::min(standing.remaining, unreserved(by_meter, ledger.entry, charge, zone));
+        status.remaining =
+            std::min(status.remaining, unreserved(by_meter, ledger.entry, charge, zone));
     }
     if (decision.verdict != Verdict::impossible &&
-        (verdict == Verdict::impossible || decision.standing.counter == nullptr ||
-         standing.until_affordable > decision.standing.until_affordable)) {
-        decision.standing = standing;
+        (verdict == Verdict::impossible || decision.status.counter == nullptr ||
+         status.until_affordable > decision.status.until_affordable)) {
+        decision.status = status;
         decision.from_share = charge.from_share;
     }
 }
 
 template <typename Kind>
-Standing Admission::take(Charge& charge, const Zone::Access& zone) const {
+LimitStatus Admission::take(Charge& charge, const Zone::Access& zone) const {
     const Limit& limit = charge.counter->limit;
     const bool counts_alone = !leased_ || charge.from_share;
     Entry& entry = counts_alone ? *charge.local : *charge.leased;
-    Standing standing;
+    LimitStatus status;
     if (counts_alone) {
         charge.follow_up = leased_ && overdraw(*charge.leased, limit, charge.cost, zone.now);
-        standing = Kind::take(ledger_of(charge), charge.cost, zone);
+        status = Kind::take(ledger_of(charge), charge.cost, zone);
     } else {
         charge.follow_up = spend_from_lease<Kind>(entry, limit, charge.cost, lease_life_, zone);
-        standing = {charge.counter, entry.meter.remaining(limit),
-                    entry.meter.time_until(limit, limit.capacity, zone.now)};
+        status = {charge.counter, entry.meter.remaining(limit),
+                  entry.meter.time_until(limit, limit.capacity, zone.now)};
     }
     if constexpr (std::is_same_v<Kind, Concurrency>) {
         charge.claim = Claim::slot;
@@ -299,12 +299,12 @@ Standing Admission::take(Charge& charge, const Zone::Access& zone) const {
         charge.epoch = Quota::window_of(entry);
     }
     if (entry.state.reserves) [[unlikely]] {
-        standing.remaining = unreserved(standing.remaining, entry, charge, zone);
+        status.remaining = unreserved(status.remaining, entry, charge, zone);
     }
-    return standing;
+    return status;
 }
 
-Standing Admission::reserve(Charge& charge, const Zone::Access& zone) const {
+LimitStatus Admission::reserve(Charge& charge, const Zone::Access& zone) const {
     occupy(*charge.reservations, worker_, charge.cost);
     charge.claim = Claim::reservation;
     charge.epoch = leased_ ? charge.leased->lease.incarnation : 0;

@@ -47,8 +47,8 @@ private:
     [[gnu::noinline]] void note_refusal(const Charge& charge, Verdict verdict, Decision& decision,
                                         const Zone::Access& zone) const;
     template <typename Kind>
-    Standing take(Charge& charge, const Zone::Access& zone) const;
-    [[gnu::noinline]] Standing reserve(Charge& charge, const Zone::Access& zone) const;
+    LimitStatus take(Charge& charge, const Zone::Access& zone) const;
+    [[gnu::noinline]] LimitStatus reserve(Charge& charge, const Zone::Access& zone) const;
 
     // In settlement.cpp.
     [[nodiscard]] Entry* find_ledger(const Charge& charge, const Zone::Access& zone) const;

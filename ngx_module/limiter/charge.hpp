@@ -105,7 +105,7 @@ enum class Verdict : std::uint8_t {
 };
 
 // Where the caller stands with one limit.
-struct Standing {
+struct LimitStatus {
     const Counter* counter = nullptr;  // null if only shadows apply
     Tokens remaining = 0;
     Millis until_full = 0;
@@ -120,7 +120,7 @@ struct Decision {
     bool holds_slots = false;
     bool has_spends = false;  // see Claim
     bool holds_reservations = false;
-    Standing standing;  // the tightest limit; when refused, the one that refuses longest
+    LimitStatus status;  // the tightest limit; when refused, the one that refuses longest
 };
 
 }  // namespace headgate

@@ -14,12 +14,13 @@ struct Concurrency {
         return in_use(ledger.bucket, zone) < ledger.limit.capacity;
     }
 
-    static Standing take(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& zone) {
+    static LimitStatus take(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& zone) {
         occupy(ledger.entry, ledger.worker, 1);
         return {&ledger.counter, ledger.limit.capacity - in_use(ledger.bucket, zone)};
     }
 
-    static Standing refusal(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& /*zone*/) {
+    static LimitStatus refusal(const Ledger& ledger, Tokens /*cost*/,
+                               const Zone::Access& /*zone*/) {
         return {&ledger.counter, 0, second_ms, second_ms};
     }
 

@@ -9,7 +9,8 @@ namespace headgate {
 // and no node spends a share in an outage. kinds.hpp explains the functions.
 struct Credits : Quota {
     // Time does not help, so this is the refusal to tell of.
-    static Standing refusal(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& /*zone*/) {
+    static LimitStatus refusal(const Ledger& ledger, Tokens /*cost*/,
+                               const Zone::Access& /*zone*/) {
         return {&ledger.counter, 0, 0, std::numeric_limits<std::int32_t>::max()};
     }
 

@@ -4,7 +4,8 @@
 
 namespace headgate {
 
-Standing refusal_by_meter(const Ledger& ledger, Tokens cost, Millis now, const Zone::Access& zone) {
+LimitStatus refusal_by_meter(const Ledger& ledger, Tokens cost, Millis now,
+                             const Zone::Access& zone) {
     Entry& entry = ledger.entry;
     const Meter& meter = entry.meter;
     const Millis until_full = meter.time_until(ledger.limit, ledger.limit.capacity, now);

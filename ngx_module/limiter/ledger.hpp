@@ -35,14 +35,14 @@ inline std::int32_t as_lease_tokens(Tokens tokens) {
 }
 
 // For the kinds that count with a meter. `now` is on the meter's clock, and it is up to date.
-inline Standing take_from_meter(const Ledger& ledger, Tokens cost, Millis now,
-                                const Zone::Access& zone) {
+inline LimitStatus take_from_meter(const Ledger& ledger, Tokens cost, Millis now,
+                                   const Zone::Access& zone) {
     Entry& entry = ledger.entry;
     Meter& meter = entry.meter;
     const std::uint32_t earlier_requests = meter.debt == 0 ? 0 : entry.tally.requests;
     meter.charge(ledger.limit, cost);
-    const Standing status{&ledger.counter, meter.remaining(ledger.limit),
-                          meter.time_until(ledger.limit, ledger.limit.capacity, now)};
+    const LimitStatus status{&ledger.counter, meter.remaining(ledger.limit),
+                             meter.time_until(ledger.limit, ledger.limit.capacity, now)};
     entry.tally = {earlier_requests + 1, status.remaining < cost};
     const Millis matters_for =
         entry.state.reserves ? std::max(status.until_full, longest_request) : status.until_full;
@@ -50,7 +50,8 @@ inline Standing take_from_meter(const Ledger& ledger, Tokens cost, Millis now,
     return status;
 }
 
-Standing refusal_by_meter(const Ledger& ledger, Tokens cost, Millis now, const Zone::Access& zone);
+LimitStatus refusal_by_meter(const Ledger& ledger, Tokens cost, Millis now,
+                             const Zone::Access& zone);
 
 // Charges a new share its part of what `known` has used.
 void charge_share(const Ledger& share, const Meter& known);

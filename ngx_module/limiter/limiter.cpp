@@ -97,16 +97,16 @@ void Limiter::release(std::span<const Charge> charges, Now now) {
     }
 }
 
-void Limiter::settle(std::span<Charge> charges, const Settlement& settlement, Standing& standing,
+void Limiter::settle(std::span<Charge> charges, const Settlement& settlement, LimitStatus& status,
                      Now now) {
     for (Charge& charge : charges) {
         if (charge.claim != Claim::spend && charge.claim != Claim::reservation) {
             continue;
         }
         const Tokens cost = admission_.settle(charge, settlement, now);
-        if (charge.counter == standing.counter) {
-            standing.remaining = std::clamp<Tokens>(standing.remaining + charge.cost - cost, 0,
-                                                    charge.counter->limit.capacity);
+        if (charge.counter == status.counter) {
+            status.remaining = std::clamp<Tokens>(status.remaining + charge.cost - cost, 0,
+                                                  charge.counter->limit.capacity);
         }
         if (charge.follow_up) {
             link_->syncer.report(charge, now);

@@ -90,8 +90,8 @@ public:
     void release(std::span<const Charge> charges, Now now);
 
     // Needed once if the decision `holds_reservations`, or if it `has_spends` and the request is
-    // not served. Corrects the decision's `standing`.
-    void settle(std::span<Charge> charges, const Settlement& settlement, Standing& standing,
+    // not served. Corrects the decision's `status`.
+    void settle(std::span<Charge> charges, const Settlement& settlement, LimitStatus& status,
                 Now now);
 
     void run(Now now);

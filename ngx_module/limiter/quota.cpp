@@ -30,7 +30,7 @@ Limit Quota::share_of(const Limit& limit, Tokens nodes) {
     return share;
 }
 
-Standing Quota::refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+LimitStatus Quota::refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
     // The meter of a lease is on the node's own clock, and only Redis starts its windows.
     const Millis now = ledger.entry.kind == EntryKind::leased ? zone.now : advance(ledger, zone);
     return refusal_by_meter(ledger, cost, now, zone);

@@ -17,11 +17,11 @@ struct Quota {
         return ledger.entry.meter.affords(ledger.limit, cost);
     }
 
-    static Standing take(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+    static LimitStatus take(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
         return take_from_meter(ledger, cost, advance(ledger, zone), zone);
     }
 
-    static Standing refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone);
+    static LimitStatus refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone);
     static void start_share(const Ledger& share, const Entry& leased, const Zone::Access& zone);
 
     static bool note_spend(Entry& entry, const Limit& /*limit*/, Tokens cost, Millis /*now*/) {

@@ -40,7 +40,7 @@ Limit Rate::share_of(const Limit& limit, Tokens nodes) {
             limit.period * nodes};
 }
 
-Standing Rate::refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
+LimitStatus Rate::refusal(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
     ledger.entry.meter.refill(ledger.limit, zone.now);
     return refusal_by_meter(ledger, cost, zone.now, zone);
 }

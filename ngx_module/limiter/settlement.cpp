@@ -1,5 +1,7 @@
 // The half of Admission that runs after a reply.
 
+#include <utility>
+
 #include "ngx_module/limiter/admission.hpp"
 #include "ngx_module/limiter/lease.hpp"
 #include "ngx_module/limiter/packed_limit.hpp"

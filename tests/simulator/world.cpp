@@ -243,8 +243,8 @@ private:
 
     void end(Open& open) {
         if (open.admitted) {
-            Standing standing;
-            limiter_.settle(open.charges, open.request.settlement, standing, now());
+            LimitStatus status;
+            limiter_.settle(open.charges, open.request.settlement, status, now());
             limiter_.release(open.charges, now());
             world_.observer_.on_ended(open.request, open.outcome, false);
         }

@@ -30,7 +30,8 @@ void check_body(std::string_view body, Cost expected, bool is_done = false) {
 
 void check_stream(std::initializer_list<std::string_view> events, Cost expected, bool is_done) {
     for (const std::string line_end : {"\n", "\r\n", "\r"}) {
-        std::string body = ": hello" + line_end + line_end;
+        std::string body = ": hello";
+        body.append(line_end).append(line_end);
         for (const std::string_view data : events) {
             body.append("event: e").append(line_end).append("data: ").append(data);
             body.append(line_end).append(line_end);

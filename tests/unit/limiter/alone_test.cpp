@@ -42,9 +42,9 @@ void check_steps(const Limit& limit, std::initializer_list<Step> steps) {
         CAPTURE(step.time, step.cost);
         const Decision decision = bucket.ask(step.time, step.cost);
         CHECK(decision.verdict == step.verdict);
-        CHECK(decision.standing.remaining == step.remaining);
-        CHECK(decision.standing.until_full == step.until_full);
-        CHECK(decision.standing.until_affordable == step.until_affordable);
+        CHECK(decision.status.remaining == step.remaining);
+        CHECK(decision.status.until_full == step.until_full);
+        CHECK(decision.status.until_affordable == step.until_affordable);
     }
 }
 
@@ -77,14 +77,14 @@ TEST_CASE("the largest limits do not overflow") {
     CHECK(fastest.ask(1, 1).verdict == Verdict::refused);
     CHECK(fastest.ask(400 * day_ms, max_cost).verdict == Verdict::allowed);
     Alone slowest({LimitKind::rate, 1, max_rate, hour_ms});
-    CHECK(slowest.ask(1, max_cost).standing.until_full == max_rate * hour_ms);
+    CHECK(slowest.ask(1, max_cost).status.until_full == max_rate * hour_ms);
 }
 
 TEST_CASE("a monthly quota used on 28 February comes back on 1 March") {
     Alone bucket({LimitKind::monthly_quota, 1, 1, 0});
-    CHECK(bucket.ask(1, 1, midnight(2027, 2, 28)).standing.until_full == day_ms);
+    CHECK(bucket.ask(1, 1, midnight(2027, 2, 28)).status.until_full == day_ms);
     CHECK(bucket.ask(day_ms, 1, midnight(2027, 3, 1) - 1).verdict == Verdict::refused);
-    CHECK(bucket.ask(day_ms + 1, 1, midnight(2027, 3, 1)).standing.until_full == 31 * day_ms);
+    CHECK(bucket.ask(day_ms + 1, 1, midnight(2027, 3, 1)).status.until_full == 31 * day_ms);
     CHECK(calendar_window_end(LimitKind::monthly_quota, midnight(2028, 2, 29)) ==
           midnight(2028, 3, 1));
     CHECK(calendar_window_end(LimitKind::monthly_quota, midnight(2027, 12, 1)) ==
