@@ -1,5 +1,6 @@
 #include "control_plane/usage/upkeep.hpp"
 
+#include <algorithm>
 #include <ranges>
 #include <thread>
 

@@ -112,7 +112,8 @@ std::size_t UsageReader::read_events(std::string_view bytes) {
 void UsageReader::read_data(std::string_view bytes) {
     for (const auto* byte = bytes.begin(); may_be_last_ && byte != bytes.end(); ++byte) {
         if (*byte != ' ') {
-            may_be_last_ = *byte == last_data[data_seen_++] && data_seen_ < last_data.size();
+            const char expected = last_data[data_seen_++];
+            may_be_last_ = *byte == expected && data_seen_ < last_data.size();
             is_done_ = has_result_ && *byte == last_data.back() && data_seen_ == last_data.size();
         }
     }
