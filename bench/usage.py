@@ -100,17 +100,23 @@ def megabytes_in_use(client: Any) -> float:
     return float(client.info("memory")["used_memory"] / 1e6)
 
 
+def reset_peak(pid: int) -> None:
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
+def peak_megabytes(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
+
+
 def timed(title: str, gateway: Any, client: Any, work: Callable[[], object]) -> None:
-    process = Path(f"/proc/{gateway.process.pid}")
-    (process / "clear_refs").write_text("5")  # resets the peak
+    reset_peak(gateway.process.pid)
     client.slowlog_reset()
     start = time.monotonic()
     work()
     seconds = time.monotonic() - start
     longest = max([0, *(entry["duration"] for entry in client.slowlog_get(10_000))]) / 1000
-    peak = int((process / "status").read_text().split("VmHWM:")[1].split()[0]) / 1000
     row(title, f"{seconds:.2f} s", f"{longest:.1f} ms" if longest else "under 1 ms",
-        f"{peak:.0f} MB")
+        f"{peak_megabytes(gateway.process.pid):.0f} MB")
 
 
 def usage_command(gateway: Any, lines: int, *words: str) -> Callable[[], None]:

@@ -44,6 +44,12 @@ function steps.put(name, limits)
     announce()
 end
 
+-- From a backup, where what running nodes have said stands.
+function steps.keep(name, limits)
+    redis.call('HSETNX', book, 'kept ' .. name, limits)
+    announce()
+end
+
 function steps.delete(name)
     redis.call('HDEL', book, 'made ' .. name, 'kept ' .. name)
     announce()

@@ -81,8 +81,7 @@ std::optional<std::string> changed_service(const Request& request) {
 // What all services share lets an instance come and go, and only under a name without a token.
 std::optional<Response> change_refusal(const Request& request, bool has_service_token,
                                        const AdminSettings& admin) {
-    const bool is_by_instance =
-        request.method == "POST" || (request.method == "DELETE" && request.query.contains("uri"));
+    const bool is_by_instance = is_instance_request(request);
     if (is_by_instance && admin.service_tokens.empty()) {
         return std::nullopt;
     }
@@ -100,11 +99,49 @@ std::optional<Response> change_refusal(const Request& request, bool has_service_
                                     *name));
 }
 
+std::optional<Response> role_refusal(const std::string& name, Role held, Role needed) {
+    if (held >= needed) {
+        return std::nullopt;
+    }
+    return problem(403, fmt::format(R"(this needs the role "{}", and the token "{}" has "{}")",
+                                    role_names.at(static_cast<std::size_t>(needed)), name,
+                                    role_names.at(static_cast<std::size_t>(held))));
+}
+
 }  // namespace
 
-std::optional<Response> refusal(const Request& request, Access access, const AdminSettings& admin) {
+bool is_instance_request(const Request& request) {
+    return request.method == "POST" ||
+           (request.method == "DELETE" && request.query.contains("uri"));
+}
+
+std::string actor_of(const Request& request, const AdminSettings& admin) {
+    if (bears(request, admin.token)) {
+        return std::string(actor::admin);
+    }
+    for (const auto& [name, named] : admin.named_tokens) {
+        if (bears(request, named.token)) {
+            return name;
+        }
+    }
+    for (const auto& [service, token] : admin.service_tokens) {
+        if (bears(request, token)) {
+            return "service:" + service;
+        }
+    }
+    return std::string(bears(request, admin.registration_token) ? actor::registration
+                                                                : actor::anonymous);
+}
+
+std::optional<Response> refusal(const Request& request, Access access, Role role,
+                                const AdminSettings& admin) {
     if (access == Access::open || bears(request, admin.token)) {
         return std::nullopt;
+    }
+    for (const auto& [name, named] : admin.named_tokens) {
+        if (bears(request, named.token)) {
+            return role_refusal(name, named.role, role);
+        }
     }
     if (access == Access::admin) {
         return unauthorized("this needs the admin token, as \"Authorization: Bearer TOKEN\"");

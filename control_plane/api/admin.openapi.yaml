@@ -15,6 +15,7 @@ tags:
   - {name: Plans, description: Plans for the whole fleet}
   - {name: Usage, description: What was admitted}
   - {name: Support, description: What callers have left}
+  - {name: Operations, description: Backups and the audit trail}
   - {name: Node, description: This node alone}
 
 paths:
@@ -551,6 +552,109 @@ paths:
         "404": *unknown
         default: *problem
 
+  /internal/audit:
+    get:
+      tags: [Operations]
+      operationId: listAuditEvents
+      summary: List who changed what, newest first
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: after, in: query, schema: {type: string}, description: The `next` of the page before.}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, next]
+                properties:
+                  next: {type: [string, "null"]}
+                  events:
+                    type: array
+                    items:
+                      type: object
+                      required: [id, time, actor, address, action, target, details]
+                      properties:
+                        id: {type: string}
+                        time: {type: string, format: date-time}
+                        actor: {type: string, description: "A token's name, or admin, registration, service:NAME or anonymous."}
+                        address: {type: string, description: Where the request came from.}
+                        action: {type: string, examples: [key.revoke]}
+                        target: {type: string, description: "A consumer, a key's id, a plan, a service, an address, or `fleet`."}
+                        details: {type: object}
+        default: *problem
+
+  /internal/backup:
+    get:
+      tags: [Operations]
+      operationId: backUp
+      summary: Save all that the fleet stores
+      responses:
+        "200":
+          description: The file for `headgate restore`.
+          content: {application/octet-stream: {schema: {type: string}}}
+        default: *problem
+
+  /internal/restore:
+    post:
+      tags: [Operations]
+      operationId: beginRestore
+      summary: Begin a restore, once the file has been found whole
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [createdAt]
+              properties:
+                createdAt: {type: string, format: date-time, description: Of the backup.}
+                force: {type: boolean, default: false, description: Even over newer data.}
+      responses:
+        "200":
+          description: It has begun.
+          content:
+            application/json:
+              schema: {type: object, required: [id], properties: {id: {type: string}}}
+        "409": {$ref: "#/components/responses/Problem", description: The fleet has newer data.}
+        default: *problem
+
+  /internal/restore/{id}:
+    parameters: [&restore {name: id, in: path, required: true, schema: {type: string}}]
+    put:
+      tags: [Operations]
+      operationId: restoreBlock
+      summary: Restore the file's next block
+      requestBody:
+        required: true
+        content: {application/octet-stream: {schema: {type: string}}}
+      responses:
+        "200":
+          description: Restored, but for these services.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [refused]
+                properties:
+                  refused:
+                    type: array
+                    items: {type: object, properties: {service: {type: string}, detail: {type: string}}}
+        "409": &superseded {$ref: "#/components/responses/Problem", description: This restore is not under way.}
+        default: *problem
+
+  /internal/restore/{id}/finish:
+    parameters: [*restore]
+    post:
+      tags: [Operations]
+      operationId: finishRestore
+      summary: End a restore, after its last block
+      responses:
+        "204": {description: Restored.}
+        "409": *superseded
+        default: *problem
+
   /internal/flushall:
     post:
       tags: [Support]
@@ -681,7 +785,7 @@ components:
     adminToken:
       type: http
       scheme: bearer
-      description: The `admin.token` setting, else the file admin.token in the state folder.
+      description: The `admin.token` setting, else the file admin.token in the state folder; or one of `admin.tokens`, as far as its role goes.
     registrationToken:
       type: http
       scheme: bearer

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
+#include "control_plane/api/audit_event.hpp"
 #include "control_plane/system/log.hpp"
 #include "shared/routing/path.hpp"
 
@@ -41,8 +44,25 @@ Response problem_for_exception(const Request& request) {
 
 void AdminApi::add(std::string method, std::string_view path, Access access, Handler handler,
                    std::vector<std::string> parameters) {
-    operations_.push_back({std::move(method), routing::Pattern(path), access, std::move(parameters),
-                           std::move(handler)});
+    EndpointPolicy policy = policy_for(method, path);
+    operations_.push_back({std::move(method), routing::Pattern(path), access, std::move(policy),
+                           std::move(parameters), std::move(handler)});
+}
+
+Respond AdminApi::audited(const Operation& operation, const Request& request,
+                          const AdminSettings& admin, const Respond& respond) const {
+    if (!audit_ || operation.policy.action.empty()) {
+        return respond;
+    }
+    return [this, &operation, request, actor = actor_of(request, admin), respond](Response reply) {
+        if (reply.status >= 300 || reply.is_heartbeat) {
+            respond(std::move(reply));
+            return;
+        }
+        audit_(audit_event(operation, actor, request, reply),
+               operation.access == Access::service && is_instance_request(request),
+               [respond, reply] { respond(reply); });
+    };
 }
 
 void AdminApi::handle(const Request& request, const AdminSettings& admin,
@@ -56,11 +76,12 @@ void AdminApi::handle(const Request& request, const AdminSettings& admin,
         }
         if (!routing::allows({operation.method}, request.method)) {
             allowed += (allowed.empty() ? "" : ", ") + operation.method;
-        } else if (auto refused = refusal(request, operation.access, admin)) {
+        } else if (auto refused =
+                       refusal(request, operation.access, operation.policy.role, admin)) {
             respond(std::move(*refused));
             return;
         } else {
-            run_operation(operation, request, respond);
+            run_operation(operation, request, audited(operation, request, admin, respond));
             return;
         }
     }

@@ -34,6 +34,8 @@ struct Response {
     // In place of `body`. It runs in the background, and must own all that it uses. If it
     // throws, the connection closes without the last chunk.
     std::function<void(const Write&)> stream{};
+
+    bool is_heartbeat = false;  // it changed nothing, and stays out of the audit trail
 };
 
 // To be called once, on the loop, now or later.

@@ -82,7 +82,8 @@ Response get_plans(Job& job) {
     return json_response(200, plans);
 }
 
-// The answer waits until this node's nginx has the change.
+}  // namespace
+
 Handler changing_plans(const Node& node, Work work) {
     return [&node, work = std::move(work)](const Request& request, const Respond& respond) {
         start_job(node, request, work, [&node, respond](const Response& response) {
@@ -96,8 +97,6 @@ Handler changing_plans(const Node& node, Work work) {
         });
     };
 }
-
-}  // namespace
 
 void add_plan_endpoints(AdminApi& api, const Node& node) {
     add_job(api, node, "GET", "/internal/plan", get_plans);

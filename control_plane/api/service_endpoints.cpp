@@ -74,7 +74,9 @@ void post_service(const Node& node, const Request& request, const Respond& respo
                           instance.origin.text(),
                           change.outcome == Outcome::created ? "registered" : "changed");
         }
-        return receipt(change, instance);
+        Response response = receipt(change, instance);
+        response.is_heartbeat = !change.writes;
+        return response;
     };
     check_destination(node, registration.name, registration.instance.origin, respond, [=, &node] {
         submit_change(

@@ -1,6 +1,6 @@
 #pragma once
 
-// Endpoints that need the admin token, and that work with Redis in the background.
+// Endpoints that need an admin token, and that work with Redis in the background.
 
 #include "control_plane/api/admin_api.hpp"
 #include "control_plane/api/node.hpp"
@@ -38,6 +38,9 @@ void start_job(const Node& node, const Request& request, Work work, Respond resp
 void add_job(AdminApi& api, const Node& node, std::string method, std::string_view path, Work work,
              std::vector<std::string> parameters = {});
 
+// A job whose answer waits until this node's nginx has the fleet's plans as it leaves them.
+Handler changing_plans(const Node& node, Work work);
+
 // The `limit` of a listing. Throws InvalidField.
 std::size_t read_page_size(const Field& limit);
 
@@ -47,5 +50,9 @@ void add_credit_endpoints(AdminApi& api, const Node& node);
 void add_plan_endpoints(AdminApi& api, const Node& node);
 void add_usage_endpoints(AdminApi& api, const Node& node);
 void add_support_endpoints(AdminApi& api, const Node& node);
+void add_backup_endpoints(AdminApi& api, const Node& node);
+
+// It also has `api` write to the audit trail.
+void add_audit_endpoints(AdminApi& api, const Node& node);
 
 }  // namespace headgate

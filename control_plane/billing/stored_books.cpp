@@ -88,6 +88,10 @@ std::string export_state_key(const RedisNames& names) {
     return names.prefix() + ":stripe1:state";
 }
 
+std::string export_turn_key(const RedisNames& names) {
+    return names.prefix() + ":stripe1:turn";
+}
+
 std::string changed_books_key(const RedisNames& names) {
     return names.prefix() + ":stripe1:changed";
 }

@@ -10,6 +10,7 @@
 namespace headgate::billing {
 
 std::string export_state_key(const RedisNames& names);
+std::string export_turn_key(const RedisNames& names);
 
 // A set of the consumers whose books were changed by another than the exporter.
 std::string changed_books_key(const RedisNames& names);

@@ -25,8 +25,7 @@ constexpr std::size_t partitions_at_once = 8;
 
 StripeExport::StripeExport(const RedisNames& names, std::string holder, StripeSettings stripe,
                            const Path& ca_file)
-    : turn_(names.prefix() + ":stripe1:turn", std::move(holder)),
-      sender_(std::move(stripe), ca_file) {}
+    : turn_(export_turn_key(names), std::move(holder)), sender_(std::move(stripe), ca_file) {}
 
 Millis StripeExport::step(Store& store) {
     try {

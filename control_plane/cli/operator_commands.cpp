@@ -171,14 +171,13 @@ void add_keys_command(CLI::App& app) {
     add_text(move, "consumer", "NAME", "The consumer")->required();
     add_text(move, "plan", "PLAN", "Its new plan")->required();
 
-    CLI::App& save =
-        add_action(keys, "export", "Back up all consumers and the hashes of their keys",
-                   [](const Session& session, const CLI::App& given) {
-                       actions::export_keys(session, value_of(given, "file"));
-                   });
+    CLI::App& save = add_action(keys, "export", "Write all consumers and the hashes of their keys",
+                                [](const Session& session, const CLI::App& given) {
+                                    actions::export_keys(session, value_of(given, "file"));
+                                });
     add_text(save, "file", "FILE", "By default standard output");
 
-    CLI::App& load = add_action(keys, "import", "Restore a backup, or take over existing keys",
+    CLI::App& load = add_action(keys, "import", "Read an export, or take over existing keys",
                                 [](const Session& session, const CLI::App& given) {
                                     actions::import_keys(session, value_of(given, "file"));
                                 });
@@ -386,6 +385,34 @@ void add_support_commands(CLI::App& app) {
         ->excludes("--consumer", "--address", "--key");
 }
 
+void add_audit_command(CLI::App& app) {
+    CLI::App& audit = add_action(
+        app, "audit", "Show who changed what, newest first",
+        [](const Session& session, const CLI::App& given) {
+            actions::show_audit(session,
+                                options_of(given, {{"limit", "--limit"}, {"after", "--after"}}));
+        });
+    add_text(audit, "--limit", "N", "How many events; by default 100");
+    add_text(audit, "--after", "ID", "Go on after this event");
+}
+
+void add_backup_commands(CLI::App& app) {
+    CLI::App& backup = add_action(app, "backup", "Save all that the fleet stores in a file",
+                                  [](const Session& session, const CLI::App& given) {
+                                      actions::back_up(session, value_of(given, "file"));
+                                  });
+    add_text(backup, "file", "FILE", "It gets the mode 0600")->required();
+
+    CLI::App& restore =
+        add_action(app, "restore", "Bring a backup into the fleet",
+                   [](const Session& session, const CLI::App& given) {
+                       actions::restore(session, value_of(given, "file"),
+                                        given.count("--force") > 0 && given["--force"]->as<bool>());
+                   });
+    add_text(restore, "file", "FILE", "From `headgate backup`")->required();
+    restore.add_flag("--force")->description("Even over newer data. Revoked keys stay revoked");
+}
+
 }  // namespace
 
 void add_operator_commands(CLI::App& app) {
@@ -397,6 +424,8 @@ void add_operator_commands(CLI::App& app) {
     add_usage_command(app);
     add_billing_command(app);
     add_support_commands(app);
+    add_audit_command(app);
+    add_backup_commands(app);
 }
 
 }  // namespace headgate

@@ -54,6 +54,11 @@ void delete_service(const Session& session, const std::string& name, const std::
 void show_usage(const Session& session, AdminClient::Query query, bool as_csv);
 void show_gateway(const Session& session);
 
+void show_audit(const Session& session, const AdminClient::Query& query);
+
+void back_up(const Session& session, const std::string& file);
+void restore(const Session& session, const std::string& file, bool force);
+
 // `remedy` is "resend" or "dismiss".
 void show_billing(const Session& session);
 void print_billing(const Json& billing);

@@ -65,12 +65,14 @@ std::optional<AdminAccess> find_admin_access(const Path& state_folder) {
 }
 
 AdminClient::Reply AdminClient::exchange(const std::string& method, const std::string& path,
-                                         const Query& query, const std::string& body) const {
+                                         const Query& query, const std::string& body,
+                                         std::string_view body_type) const {
     HttpRequest request = request_for(access_, path + query_text(query), reply_seconds);
     request.set(CURLOPT_CUSTOMREQUEST, method.c_str());
     if (method != "GET") {
         request.set(CURLOPT_POSTFIELDS, body.c_str());
-        request.add_header("Content-Type: application/json");
+        request.set(CURLOPT_POSTFIELDSIZE, static_cast<long>(body.size()));
+        request.add_header(fmt::format("Content-Type: {}", body_type));
         request.add_header("Expect:");
     }
     std::string reply;
@@ -103,7 +105,7 @@ void AdminClient::stream(const std::string& path, const Query& query, const Take
         throw std::runtime_error(cause_of(reply));
     }
     if (result != CURLE_OK) {
-        throw std::runtime_error("the report is cut short; the gateway's log has the cause");
+        throw std::runtime_error("the answer is cut short; the gateway's log has the cause");
     }
 }
 

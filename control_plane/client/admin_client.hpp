@@ -32,7 +32,8 @@ public:
 
     // Throws with the cause if there is no reply.
     [[nodiscard]] Reply exchange(const std::string& method, const std::string& path,
-                                 const Query& query = {}, const std::string& body = {}) const;
+                                 const Query& query = {}, const std::string& body = {},
+                                 std::string_view body_type = "application/json") const;
 
     // These give the reply's body, and throw with the cause unless it is a success.
     [[nodiscard]] std::string get(const std::string& path, const Query& query = {}) const;

@@ -99,6 +99,37 @@ Millis time_until_whole(const Limit& limit, const SyncReply& look) {
     return look.owed + look.held > 0 ? look.window_left : 0;
 }
 
+std::vector<Allowance> look_at(Store& store, std::span<const StoredCounter> counters) {
+    std::vector<Allowance> allowances(counters.size());
+    std::vector<std::size_t> open(counters.size());
+    std::iota(open.begin(), open.end(), 0);
+    const auto began = std::chrono::steady_clock::now();
+    for (int looks = 1; !open.empty() && looks <= most_looks; ++looks) {
+        std::this_thread::sleep_for(time_to_answer * (looks - 1));
+        // Redis's clock rounds, and the call takes time to get there.
+        const auto since = std::chrono::steady_clock::now() - began + 2ms;
+        std::vector<Store::Call> calls;
+        calls.reserve(open.size());
+        for (const std::size_t i : open) {
+            calls.push_back(act_on(store, counters[i].key, counters[i].limit, SyncAction::look,
+                                   looks == 1 ? 0 : since / 1ms));
+        }
+        const auto replies = store.run_all(std::move(calls));
+        const auto asked = std::exchange(open, {});
+        for (std::size_t i = 0; i < asked.size(); ++i) {
+            const StoredCounter& counter = counters[asked[i]];
+            const SyncReply look = reading_in(replies[i]);
+            allowances[asked[i]] = {
+                counter.plan, counter.limit, look.free,  time_until_whole(counter.limit, look),
+                look.owed,    look.held,     look.window};
+            if (look.ask_again > 0) {
+                open.push_back(asked[i]);
+            }
+        }
+    }
+    return allowances;
+}
+
 // With the digits spelt out, since another gateway's prefix may start as these names do.
 std::string hex_glob(std::size_t bytes) {
     std::string glob;
@@ -140,34 +171,19 @@ std::string address_bytes(const IpAddress& address) {
 std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> accounts) {
     const std::vector<StoredCounter> counters = counters_in(store.names(), accounts);
     take_in_former_quotas(store, counters);
-    std::vector<Allowance> allowances(counters.size());
-    std::vector<std::size_t> open(counters.size());
-    std::iota(open.begin(), open.end(), 0);
-    const auto began = std::chrono::steady_clock::now();
-    for (int looks = 1; !open.empty() && looks <= most_looks; ++looks) {
-        std::this_thread::sleep_for(time_to_answer * (looks - 1));
-        // Redis's clock rounds, and the call takes time to get there.
-        const auto since = std::chrono::steady_clock::now() - began + 2ms;
-        std::vector<Store::Call> calls;
-        calls.reserve(open.size());
-        for (const std::size_t i : open) {
-            calls.push_back(act_on(store, counters[i].key, counters[i].limit, SyncAction::look,
-                                   looks == 1 ? 0 : since / 1ms));
-        }
-        const auto replies = store.run_all(std::move(calls));
-        const auto asked = std::exchange(open, {});
-        for (std::size_t i = 0; i < asked.size(); ++i) {
-            const StoredCounter& counter = counters[asked[i]];
-            const SyncReply look = reading_in(replies[i]);
-            allowances[asked[i]] = {
-                counter.plan, counter.limit, look.free,  time_until_whole(counter.limit, look),
-                look.owed,    look.held,     look.window};
-            if (look.ask_again > 0) {
-                open.push_back(asked[i]);
-            }
-        }
+    return look_at(store, counters);
+}
+
+void gather_reports(Store& store, LimitFamily family, const redis::Words& keys) {
+    // For this a look needs no more of the limit than its family.
+    const Limit any =
+        family == LimitFamily::quota ? Limit{LimitKind::quota, 1, 1, 1} : credits_limit;
+    std::vector<StoredCounter> counters;
+    counters.reserve(keys.size());
+    for (const std::string& key : keys) {
+        counters.push_back({nullptr, any, key, ""});
     }
-    return allowances;
+    look_at(store, counters);
 }
 
 void inherit_quotas(Store& store, const Account& account) {

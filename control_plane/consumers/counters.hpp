@@ -43,6 +43,9 @@ struct Account {
 // Of each limit of each account's plans, in their order.
 std::vector<Allowance> look_at_counters(Store& store, std::span<const Account> accounts);
 
+// Has the nodes that hold a lease of these quotas or balances report what they have spent.
+void gather_reports(Store& store, LimitFamily family, const redis::Words& keys);
+
 // Takes in what the account has used of its quotas in format 1, which is otherwise done at its next
 // request. After a move to another plan nothing would know where to find that.
 void inherit_quotas(Store& store, const Account& account);

@@ -111,19 +111,6 @@ std::optional<ApiKey> update_key(Store& store, const std::string& id, redis::Wor
     return key;
 }
 
-// Before the record shows that it was done, by its copy of the plan. An id listed twice is
-// harmless.
-void list_ids(Store& store, std::span<const std::string> ids) {
-    std::string digits;
-    for (const std::string& id : ids) {
-        digits.append(id, 0, listed_id_digits);
-    }
-    if (!digits.empty()) {
-        const std::string list = key_id_list(store.names());
-        store.run_all({{list, {"APPEND", list, digits}}, {list, {"PUBLISH", list, ""}}});
-    }
-}
-
 // Takes keys through the steps of being added. The records lie on different shards, so the order
 // is what keeps them sound: a key's record comes last, and a key that works is always listed.
 class Adder {
@@ -267,6 +254,17 @@ private:
 
 }  // namespace
 
+void list_ids(Store& store, std::span<const std::string> ids) {
+    std::string digits;
+    for (const std::string& id : ids) {
+        digits.append(id, 0, listed_id_digits);
+    }
+    if (!digits.empty()) {
+        const std::string list = key_id_list(store.names());
+        store.run_all({{list, {"APPEND", list, digits}}, {list, {"PUBLISH", list, ""}}});
+    }
+}
+
 std::vector<Addition> add_keys(Store& store, std::span<const ApiKey> keys) {
     return Adder(store, keys).run();
 }
@@ -329,16 +327,22 @@ bool erase_some_keys(Store& store, const std::string& consumer) {
     if (page.ids.empty()) {
         return false;
     }
+    Calls revocations;
     Calls deletions;
     const std::string index = key_index(store.names());
     redis::Words unlisting{"ZREM", index};
     for (std::size_t i = 0; i < page.ids.size(); ++i) {
         unlisting.push_back(consumer + '\t' + page.ids[i]);
+        if (const std::string& time = text_in(page.records[i], "revoked"); !time.empty()) {
+            const std::string erased = erased_revocations(store.names());
+            revocations.push_back({erased, {"HSET", erased, page.ids[i], time}});
+        }
         if (!page.records[i].elements.empty()) {
             const std::string record = key_record(store.names(), page.ids[i]);
             deletions.push_back({record, {"DEL", record}});
         }
     }
+    store.run_all(std::move(revocations));
     store.run_all(std::move(deletions));
     store.run({index, std::move(unlisting)});
     return true;

@@ -51,4 +51,8 @@ std::string complete_keys(Store& store, std::string_view consumer, std::string_v
 // Deletes one page of the consumer's keys, and logs nothing. False if none was left.
 bool erase_some_keys(Store& store, const std::string& consumer);
 
+// Puts keys on the list that nodes use in a flood. Do it before their records show that it was
+// done, by their copy of the plan. An id that is listed twice is harmless.
+void list_ids(Store& store, std::span<const std::string> ids);
+
 }  // namespace headgate

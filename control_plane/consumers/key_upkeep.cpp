@@ -17,11 +17,6 @@ constexpr Millis pause_between_pages = 20;  // leaves Redis to the nodes for mos
 
 enum class Upkeep : std::uint8_t { nodes_checked, mixed_fleet, backfilling, records_complete };
 
-// Where in the index of keys the backfill goes on. All control planes share it.
-std::string backfill_cursor(const RedisNames& names) {
-    return names.prefix() + ":keys1:backfill";
-}
-
 constexpr std::string_view backfill_done = "done";  // no place in the index: it has no tab
 
 redis::Words unlogged_among(const redis::Reply& node_ids) {
@@ -76,6 +71,10 @@ Upkeep keep_up(Store& store, const redis::Words& unlogged_nodes, bool records_du
 }
 
 }  // namespace
+
+std::string backfill_cursor(const RedisNames& names) {
+    return names.prefix() + ":keys1:backfill";
+}
 
 bool has_unlogged_node(Store& store) {
     const std::string nodes = store.names().nodes();

@@ -4,6 +4,9 @@
 
 namespace headgate {
 
+// Where in the index of keys the backfill goes on. All control planes share it.
+std::string backfill_cursor(const RedisNames& names);
+
 // A control plane of release 0.1.0 changes keys without logging it. It is known by the length of
 // its id among the nodes.
 inline constexpr std::size_t unlogged_node_id_digits = 16;

@@ -12,6 +12,10 @@ std::string key_index(const RedisNames& names) {
     return names.prefix() + ":keys1";
 }
 
+std::string erased_revocations(const RedisNames& names) {
+    return names.prefix() + ":revoked1";
+}
+
 Store::Call read_record(const std::string& record) {
     return {record, {"HGETALL", record}};
 }

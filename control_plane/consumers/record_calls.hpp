@@ -11,6 +11,9 @@ namespace headgate {
 // A sorted set of "CONSUMER\tID". A tab sorts before every character of a name.
 std::string key_index(const RedisNames& names);
 
+// A hash of when each key was revoked that has been erased since, so that no restore revives it.
+std::string erased_revocations(const RedisNames& names);
+
 Store::Call read_record(const std::string& record);
 
 // lua/record.lua explains `how` and `fields`.

@@ -101,6 +101,8 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_usage_endpoints(api_, node_);
     add_billing_endpoints(api_, node_);
     add_support_endpoints(api_, node_);
+    add_backup_endpoints(api_, node_);
+    add_audit_endpoints(api_, node_);
     add_own_description(api_);
     add_status_endpoints(api_, node_, presence_, write_probe_);
     add_health_endpoints(api_, node_, [this] {

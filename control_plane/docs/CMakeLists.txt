@@ -1,4 +1,3 @@
-find_package(ZLIB REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_program(NPM npm REQUIRED)
 

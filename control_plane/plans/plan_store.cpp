@@ -13,20 +13,22 @@ std::string plans_key(const RedisNames& names, std::string_view part) {
 
 }  // namespace
 
+std::string plan_book_key(const RedisNames& names) {
+    return plans_key(names, "book");
+}
+
 std::string plans_channel(const RedisNames& names) {
     return plans_key(names, "changes");
 }
 
 Store::Call plans_step(const RedisNames& names, redis::Words step) {
     step.insert(step.begin(), plans_channel(names));
-    return {plans_key(names, "book"),
-            std::move(step),
-            embedded::plans_lua,
-            {plans_key(names, "nodes")}};
+    return {
+        plan_book_key(names), std::move(step), embedded::plans_lua, {plans_key(names, "nodes")}};
 }
 
 PlanBook read_plan_book(Store& store) {
-    const std::string book = plans_key(store.names(), "book");
+    const std::string book = plan_book_key(store.names());
     return PlanBook::from_fields(redis::fields(store.run({book, {"HGETALL", book}})));
 }
 

@@ -7,6 +7,7 @@
 
 namespace headgate {
 
+std::string plan_book_key(const RedisNames& names);
 std::string plans_channel(const RedisNames& names);
 
 // A step of lua/plans.lua, and its arguments.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "control_plane/registry/catalog.hpp"
 #include "control_plane/registry/changes.hpp"
@@ -52,13 +53,58 @@ void read_service_tokens(const Field& section, AdminSettings& admin, const Path&
     }
 }
 
+Role parse_role(const std::string& name) {
+    const auto found = std::ranges::find(role_names, name);
+    if (found == role_names.end()) {
+        throw InvalidInput("must be read, support or admin, not \"{}\"", name);
+    }
+    return static_cast<Role>(found - role_names.begin());
+}
+
+void check_token_name(const Field& entry, const std::string& name) {
+    constexpr std::size_t longest = 64;
+    const auto allowed = [](unsigned char c) {
+        return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.' || c == '@';
+    };
+    if (name.empty() || name.size() > longest || !std::ranges::all_of(name, allowed)) {
+        entry.fail(fmt::format("a token's name is 1 to {} letters, digits and \"_-.@\"", longest));
+    }
+    if (name == actor::admin || name == actor::registration || name == actor::anonymous) {
+        entry.fail("the audit trail has this name for others: choose another");
+    }
+}
+
+// After the other tokens.
+void read_named_tokens(const Field& section, AdminSettings& admin, const Path& folder) {
+    std::set<std::string> taken{admin.token, admin.registration_token};
+    for (const auto& [service, token] : admin.service_tokens) {
+        taken.insert(token);
+    }
+    for (const std::string& name : section.member_names()) {
+        const Field entry = section[name];
+        check_token_name(entry, name);
+        if (!entry.is_object()) {
+            entry.fail("needs a role, and a token or a tokenFile");
+        }
+        entry.allow_only({"role", "token", "tokenFile"});
+        NamedToken& named = admin.named_tokens[name];
+        named.role = entry["role"].parsed(parse_role);
+        read_token(entry, "token", named.token, folder);
+        check_token(entry, named.token);
+        if (!taken.insert(named.token).second) {
+            entry.fail("must differ from every other token");
+        }
+    }
+}
+
 void read_admin(const Field& section, AdminSettings& admin, const Path& folder) {
-    section.allow_only({"listen", "token", "tokenFile", "registrationToken",
+    section.allow_only({"listen", "token", "tokenFile", "tokens", "registrationToken",
                         "registrationTokenFile", "serviceTokens", "registrationNetworks"});
     read_parsed(section["listen"], admin.listen, parse_listener);
     read_token(section, "token", admin.token, folder);
     read_token(section, "registrationToken", admin.registration_token, folder);
     read_service_tokens(section["serviceTokens"], admin, folder);
+    read_named_tokens(section["tokens"], admin, folder);
     for (const Field& network : section["registrationNetworks"].items(max_networks)) {
         admin.registration_networks.push_back(
             network.parsed([](const std::string& text) { return Network(text); }));

@@ -2,6 +2,8 @@
 
 // headgate.yaml. docs/settings.md describes every setting.
 
+#include <array>
+
 #include "control_plane/net/destination_guard.hpp"
 #include "control_plane/registry/roster.hpp"
 #include "control_plane/settings/billing_settings.hpp"
@@ -16,9 +18,26 @@
 
 namespace headgate {
 
+// Each may do all that those before it may.
+enum class Role : std::uint8_t { read, support, admin };
+inline constexpr std::array<std::string_view, 3> role_names{"read", "support", "admin"};
+
+struct NamedToken {
+    Role role = Role::read;
+    std::string token;
+};
+
+// What the audit trail calls those who have no named token.
+namespace actor {
+inline constexpr std::string_view admin = "admin";
+inline constexpr std::string_view registration = "registration";
+inline constexpr std::string_view anonymous = "anonymous";
+}  // namespace actor
+
 struct AdminSettings {
     SocketAddress listen = parse_listener("127.0.0.1:7777");
     std::string token;  // empty: the one in the state folder
+    std::map<std::string, NamedToken> named_tokens;
     std::string registration_token;
     std::map<std::string, std::string> service_tokens;  // by the name of the service
     std::vector<Network> registration_networks;

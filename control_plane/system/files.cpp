@@ -16,26 +16,9 @@
 namespace headgate {
 namespace {
 
-void write_whole(const Path& path, std::string_view text, mode_t mode, Durability durability) {
-    const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-    if (file.number() < 0 || fchmod(file.number(), mode) != 0) {
-        throw_system_error("write", path);
-    }
-    while (!text.empty()) {
-        const ssize_t written = write(file.number(), text.data(), text.size());
-        if (written < 0) {
-            throw_system_error("write", path);
-        }
-        text.remove_prefix(static_cast<std::size_t>(written));
-    }
-    // The kernel's own time stamps are milliseconds apart, and a watcher could miss a version.
-    std::array<timespec, 2> times{};
-    clock_gettime(CLOCK_REALTIME, times.data());
-    times[1] = times[0];
-    futimens(file.number(), times.data());
-    if (durability == Durability::synced && fsync(file.number()) != 0) {
-        throw_system_error("write", path);
-    }
+int create_afresh(const Path& path, mode_t mode) {
+    unlink(path.c_str());
+    return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 }
 
 }  // namespace
@@ -89,16 +72,46 @@ std::string read_secret(const Path& path) {
     return text.starts_with(byte_order_mark) ? text.substr(byte_order_mark.size()) : text;
 }
 
-void replace_file(const Path& path, std::string_view text, mode_t mode, Durability durability) {
-    const Path draft = path.string() + ".draft";
-    unlink(draft.c_str());
-    try {
-        write_whole(draft, text, mode, durability);
-        std::filesystem::rename(draft, path);
-    } catch (const std::system_error&) {
-        unlink(draft.c_str());
-        throw;
+DraftFile::DraftFile(const Path& target, mode_t mode)
+    : target_(target), draft_(target.string() + ".draft"), file_(create_afresh(draft_, mode)) {
+    if (file_.number() < 0 || fchmod(file_.number(), mode) != 0) {
+        throw_system_error("write", draft_);
     }
+}
+
+DraftFile::~DraftFile() {
+    if (!is_committed_) {
+        unlink(draft_.c_str());
+    }
+}
+
+void DraftFile::append(std::string_view text) {
+    while (!text.empty()) {
+        const ssize_t written = write(file_.number(), text.data(), text.size());
+        if (written < 0) {
+            throw_system_error("write", draft_);
+        }
+        text.remove_prefix(static_cast<std::size_t>(written));
+    }
+}
+
+void DraftFile::commit(Durability durability) {
+    // The kernel's own time stamps are milliseconds apart, and a watcher could miss a version.
+    std::array<timespec, 2> times{};
+    clock_gettime(CLOCK_REALTIME, times.data());
+    times[1] = times[0];
+    futimens(file_.number(), times.data());
+    if (durability == Durability::synced && fsync(file_.number()) != 0) {
+        throw_system_error("write", draft_);
+    }
+    std::filesystem::rename(draft_, target_);
+    is_committed_ = true;
+}
+
+void replace_file(const Path& path, std::string_view text, mode_t mode, Durability durability) {
+    DraftFile draft(path, mode);
+    draft.append(text);
+    draft.commit(durability);
 }
 
 void link_over(const Path& from, const Path& to) {

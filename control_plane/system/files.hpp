@@ -41,6 +41,23 @@ enum class Durability : std::uint8_t {
     cached,  // quick, and may not outlast a power cut
 };
 
+// Written beside its target, whose place it takes once it is whole. Otherwise it is removed.
+class DraftFile {
+public:
+    DraftFile(const Path& target, mode_t mode);
+    ~DraftFile();
+
+    [[nodiscard]] const Path& path() const { return draft_; }
+    void append(std::string_view text);
+    void commit(Durability durability = Durability::synced);
+
+private:
+    Path target_;
+    Path draft_;
+    Descriptor file_;
+    bool is_committed_ = false;
+};
+
 // All or nothing, also on a full disk or in a crash. No two versions have the same time.
 void replace_file(const Path& path, std::string_view text, mode_t mode = 0600,
                   Durability durability = Durability::synced);

@@ -33,7 +33,7 @@ class DescribedApi:
     def call(self, method, path, status, body=None, query="", **variables):
         operation = self.document["paths"][path][method.lower()]
         url = path.format(**variables) + query
-        if body is not None and status < 400:
+        if isinstance(body, dict) and status < 400:
             self.check(body, operation["requestBody"]["content"]["application/json"]["schema"])
 
         security = operation.get("security", self.document["security"])
@@ -49,7 +49,7 @@ class DescribedApi:
         assert bool(reply.body) == ("content" in response)
         if reply.body:
             media_type = reply.headers.get_content_type()
-            self.check(reply.json() if media_type.endswith("json") else reply.text,
+            self.check(reply.json() if media_type.endswith("json") else str(reply.body),
                        response["content"][media_type]["schema"])
         if status < 400:
             self.uncalled.discard((method, path))
@@ -101,6 +101,17 @@ def call_the_endpoints_for_billing(api):
     api.call("POST", "/internal/billing/dismiss", 404, {"consumer": "dismiss"})
 
 
+def call_the_endpoints_for_operations(api):
+    assert api.call("GET", "/internal/audit", 200, query="?limit=9").json()["events"]
+    frames = api.call("GET", "/internal/backup", 200).body.partition(b"\n")[2]
+    begin = {"createdAt": "2020-01-01T00:00:00Z"}
+    api.call("POST", "/internal/restore", 409, begin)
+    begun = api.call("POST", "/internal/restore", 200, {**begin, "force": True}).json()
+    api.call("PUT", "/internal/restore/{id}", 200, frames[8:8 + int(frames[:8])], **begun)
+    api.call("POST", "/internal/restore/{id}/finish", 204, **begun)
+    api.call("POST", "/internal/restore/{id}/finish", 409, **begun)
+
+
 def test_the_description_is_valid_and_lacks_no_endpoint(gateway, assert_valid):
     reply = gateway.admin("GET", "/openapi.json")
     assert_valid(reply.body)
@@ -126,6 +137,7 @@ def test_every_described_endpoint_answers_as_described(start_gateway, service, s
     docs_status(gateway, "s", "fresh")
     call_the_endpoints_for_callers(api)
     call_the_endpoints_for_billing(api)
+    call_the_endpoints_for_operations(api)
     api.call("GET", services, 200)
     api.call("GET", one, 200, name="s")
     api.call("GET", one, 404, name="none")

@@ -1,0 +1,117 @@
+#include <nlohmann/json.hpp>
+
+#include "control_plane/api/store_jobs.hpp"
+#include "control_plane/backup/restore.hpp"
+#include "control_plane/backup/save.hpp"
+#include "control_plane/system/log.hpp"
+#include "control_plane/text/calendar.hpp"
+
+namespace headgate {
+namespace {
+
+constexpr std::size_t restore_id_segment = 2;
+
+Response get_backup(Job& job) {
+    Response response{200, "application/octet-stream"};
+    response.stream = [store = job.store, began = backup::redis_time(job.store)](
+                          const Write& write) mutable { backup::save_all(store, began, write); };
+    return response;
+}
+
+Response post_restore(Job& job) {
+    const Json json = parse_json(job.request.body);
+    const Field body(json);
+    body.allow_only({"createdAt", "force"});
+    const Millis created = body["createdAt"].parsed(parse_time);
+    const std::string id =
+        backup::begin_restore(job.store, created, body["force"] && body["force"].flag());
+    logging::info("restoring the backup of {}", format_time(created));
+    return json_response(200, {{"id", id}});
+}
+
+// A service that runs keeps its instances: those of the backup may be long gone.
+Change restore_beside_running(Rosters rosters, Record saved) {
+    if (const RecordPtr known = rosters.fleet.find(saved.name); known && !known->dormant()) {
+        saved.instances.clear();
+    }
+    return restore_service(rosters, saved);
+}
+
+// Answers when the last change that holds it is done.
+struct ServicesRestore {
+    Respond respond;
+    std::size_t open = 1;
+    Json refused = Json::array();
+    std::string failure{};
+
+    void finish_one() {
+        if (--open == 0) {
+            respond(failure.empty() ? json_response(200, {{"refused", refused}})
+                                    : problem(503, failure));
+        }
+    }
+};
+
+// Through the registry, so that each is checked against the others and reaches every node.
+void restore_services(const Node& node, const std::vector<Record>& services, Respond respond) {
+    const auto state = std::make_shared<ServicesRestore>(ServicesRestore{std::move(respond)});
+    const auto submit = [&](const std::string& name, Registry::Decide decide) {
+        ++state->open;
+        node.registry.submit(std::move(decide), [state, name](const Change& change) {
+            if (change.outcome == Outcome::unavailable) {
+                state->failure = change.cause;
+            } else if (change.refused() && change.outcome != Outcome::not_found) {
+                state->refused.push_back({{"service", name}, {"detail", change.cause}});
+            }
+            state->finish_one();
+        });
+    };
+    for (const Record& saved : services) {
+        submit(saved.name, [saved](Rosters all) { return restore_beside_running(all, saved); });
+        for (const Instance& instance : saved.instances) {
+            if (instance.operator_weight) {
+                submit(saved.name, [name = saved.name, instance](Rosters all) {
+                    return weigh_instance(all, name, instance.origin, instance.operator_weight);
+                });
+            }
+        }
+    }
+    state->finish_one();
+}
+
+void put_block(const Node& node, const Request& request, const Respond& respond) {
+    const auto services = std::make_shared<std::vector<Record>>();
+    const auto work = [services](Job& job) {
+        const std::string id = job.request.segment(restore_id_segment);
+        for (const std::string& text : backup::restore_block(job.store, id, job.request.body)) {
+            services->push_back(decode_record(text));
+        }
+        return Response{};
+    };
+    start_job(node, request, work, [&node, services, respond](Response response) {
+        if (response.status >= 400) {
+            respond(std::move(response));
+        } else {
+            restore_services(node, *services, respond);
+        }
+    });
+}
+
+Response post_finish(Job& job) {
+    backup::finish_restore(job.store, job.request.segment(restore_id_segment));
+    logging::info("the backup is restored");
+    return {};
+}
+
+}  // namespace
+
+void add_backup_endpoints(AdminApi& api, const Node& node) {
+    add_job(api, node, "GET", "/internal/backup", get_backup);
+    add_job(api, node, "POST", "/internal/restore", post_restore);
+    api.add("PUT", "/internal/restore/{id}", Access::admin,
+            std::bind_front(put_block, std::cref(node)));
+    api.add("POST", "/internal/restore/{id}/finish", Access::admin,
+            changing_plans(node, post_finish));
+}
+
+}  // namespace headgate

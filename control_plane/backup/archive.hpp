@@ -1,0 +1,78 @@
+#pragma once
+
+// The file of a backup; docs/storage.md has the bytes. What reads it throws InvalidInput.
+
+#include <functional>
+#include <iosfwd>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "shared/text/units.hpp"
+
+namespace headgate::backup {
+
+// The admin API takes no larger body.
+inline constexpr std::size_t largest_block = 1 << 20;
+
+// Restoring one twice does no harm, and none depends on being in a block with another.
+struct Entry {
+    enum class Kind : char {
+        plans = 'p',
+        service = 'v',
+        consumer = 'c',
+        key = 'k',
+        quota = 'q',
+        balance = 'b',
+        top_ups = 't',
+        usage = 'u',
+        former_usage = 'f',
+        books = 'l',
+        plain = 'g',
+    };
+
+    Kind kind;
+    std::string name;
+    std::vector<std::string> words;
+
+    bool operator==(const Entry&) const = default;
+};
+
+using Entries = std::span<const Entry>;
+
+struct Summary {
+    Millis created = 0;  // when the backup began, by Redis's clock
+    std::uint64_t keys = 0;
+    std::uint64_t consumers = 0;
+    std::uint64_t services = 0;
+};
+
+class ArchiveWriter {
+public:
+    ArchiveWriter(Millis created, std::function<void(std::string_view)> write);
+
+    void add(const Entry& entry);
+
+    // As many entries as it takes, each with the words of `head` and some of the pairs.
+    void add_pairs(const Entry& head, std::span<const std::string> pairs);
+
+    void finish();
+
+private:
+    void flush();
+    void write_frame(std::string_view bytes);
+
+    std::function<void(std::string_view)> write_;
+    Summary summary_;
+    std::string entries_;
+    std::string digest_;
+    std::size_t services_in_block_ = 0;
+};
+
+// Gives `take` each block. Only the return shows that the file is whole, so read it once before
+// acting on any.
+Summary read_archive(std::istream& file, const std::function<void(const std::string&)>& take);
+
+std::vector<Entry> unpack_block(std::string_view block);
+
+}  // namespace headgate::backup

@@ -1,0 +1,150 @@
+// The records of keys and consumers. An entry's words are the record's fields and values.
+
+#include <map>
+
+#include "control_plane/backup/subjects.hpp"
+#include "control_plane/consumers/key_log.hpp"
+#include "control_plane/consumers/key_ring.hpp"
+#include "control_plane/consumers/record_calls.hpp"
+#include "shared/callers/records.hpp"
+#include "shared/redis/resp.hpp"
+
+namespace headgate::backup {
+namespace {
+
+using Fields = std::map<std::string, std::string>;
+
+// A revocation is timed by a node's clock, and a backup by that of Redis.
+constexpr Millis clock_tolerance = minute_ms;
+
+struct RecordPair {
+    std::string key;
+    Fields saved;
+    Fields live;
+};
+
+std::vector<RecordPair> beside_live_records(Store& store, Entries entries) {
+    std::vector<RecordPair> records;
+    std::vector<Store::Call> calls;
+    for (const Entry& entry : entries) {
+        RecordPair& record = records.emplace_back();
+        record.key = key_named(store, entry.name);
+        for (std::size_t i = 0; i + 1 < entry.words.size(); i += 2) {
+            record.saved[entry.words[i]] = entry.words[i + 1];
+        }
+        calls.push_back(read_record(record.key));
+    }
+    const auto replies = store.run_all(std::move(calls));
+    for (std::size_t i = 0; i < replies.size(); ++i) {
+        records[i].live = redis::fields(replies[i]);
+    }
+    return records;
+}
+
+// Nothing here clears `revoked`, and the script never changes it: so a revocation stands even if it
+// comes in between.
+void put_records(Store& store, std::vector<RecordPair>& records) {
+    std::vector<Store::Call> calls;
+    redis::Words changed;
+    for (auto& [key, saved, live] : records) {
+        if (saved == live) {
+            continue;
+        }
+        if (!live.empty()) {
+            changed.push_back(key);
+        }
+        live.erase("revoked");
+        for (const auto& [field, value] : live) {
+            saved.try_emplace(field);
+        }
+        redis::Words fields;
+        for (const auto& [field, value] : saved) {
+            fields.insert(fields.end(), {field, value});
+        }
+        calls.push_back(change_record("put", key, std::move(fields)));
+    }
+    log_step(store, key_log_step::begin, changed);
+    store.run_all(std::move(calls));
+    log_step(store, key_log_step::end, changed);
+}
+
+std::string id_in(const RecordPair& key) {
+    return key.key.substr(key.key.rfind(':') + 1);
+}
+
+// A key that was revoked and then erased has no record to say so.
+void keep_erased_revocations(Store& store, std::vector<RecordPair>& keys, Millis since) {
+    const std::string erased = erased_revocations(store.names());
+    redis::Words command{"HMGET", erased};
+    std::ranges::transform(keys, std::back_inserter(command), id_in);
+    const redis::Reply times = store.run({erased, std::move(command)});
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+        const std::string& time = times.elements.at(i).text;
+        if (keys[i].live.empty() && whole_number(time).value_or(0) >= since) {
+            keys[i].saved.try_emplace("revoked", time);
+        }
+    }
+}
+
+// A consumer that was made during the backup may be missing from it. Its key has a copy of its
+// terms.
+Store::Call create_owner(const Store& store, const Fields& key) {
+    redis::Words terms;
+    for (const char* field : term_fields) {
+        if (key.contains(field)) {
+            terms.insert(terms.end(), {field, key.at(field)});
+        }
+    }
+    return change_record("create", consumer_record(store.names(), key.at("consumer")),
+                         std::move(terms));
+}
+
+}  // namespace
+
+void save_records(Store& store, Entry::Kind kind, const Names& names, ArchiveWriter& out) {
+    std::vector<Store::Call> calls;
+    calls.reserve(names.size());
+    for (const std::string& name : names) {
+        calls.push_back(read_record(key_named(store, name)));
+    }
+    auto records = store.run_all(std::move(calls));
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        Entry entry{kind, names[i], {}};
+        for (redis::Reply& word : records[i].elements) {
+            entry.words.push_back(std::move(word.text));
+        }
+        if (!entry.words.empty()) {
+            out.add(entry);
+        }
+    }
+}
+
+void restore_consumers(Store& store, Entries entries) {
+    std::vector<RecordPair> consumers = beside_live_records(store, entries);
+    put_records(store, consumers);
+}
+
+// In the order in which a key is issued, so that one that works is always listed.
+void restore_keys(Store& store, Entries entries, Millis backup_created) {
+    std::vector<RecordPair> keys = beside_live_records(store, entries);
+    keep_erased_revocations(store, keys, std::max<Millis>(backup_created - clock_tolerance, 1));
+    const std::string index = key_index(store.names());
+    std::vector<Store::Call> calls;
+    redis::Words listing{"ZADD", index};
+    std::vector<std::string> new_ids;
+    for (const RecordPair& key : keys) {
+        listing.insert(listing.end(), {"0", key.saved.at("consumer") + '\t' + id_in(key)});
+        if (key.live.empty()) {
+            new_ids.push_back(id_in(key));
+        }
+        if (key.live.empty() && key.saved.contains("plan")) {
+            calls.push_back(create_owner(store, key.saved));
+        }
+    }
+    calls.push_back({index, std::move(listing)});
+    store.run_all(std::move(calls));
+    list_ids(store, new_ids);
+    put_records(store, keys);
+}
+
+}  // namespace headgate::backup

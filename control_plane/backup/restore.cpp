@@ -1,0 +1,155 @@
+#include "control_plane/backup/restore.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "control_plane/audit/trail.hpp"
+#include "control_plane/backup/subjects.hpp"
+#include "control_plane/consumers/key_log.hpp"
+#include "control_plane/consumers/key_upkeep.hpp"
+#include "control_plane/consumers/record_calls.hpp"
+#include "control_plane/plans/plan_store.hpp"
+#include "control_plane/system/secrets.hpp"
+#include "control_plane/text/calendar.hpp"
+#include "shared/callers/records.hpp"
+#include "shared/usage/inbox.hpp"
+
+namespace headgate::backup {
+namespace {
+
+// Some steps make one command of all their entries, which must not hold Redis up.
+constexpr std::size_t entries_at_once = 1000;
+constexpr std::size_t restore_id_bytes = 12;
+
+// A hash with the `id` of the restore that is under way, and when its backup was `created`.
+std::string restore_key(const Store& store) {
+    return key_named(store, "restore");
+}
+
+Millis backup_in_hand(Store& store, const std::string& id) {
+    const std::string key = restore_key(store);
+    const redis::Reply fields = store.run({key, {"HMGET", key, "id", "created"}});
+    if (fields.elements.at(0).text != id) {
+        throw Declined(Declined::Why::conflict, "this restore has ended, or another has begun");
+    }
+    return whole_number(fields.elements.at(1).text).value_or(0);
+}
+
+std::optional<std::string> change_since(Store& store, Millis time) {
+    constexpr std::size_t page_size = 100;
+    for (std::string after;;) {
+        const Json events = audit::read_events(store, {audit::Trail::operators}, after, page_size);
+        for (const Json& event : events) {
+            const auto text = [&](const char* name) { return event.at(name).get<std::string>(); };
+            if (parse_time(text("time")) <= time) {
+                return std::nullopt;
+            }
+            if (!text("action").starts_with("backup.")) {
+                return fmt::format("{} by {} at {}", text("action"), text("actor"), text("time"));
+            }
+            after = text("id");
+        }
+        if (events.size() < page_size) {
+            return std::nullopt;
+        }
+    }
+}
+
+// Not in a fleet that has lost its keys, whose nodes may have sent some since, nor while the same
+// restore is taken up again. A batch without rows is a restore's own.
+std::optional<std::string> usage_since(Store& store, Millis time) {
+    const std::string index = key_index(store.names());
+    const std::string inbox = usage::inbox_key(store.names());
+    const auto replies =
+        store.run_all({{index, {"EXISTS", index}},
+                       {restore_key(store), {"HGET", restore_key(store), "created"}},
+                       {inbox, {"XREVRANGE", inbox, "+", std::to_string(time + 1), "COUNT", "1"}}});
+    const auto& batches = replies[2].elements;
+    if (replies[0].integer == 0 || whole_number(replies[1].text) == time || batches.empty() ||
+        batches[0].elements.at(1).elements.at(1).text.empty()) {
+        return std::nullopt;
+    }
+    return "usage at " + format_time(usage::Position::parse(batches[0].elements.at(0).text).time);
+}
+
+void restore_plans(Store& store, Entries entries) {
+    std::vector<Store::Call> calls;
+    for (const Entry& entry : entries) {
+        const std::size_t space = entry.name.find(' ');
+        calls.push_back(
+            plans_step(store.names(), {entry.name.starts_with("made ") ? "put" : "keep",
+                                       entry.name.substr(space + 1), entry.words.at(0)}));
+    }
+    store.run_all(std::move(calls));
+}
+
+// They are of one kind.
+void restore_entries(Store& store, Entries entries, Millis created,
+                     std::vector<std::string>& services) {
+    using enum Entry::Kind;
+    switch (entries.front().kind) {
+        case plans: restore_plans(store, entries); break;
+        case consumer: restore_consumers(store, entries); break;
+        case key: restore_keys(store, entries, created); break;
+        case quota:
+        case balance:
+        case top_ups: restore_counters(store, entries); break;
+        case Entry::Kind::usage: restore_usage(store, entries); break;
+        case former_usage: restore_former_usage(store, entries); break;
+        case books: restore_books(store, entries, created); break;
+        case plain: restore_plain(store, entries); break;
+        case service:
+            for (const Entry& entry : entries) {
+                services.push_back(entry.words.at(0));
+            }
+            break;
+        default: throw InvalidInput("the block is damaged");
+    }
+}
+
+}  // namespace
+
+std::string begin_restore(Store& store, Millis created, bool force) {
+    if (!force) {
+        auto newer = change_since(store, created);
+        newer = newer ? newer : usage_since(store, created);
+        if (newer) {
+            throw Declined(Declined::Why::conflict,
+                           fmt::format("the backup is of {}, and the fleet has newer data: {}. "
+                                       "With --force it is restored all the same",
+                                       format_time(created), *newer));
+        }
+    }
+    std::string id = random_hex(restore_id_bytes);
+    const std::string key = restore_key(store);
+    store.run({key, {"HSET", key, "id", id, "created", std::to_string(created)}});
+    hold_billing(store);
+    return id;
+}
+
+std::vector<std::string> restore_block(Store& store, const std::string& id,
+                                       std::string_view block) {
+    const Millis created = backup_in_hand(store, id);
+    const std::vector<Entry> all = unpack_block(block);
+    std::vector<std::string> services;
+    for (Entries rest = all; !rest.empty();) {
+        std::size_t count = 1;
+        while (count < std::min(rest.size(), entries_at_once) && rest[count].kind == rest[0].kind) {
+            ++count;
+        }
+        restore_entries(store, rest.first(count), created, services);
+        rest = rest.subspan(count);
+    }
+    return services;
+}
+
+void finish_restore(Store& store, const std::string& id) {
+    backup_in_hand(store, id);
+    // Keys that are newer than the backup may have a copy of terms that it has replaced.
+    const std::string cursor = backfill_cursor(store.names());
+    store.run({cursor, {"DEL", cursor}});
+    log_step(store, key_log_step::end, {std::string(every_record)});
+    release_billing(store);
+    store.run({restore_key(store), {"DEL", restore_key(store)}});
+}
+
+}  // namespace headgate::backup

@@ -1,0 +1,19 @@
+#pragma once
+
+// A restore is a run of requests, which may go to any nodes. Everything here throws Declined.
+
+#include "control_plane/store/store.hpp"
+#include "shared/text/units.hpp"
+
+namespace headgate::backup {
+
+// Returns the id for the other steps, and ends any restore that is under way. Without `force` it
+// is declined if the fleet has newer data than the backup.
+std::string begin_restore(Store& store, Millis created, bool force);
+
+// A block may be sent again. Returns the records of its services, which are for the registry.
+std::vector<std::string> restore_block(Store& store, const std::string& id, std::string_view block);
+
+void finish_restore(Store& store, const std::string& id);
+
+}  // namespace headgate::backup

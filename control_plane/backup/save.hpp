@@ -1,0 +1,14 @@
+#pragma once
+
+#include "control_plane/store/store.hpp"
+#include "shared/text/units.hpp"
+
+namespace headgate::backup {
+
+// By the clock that times the audit trail. Throws Declined.
+Millis redis_time(Store& store);
+
+// Writes the file of a backup, a piece at a time. Throws Declined.
+void save_all(Store& store, Millis began, const std::function<void(std::string_view)>& write);
+
+}  // namespace headgate::backup

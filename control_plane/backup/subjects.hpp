@@ -1,0 +1,65 @@
+#pragma once
+
+// How each subject goes into a backup and comes out of it. A `name` is that of a key in Redis
+// without the prefix and its colon. Everything here throws Declined.
+
+#include "control_plane/backup/archive.hpp"
+#include "control_plane/store/store.hpp"
+
+namespace headgate::backup {
+
+using Names = std::vector<std::string>;
+
+inline std::string key_named(const Store& store, std::string_view name) {
+    return (store.names().prefix() + ':').append(name);
+}
+
+inline redis::Words keys_named(const Store& store, const Names& names) {
+    redis::Words keys;
+    keys.reserve(names.size());
+    for (const std::string& name : names) {
+        keys.push_back(key_named(store, name));
+    }
+    return keys;
+}
+
+inline std::string name_of_key(const Store& store, const std::string& key) {
+    return key.substr(store.names().prefix().size() + 1);
+}
+
+// Any key, by its type, as pairs: a field and its value, a member and its score, and so on.
+struct Piece {
+    std::string type;
+    std::string expires;  // in ms since 1970; 0 is never
+    redis::Words pairs;
+};
+
+// Gives each key's pieces in order, with its place in `keys`.
+void read_pieces(Store& store, const redis::Words& keys,
+                 const std::function<void(std::size_t, const Piece&)>& take);
+
+// What the fleet has stays, unless the backup has the same field or member and it is to `replace`.
+enum class Precedence : char { replace = 'r', keep = 'k' };
+void save_plain(Store& store, const Names& names, Precedence precedence, ArchiveWriter& out);
+void restore_plain(Store& store, Entries entries);
+
+void save_records(Store& store, Entry::Kind kind, const Names& names, ArchiveWriter& out);
+void restore_consumers(Store& store, Entries entries);
+void restore_keys(Store& store, Entries entries, Millis backup_created);
+
+// These keep whichever has used more, the fleet or the backup.
+void save_quotas(Store& store, const Names& names, ArchiveWriter& out);
+void save_balances(Store& store, const Names& names, ArchiveWriter& out);
+void restore_counters(Store& store, Entries entries);
+
+void save_usage(Store& store, ArchiveWriter& out);
+void restore_usage(Store& store, Entries entries);
+void restore_former_usage(Store& store, Entries entries);
+
+void restore_books(Store& store, Entries entries, Millis backup_created);
+
+// With usage in place and its books yet to come, the export would bill all of it again.
+void hold_billing(Store& store);
+void release_billing(Store& store);
+
+}  // namespace headgate::backup

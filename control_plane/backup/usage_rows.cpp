@@ -1,0 +1,185 @@
+// Usage is saved as rows, whether they lay in the inbox or in the totals, since positions in one
+// fleet's inbox mean nothing in another's.
+
+#include <map>
+#include <thread>
+
+#include "control_plane/backup/subjects.hpp"
+#include "control_plane/usage/erasure.hpp"
+#include "control_plane/usage/format1.hpp"
+
+namespace headgate::backup {
+namespace {
+
+using usage::Counts;
+using usage::Day;
+using usage::DayCursor;
+using usage::Series;
+using usage::Table;
+
+constexpr int most_merge_tries = 5;
+
+void save_table(const Table& table, Entry::Kind kind, ArchiveWriter& out) {
+    constexpr std::size_t rows_in_entry = usage::batch_size;
+    const std::string packed = table.packed();
+    for (std::string_view rest = packed; !rest.empty();) {
+        const std::string_view start = rest;
+        while (!rest.empty() && start.size() - rest.size() < rows_in_entry) {
+            usage::take_series(rest);
+        }
+        out.add({kind, "", {std::string(start.substr(0, start.size() - rest.size()))}});
+    }
+}
+
+// A request that fails after it was counted becomes an error, and gives its units back.
+bool has_more(const Counts& a, const Counts& b) {
+    const auto order = [](const Counts& counts) {
+        return std::array{static_cast<std::int64_t>(counts.requests + counts.errors),
+                          static_cast<std::int64_t>(counts.errors),
+                          static_cast<std::int64_t>(counts.units)};
+    };
+    return order(a) > order(b);
+}
+
+// What to add to `live`, so that of each row the one with more requests stands.
+Table shortfall(const Table& live, const Table& saved) {
+    std::unordered_map<std::string_view, std::string_view> live_days;
+    live.for_each([&](const Series& series) { live_days[series.packed_labels] = series.days; });
+    Table missing;
+    saved.for_each([&](const Series& series) {
+        const auto found = live_days.find(series.packed_labels);
+        if (found == live_days.end() || series.labels.is_copy()) {
+            missing.add(series);
+            return;
+        }
+        std::string rows;
+        DayCursor own(found->second);
+        for (DayCursor cursor(series.days); !cursor.done(); cursor.advance()) {
+            while (!own.done() && own.day() < cursor.day()) {
+                own.advance();
+            }
+            const Counts has = !own.done() && own.day() == cursor.day() ? own.counts() : Counts{};
+            if (const Counts& wanted = cursor.counts(); has_more(wanted, has)) {
+                usage::append_row(rows, series.labels, cursor.day(),
+                                  {wanted.requests - has.requests, wanted.units - has.units,
+                                   wanted.errors - has.errors});
+            }
+        }
+        missing.add_all(rows);
+    });
+    return missing;
+}
+
+void append_pages(redis::Words& pages, Day month, const Table& table) {
+    Day newest_day = month;
+    table.for_each([&](const Series& series) {
+        for (DayCursor cursor(series.days); !cursor.done(); cursor.advance()) {
+            newest_day = std::max(newest_day, cursor.day());
+        }
+    });
+    Table newest;
+    Table earlier;
+    table.for_each([&](const Series& series) {
+        newest.add(series, {newest_day, newest_day});
+        if (newest_day > month) {
+            earlier.add(series, {month, newest_day - 1});
+        }
+    });
+    pages.insert(pages.end(), {usage::newest_page_field(month), newest.packed(),
+                               usage::earlier_page_field(month), earlier.packed()});
+}
+
+using Months = std::map<Day, Table>;  // by their first days
+
+// It folds the inbox in as well. False if a fold came in between.
+bool merge_partition(Store& store, const usage::Inbox& inbox, std::size_t partition,
+                     Months& saved) {
+    const std::string key = usage::partition_key(store.names(), partition);
+    const std::string folded = store.run({key, {"HGET", key, usage::folded_field}}).text;
+    if (usage::Position::parse(folded) >= inbox.last()) {
+        return false;
+    }
+    for (const Day month : inbox.months(partition)) {
+        saved.try_emplace(month);
+    }
+    redis::Words pages;
+    for (const auto& [month, rows] : saved) {
+        Table all;
+        usage::add_totals(store, inbox,
+                          {.days = usage::month_around(month), .partitions = {partition}}, all,
+                          [] {});
+        shortfall(all, rows).for_each([&](const Series& series) { all.add(series); });
+        append_pages(pages, month, all);
+    }
+    return usage::run_script(store,
+                             usage::store_call(key, folded, inbox.last().text(), std::move(pages)))
+               .integer == 1;
+}
+
+}  // namespace
+
+void save_usage(Store& store, ArchiveWriter& out) {
+    for (const Day day : usage::find_format1_days(store)) {
+        Table table;
+        usage::add_format1_day(store, day, {}, table, [] {});
+        save_table(table, Entry::Kind::former_usage, out);
+    }
+    const usage::Inbox inbox = usage::read_inbox(store);
+    for (std::size_t partition = 0; partition < usage::partition_count; ++partition) {
+        usage::Selection selection{.partitions = {partition}};
+        for (const Day month : usage::months_with_usage(store, inbox, selection)) {
+            selection.days = usage::month_around(month);
+            Table table;
+            usage::add_totals(store, inbox, selection, table, [] {});
+            save_table(table, Entry::Kind::usage, out);
+        }
+    }
+}
+
+void restore_usage(Store& store, Entries entries) {
+    std::map<std::size_t, Months> open;
+    for (const Entry& entry : entries) {
+        for (std::string_view rest = entry.words.at(0); !rest.empty();) {
+            const Series series = usage::take_series(rest);
+            const usage::DayRange month = usage::month_around(DayCursor(series.days).day());
+            open[usage::partition_of(series.labels.consumer)][month.first].add(series, month);
+        }
+    }
+    for (int tries = 0; !open.empty(); ++tries) {
+        if (tries == most_merge_tries) {
+            throw Declined(Declined::Why::unavailable, "usage is being folded");
+        }
+        // So each position moves, and a fold that has read the old pages cannot store them.
+        usage::run_script(store, usage::append_call(store.names(), {}));
+        const usage::Inbox inbox = usage::read_inbox(store);
+        for (auto next = open.begin(); next != open.end();) {
+            next = merge_partition(store, inbox, next->first, next->second) ? open.erase(next)
+                                                                            : std::next(next);
+        }
+        const std::string state = usage::inbox_state_key(store.names());
+        store.run({state, {"HSET", state, usage::erased_field, inbox.last().text()}});
+    }
+}
+
+// These are copies, which may come twice. They are of all partitions, so a fold sorts them.
+void restore_former_usage(Store& store, Entries entries) {
+    constexpr std::int64_t largest_backlog = 8 << 20;  // bytes
+    constexpr int most_waits = 100;
+    const std::string state = usage::inbox_state_key(store.names());
+    const auto backlog = [&] {
+        return whole_number(store.run({state, {"HGET", state, "waiting"}}).text).value_or(0);
+    };
+    for (int waits = 0; backlog() > largest_backlog; ++waits) {
+        if (waits == most_waits) {
+            throw Declined(Declined::Why::unavailable, "usage waits to be folded");
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+    for (const Entry& entry : entries) {
+        Table checked;
+        checked.add_all(entry.words.at(0));
+        usage::run_script(store, usage::append_call(store.names(), {"", 0, checked.packed()}));
+    }
+}
+
+}  // namespace headgate::backup

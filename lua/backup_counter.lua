@@ -1,0 +1,83 @@
+-- A quota or a balance in a backup. ARGV[1] names a step. What was used or paid is never taken
+-- back, so a step can be repeated, and leases that nodes hold stay as they are.
+--
+-- KEYS  the counter, and for a balance its top-ups
+
+-- Places in the totals, as in lua/limits/.
+local VERSION, ALL_HELD, HOLDERS = 1, 2, 3
+local USED, WINDOW_END, FORMER, INHERITED = 9, 10, 12, 13
+local BALANCE, TOPPED_UP_AT, TOPPED_UP_TO = 9, 10, 12
+
+local counter, top_ups, call = KEYS[1], KEYS[2], redis.call
+local stored = call('HGET', counter, 'totals')
+local totals = stored and cmsgpack.unpack(stored)
+local steps = {}
+
+-- The nodes that held leases at the time of the backup hold none now.
+local function read_saved(bytes)
+    local saved = cmsgpack.unpack(bytes)
+    assert(not totals or totals[VERSION] == saved[VERSION], 'a counter is of another format')
+    saved[ALL_HELD], saved[HOLDERS] = 0, 0
+    return saved
+end
+
+local function save()
+    call('HSET', counter, 'totals', cmsgpack.pack(totals))
+    return totals[HOLDERS]
+end
+
+function steps.restore_quota(bytes)
+    local saved, time = read_saved(bytes), call('TIME')
+    local now = time[1] * 1000 + math.floor(time[2] / 1000)
+    if now >= saved[WINDOW_END] then
+        return 0
+    end
+    if not totals or now >= totals[WINDOW_END] then
+        call('DEL', counter)
+        totals = saved
+    elseif saved[USED] > totals[USED] then
+        totals[USED], totals[FORMER], totals[INHERITED] =
+            saved[USED], saved[FORMER], saved[INHERITED]
+    end
+    local holders = save()
+    call('PEXPIRE', counter, totals[WINDOW_END] - now)
+    return holders
+end
+
+-- Unlike the balance, this only grows.
+local function spent()
+    local paid = 0
+    for _, amount in ipairs(call('HVALS', top_ups)) do
+        paid = paid + amount
+    end
+    return paid - totals[BALANCE]
+end
+
+function steps.read_balance()
+    return totals and totals[TOPPED_UP_AT] > 0 and {stored, string.format('%.0f', spent())} or {}
+end
+
+function steps.restore_balance(bytes, saved_spent)
+    local saved = read_saved(bytes)
+    if not totals then
+        totals, saved[BALANCE] = saved, 0
+    elseif saved[TOPPED_UP_AT] > totals[TOPPED_UP_AT] then
+        totals[TOPPED_UP_AT], totals[TOPPED_UP_TO] = saved[TOPPED_UP_AT], saved[TOPPED_UP_TO]
+    end
+    totals[BALANCE] = totals[BALANCE] - math.max(saved_spent - spent(), 0)
+    call('PERSIST', counter)
+    return save()
+end
+
+-- After its balance. The arguments are ids and their amounts.
+function steps.restore_top_ups()
+    for i = 2, #ARGV, 2 do
+        local balance = totals[BALANCE] + ARGV[i + 1]
+        if call('HSETNX', top_ups, ARGV[i], ARGV[i + 1]) == 1 then
+            totals[BALANCE] = balance
+        end
+    end
+    return save()
+end
+
+return steps[ARGV[1]](ARGV[2], ARGV[3])

@@ -1,0 +1,229 @@
+"""headgate backup and restore."""
+
+import contextlib
+import json
+import time
+
+import pytest
+
+from harness.callers import key_header, status, statuses
+from harness.records import store_key
+from harness.redis_sets import ClusterSet
+from harness.steady_load import BackgroundLoop, SteadyLoad
+from harness.system import wait_until
+from harness.usage import Row, add_batch, add_format1_batch, pack_row
+
+EVERYTHING = "/internal/usage?from=2020-01-01&by=day,consumer,service,plan,key"
+
+
+@pytest.fixture
+def file(new_folder):
+    return new_folder() / "fleet.backup"
+
+
+def get(gateway, path):
+    reply = gateway.operate("GET", path)
+    assert reply.status == 200, reply.text
+    return reply.json()
+
+
+def requests_of(gateway, consumer):
+    return sum(row["requests"] for row in get(gateway, f"{EVERYTHING}&consumer={consumer}"))
+
+
+def balance_of(gateway, consumer):
+    return gateway.operate("POST", "/internal/caller/status",
+                           {"consumer": consumer}).json()["balance"]
+
+
+def view_of(gateway):
+    return [get(gateway, path) for path in
+            ("/internal/key", "/internal/consumer", "/internal/plan", EVERYTHING)]
+
+
+def test_all_goes_from_one_redis_to_a_cluster_to_the_private_one(
+        start_shop, start_redis, redis_server, service, cli, file):
+    source = start_shop()
+    cli(source, "plans", "set", "prepaid", "credits")
+    acme = source.issue_key("acme", "pro", label="ci", scopes=["a"])
+    payer, revoked = source.issue_key("payer", "prepaid"), source.issue_key("acme", "pro")
+    cli(source, "keys", "revoke", revoked["id"])
+    cli(source, "consumers", "set", "keyless ü", "--plan", "free", "--billing-day", 9)
+    cli(source, "credit", "payer", 10, "--id", "first")
+    source.register("cart", service.uri, "/cart")
+    cli(source, "services", "weight", "cart", service.uri, 7)
+    add_batch(redis_server.client, b"".join(
+        pack_row(Row(f"2025-{month:02}-{day:02}", f"old-{number}", "shop"), day, 2 * day)
+        for number in range(20) for month in (1, 2) for day in (1, 28)))
+    assert statuses(source, 4, acme) + statuses(source, 3, payer) == [200] * 7
+    wait_until(lambda: requests_of(source, "acme") + requests_of(source, "payer") == 7)
+    view, trail = view_of(source), get(source, "/internal/audit")["events"]
+
+    cluster = {"url": ClusterSet(start_redis).url, "prefix": "other"}
+    for redis in (cluster, {}):
+        assert json.loads(cli(source, "backup", file, "--json"))["keys"] == 3
+        assert file.stat().st_mode & 0o777 == 0o600
+        source = start_shop(redis=redis)
+        assert status(source, acme) == 401
+        assert "Keys: 3, consumers: 3, services: 1" in cli(source, "restore", file)
+        assert view_of(source) == view
+        assert get(source, "/internal/audit")["events"][-len(trail):] == trail
+        assert source.services()["cart"]["instances"][0]["operatorWeight"] == 7
+
+    wait_until(lambda: status(source, acme, "/cart") == 200, "the key works")
+    assert statuses(source, 6, acme) == [200] * 5 + [429]
+    assert statuses(source, 1, revoked, source="127.0.0.2") == [401]
+    assert json.loads(cli(source, "credit", "payer", 10, "--id", "first", "--json"))["balance"] == 7
+    assert statuses(source, 8, payer) == [200] * 7 + [402]
+
+
+def test_keys_of_any_type_are_copied_and_another_fleets_are_not(
+        shop, start_shop, start_redis, redis_server, cli, file):
+    start_shop(redis={"url": redis_server.url, "prefix": "hg:test"}).issue_key("stranger", "pro")
+    client, many = redis_server.client, [f"item-{number}" for number in range(1000)]
+    client.set("hg:new:string", "".join(many) * 30, ex=5000)
+    client.hset("hg:new:hash", mapping={item: item * 200 for item in many})
+    client.sadd("hg:new:set", *many)
+    client.zadd("hg:new:zset", {item: number / 7 for number, item in enumerate(many)})
+    client.rpush("hg:new:list", *many)
+    for item in many[:450]:
+        client.xadd("hg:new:stream", {"a": item})
+    client.set("elsewhere", 1)
+
+    def contents(of):
+        return [of.get("hg:new:string"), of.hgetall("hg:new:hash"), of.smembers("hg:new:set"),
+                of.zrange("hg:new:zset", 0, -1, withscores=True), of.lrange("hg:new:list", 0, -1),
+                of.xrange("hg:new:stream")]
+
+    cli(shop, "backup", file)
+    other = start_redis()
+    target = start_shop(redis=other.url)
+    for _ in range(2):
+        cli(target, "restore", file)
+        assert contents(other.client) == contents(client)
+    assert 4000 < other.client.ttl("hg:new:string") <= 5000 and other.client.ttl("hg:new:set") == -1
+    assert other.client.keys("hg:test:*") + other.client.keys("elsewhere") == []
+    assert other.client.hlen("hg:nodes") == 1
+
+
+def test_a_file_that_is_cut_or_damaged_restores_nothing(shop, start_shop, redis_server, cli, file):
+    for number in range(4000):
+        store_key(redis_server.client, f"consumer-{number}", "pro")
+    cli(shop, "backup", file)
+    whole, target = file.read_bytes(), start_shop(redis={})
+    late = len(whole) - 200
+    for broken, cause in [(whole[:-1], "cut short"), (whole[:late], "cut short"),
+                          (b"", "cut short"),
+                          (whole[:late] + bytes([whole[late] ^ 1]) + whole[late + 1:], "damaged"),
+                          (whole.replace(b"backup 1", b"backup 2"), "later release"),
+                          (cli(target, "keys", "export").encode(), "keys import")]:
+        file.write_bytes(broken)
+        assert cause in cli(target, "restore", file, succeeds=False)
+    assert get(target, "/internal/consumer")["consumers"] == []
+    assert get(target, "/internal/audit")["events"] == []
+
+
+def test_a_backup_that_fails_leaves_the_last_one(shop, redis_server, cli, file):
+    cli(shop, "backup", file)
+    before = file.read_bytes()
+    redis_server.stop()
+    assert "Redis" in cli(shop, "backup", file, succeeds=False)
+    assert file.read_bytes() == before and list(file.parent.iterdir()) == [file]
+
+
+def test_newer_data_needs_force_and_nothing_revoked_used_or_paid_comes_back(start_shop, cli, file):
+    first, second = start_shop(), start_shop()
+    cli(first, "plans", "set", "prepaid", "credits")
+    acme, leaked, erased = (first.issue_key(name, "pro") for name in ("acme", "acme", "gone"))
+    payer, lapsed = first.issue_key("payer", "prepaid"), first.issue_key("lapsed", "large")
+    cli(first, "credit", "payer", 10, "--id", "first")
+    assert statuses(second, 2, acme) + statuses(second, 2, payer) == [200] * 4
+    wait_until(lambda: requests_of(first, "payer") == 2)
+    cli(first, "backup", file)
+
+    assert statuses(second, 3, acme) + statuses(second, 3, payer) == [200] * 6
+    wait_until(lambda: requests_of(first, "payer") == 5)
+    assert "newer data: usage" in cli(first, "restore", file, succeeds=False)
+    cli(first, "credit", "payer", 100, "--id", "second")
+    newer = first.issue_key("newcomer", "pro")
+    for key in (leaked, erased):
+        cli(first, "keys", "revoke", key["id"])
+    cli(first, "consumers", "erase", "gone")
+    cli(first, "keys", "expire", lapsed["id"], "now")
+    assert "newer data: key.set by admin" in cli(first, "restore", file, succeeds=False)
+    assert status(second, lapsed) == 401
+
+    cli(first, "restore", file, "--force")
+    wait_until(lambda: status(second, lapsed) == 200, "the other node sees the key again")
+    assert statuses(second, 6, acme) == [200] * 5 + [429]
+    assert [statuses(second, 1, key, source="127.0.0.2") for key in (leaked, erased, newer)] == [
+        [401], [401], [200]]
+    assert get(first, f"/internal/key/{erased['id']}")["status"] == "revoked"
+    assert (balance_of(first, "payer"), requests_of(first, "payer")) == (105, 5)
+
+
+def test_running_nodes_recover_from_an_emptied_redis(start_shop, redis_server, cli, file):
+    first, second = start_shop(), start_shop()
+    cli(first, "plans", "set", "prepaid", "credits")
+    payer = first.issue_key("payer", "prepaid")
+    cli(first, "credit", "payer", 1000, "--id", "first")
+    assert statuses(second, 5, payer) == [200] * 5
+    wait_until(lambda: requests_of(first, "payer") == 5)
+    cli(first, "backup", file)
+
+    redis_server.client.flushall()
+    wait_until(lambda: status(second, payer) in (401, 429), "the key is lost")
+    cli(first, "restore", file)
+    assert 900 < balance_of(first, "payer") <= 995 and requests_of(first, "payer") >= 5
+    wait_until(lambda: status(second, payer) == 200, "the key is back")
+
+
+def test_a_newer_backup_brings_a_standby_up_to_date(shop, start_shop, cli, file):
+    standby, older = start_shop(redis={}), file.with_name("older")
+    key = shop.issue_key("acme", "pro")
+    for count, name in ((2, older), (4, file)):
+        cli(shop, "credit", "acme", 10, "--id", name)
+        assert statuses(shop, 2, key) == [200] * 2
+        wait_until(lambda: requests_of(shop, "acme") == count)
+        cli(shop, "backup", name)
+        cli(standby, "restore", name)
+    assert (balance_of(standby, "acme"), requests_of(standby, "acme")) == (20, 4)
+    assert "newer data" in cli(standby, "restore", older, succeeds=False)
+    assert statuses(standby, 7, key) == [200] * 6 + [429]
+
+
+def test_usage_of_format_1_counts_once(shop, start_shop, redis_server, cli, file):
+    today = time.strftime("%Y-%m-%d", time.gmtime())
+    add_format1_batch(redis_server.client, "old", 1, today, {("acme", "shop"): (3, 6)})
+    cli(shop, "backup", file)
+    for target in (shop, start_shop(redis={})):
+        cli(target, "restore", file)
+        assert requests_of(target, "acme") == 3
+
+
+def test_stripe_gets_nothing_twice(start_shop, stripe, cli, file):
+    source, target = (start_shop(billing=stripe.settings, redis={}) for _ in range(2))
+    key = source.issue_key("acme", "large")
+    cli(source, "consumers", "set", "acme", "--billing-id", "cus_1")
+    statuses(source, 4, key)
+    wait_until(lambda: stripe.billed() == {"cus_1": 4})
+    cli(source, "backup", file)
+    source.stop()
+    cli(target, "restore", file)
+    statuses(target, 1, key)
+    wait_until(lambda: stripe.billed() != {"cus_1": 4})
+    assert stripe.billed() == {"cus_1": 5}
+
+
+def test_callers_are_served_and_metered_meanwhile(shop, redis_server, cli, file):
+    for number in range(3000):
+        store_key(redis_server.client, f"consumer-{number}", "pro")
+    key = shop.issue_key("acme", "large")
+    with contextlib.closing(BackgroundLoop()) as background:
+        load = SteadyLoad(background, [shop.port], 100, 60, headers=key_header(key))
+        wait_until(lambda: requests_of(shop, "acme") > 0)
+        cli(shop, "backup", file)
+        cli(shop, "restore", file, "--force")
+        exchanges = load.stop()
+    assert {each.status for each in exchanges} == {200}
+    wait_until(lambda: requests_of(shop, "acme") == len(exchanges), "each is counted once")
