@@ -22,30 +22,30 @@ tests:
           - exp_labels: {job: headgate, instance: a, severity: critical}
             exp_annotations: {summary: "a cannot decide 20% of requests."}
 
-  - name: a flood of refusals does not hide the errors of services
+  - name: neither a flood of refusals nor a busy neighbour hides the errors of a service
     interval: 1m
     input_series:
-      - {series: 'gateway_decision_local_total{job="headgate",instance="a"}', values: 0+100000x30}
-      - {series: 'gateway_decision_redis_total{job="headgate",instance="a"}', values: 0+100x30}
-      - {series: 'gateway_decision_denied_total{job="headgate",instance="a"}', values: 0+99000x30}
-      - {series: 'gateway_decision_unauthorized_total{job="headgate",instance="a"}', values: 0+1000x30}
-      - {series: 'gateway_service_errors_total{job="headgate",instance="a"}', values: 0+10x30}
+      - {series: 'gateway_service_requests_total{job="headgate",instance="a",service="shop",code="2xx"}', values: 0+90x30}
+      - {series: 'gateway_service_requests_total{job="headgate",instance="a",service="shop",code="4xx"}', values: 0+100000x30}
+      - {series: 'gateway_service_requests_total{job="headgate",instance="a",service="shop",code="5xx"}', values: 0+10x30}
+      - {series: 'gateway_service_requests_total{job="headgate",instance="a",service="depot",code="2xx"}', values: 0+100000x30}
+      - {series: 'gateway_service_requests_total{job="headgate",instance="a",service="depot",code="5xx"}', values: 0+10x30}
     alert_rule_test:
       - {alertname: HeadgateServiceErrors, eval_time: 9m}
       - alertname: HeadgateServiceErrors
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {job: headgate, severity: critical}
-            exp_annotations: {summary: "10% of allowed requests end with a 5xx."}
+          - exp_labels: {job: headgate, service: shop, severity: critical}
+            exp_annotations: {summary: "10% of the requests for shop end with a 5xx."}
 
   - name: a service is overloaded
     interval: 1m
     input_series:
       - {series: 'gateway_adaptive_shed_total{job="headgate",instance="a",service="shop"}', values: 0+5x10 50x20}
       - {series: 'gateway_adaptive_shed_total{job="headgate",instance="b",service="depot"}', values: 7x30}
-      - {series: 'gateway_request_latency_seconds_bucket{job="headgate",instance="a",le="1"}', values: 0+95x20 2000+100x19}
-      - {series: 'gateway_request_latency_seconds_bucket{job="headgate",instance="a",le="2.5"}', values: 0+100x40}
-      - {series: 'gateway_request_latency_seconds_bucket{job="headgate",instance="a",le="+Inf"}', values: 0+100x40}
+      - {series: 'gateway_service_latency_seconds_bucket{job="headgate",instance="a",service="shop",le="1"}', values: 0+95x20 2000+100x19}
+      - {series: 'gateway_service_latency_seconds_bucket{job="headgate",instance="a",service="shop",le="2.5"}', values: 0+100x40}
+      - {series: 'gateway_service_latency_seconds_bucket{job="headgate",instance="a",service="shop",le="+Inf"}', values: 0+100x40}
     alert_rule_test:
       - {alertname: HeadgateShedding, eval_time: 4m}
       - {alertname: HeadgateShedding, eval_time: 15m}
@@ -59,8 +59,8 @@ tests:
       - alertname: HeadgateSlowRequests
         eval_time: 18m
         exp_alerts:
-          - exp_labels: {job: headgate, severity: warning}
-            exp_annotations: {summary: "One request in a hundred takes over a second."}
+          - exp_labels: {job: headgate, service: shop, severity: warning}
+            exp_annotations: {summary: "One request in a hundred waits over a second for shop."}
 
   - name: a disk fills, and Redis refuses writes
     interval: 1m

@@ -12,15 +12,12 @@ groups:
           summary: "{{ $labels.instance }} cannot decide {{ $value | humanizePercentage }} of requests."
       - alert: HeadgateServiceErrors
         expr: >-
-          sum by (job) (rate(gateway_service_errors_total[5m]))
-          / sum by (job) (
-            rate(gateway_decision_local_total[5m]) + rate(gateway_decision_redis_total[5m])
-            - rate(gateway_decision_denied_total[5m]) - rate(gateway_decision_unauthorized_total[5m])
-          ) > 0.05
+          sum by (job, service) (rate(gateway_service_requests_total{code="5xx"}[5m]))
+          / sum by (job, service) (rate(gateway_service_requests_total{code!="4xx"}[5m])) > 0.05
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of allowed requests end with a 5xx."
+          summary: "{{ $value | humanizePercentage }} of the requests for {{ $labels.service }} end with a 5xx."
       - alert: HeadgateShedding
         expr: sum by (job, service) (rate(gateway_adaptive_shed_total[2m])) > 0
         for: 5m
@@ -30,11 +27,11 @@ groups:
       - alert: HeadgateSlowRequests
         expr: >-
           histogram_quantile(0.99,
-            sum by (job, le) (rate(gateway_request_latency_seconds_bucket[5m]))) > 1
+            sum by (job, service, le) (rate(gateway_service_latency_seconds_bucket[5m]))) > 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: One request in a hundred takes over a second.
+          summary: "One request in a hundred waits over a second for {{ $labels.service }}."
 
   - name: headgate-redis
     rules:

@@ -6,7 +6,8 @@ headgate_fuzzer(reply module_http)
 
 headgate_library(module_nginx nginx nginx_headers module_http)
 headgate_library(module_redis redis module_nginx shared_redis)
-headgate_library(module_metrics metrics shared_text)
+headgate_library(module_metrics metrics shared_routing)
+headgate_unit_tests(metrics module_metrics)
 
 headgate_library(module_limiter limiter shared_callers)
 # Nearly every request runs through this code, and the simulator many millions of times.
@@ -42,7 +43,7 @@ headgate_library(module_gate gate module_config module_identity module_usage mod
 
 headgate_library(module_balancer balancer shared_text)
 headgate_unit_tests(balancer module_balancer)
-headgate_library(module_upstream upstream module_balancer module_nginx shared_routing OpenSSL::SSL)
+headgate_library(module_upstream upstream module_balancer module_metrics module_nginx OpenSSL::SSL)
 headgate_library(module_edge edge module_config OpenSSL::SSL)
 headgate_library(module_router router module_gate module_upstream module_edge)
 headgate_library(module_access_log access_log module_nginx shared_text)

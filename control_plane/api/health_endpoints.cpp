@@ -117,16 +117,19 @@ std::string exposition(const std::vector<Metric>& metrics) {
 
 void get_metrics(const Node& node, const CollectMetrics& more, const Respond& respond) {
     node.loop.in_background(
-        [site = node.site] { return std::pair(ask_nginx(site, "/metrics"), ask_for_health(site)); },
+        [site = node.site] {
+            return std::tuple(ask_nginx(site, "/metrics"), ask_nginx(site, "/activity?metrics"),
+                              ask_for_health(site));
+        },
         [&node, more, respond](auto result) {
-            const auto [module, health] = result.get();
+            const auto [module, by_service, health] = result.get();
             // Half an exposition would look like counters that were reset.
-            if (!module || !health) {
+            if (!module || !by_service || !health) {
                 respond(problem(503, "nginx did not give its metrics"));
                 return;
             }
             respond({200, "text/plain; version=0.0.4; charset=utf-8",
-                     *module + exposition(service_metrics(node, *health)) +
+                     *module + *by_service + exposition(service_metrics(node, *health)) +
                          exposition(node_metrics(node)) + exposition(more())});
         });
 }

@@ -136,6 +136,7 @@ void render_control_server(ConfigText& out, const Site& site, const std::string&
         out.block("location = /upstreams", [&] { out.add("return 200 $headgate_upstreams"); });
         out.block("location = /health", [&] { out.add("return 200 $headgate_health"); });
         out.block("location = /jwks", [&] { out.add("return 200 $headgate_jwks_requests"); });
+        out.block("location = /activity", [&] { out.add("return 200 $headgate_activity"); });
         out.block("location = /metrics", [&] { out.add("headgate_metrics"); });
         out.block("location /", [&] { out.add("return 404"); });
     });

@@ -38,11 +38,15 @@ enum class PlanSource : std::uint8_t {
     withdrawn,  // from the upstream config; the directives that name it keep its last terms
 };
 
+// No plan has a space in its name.
+inline constexpr std::string_view route_title = "route ";
+
 struct PlanConfig {
     Plan plan;
     std::vector<NamedCounter> counters;  // one for each limit, made when the worker starts
     Rank rank = 0;
     PlanSource source = PlanSource::directive;
+    std::string shown_name{};  // of a route's own limits, as in "route GET /search"
 };
 
 // In place of a plan or a key: those of the caller whom `headgate_auth` identified.

@@ -12,7 +12,7 @@ NamedCounter named(const Counter& counter) {
                         std::to_string(limit.capacity),
                         refusal_body(counter, false),
                         refusal_body(counter, true),
-                        fmt::format("\"{}\"", counter.suffix),
+                        fmt::format("\"{}\"", counter_suffix(counter.plan, limit)),
                         {}};
     result.ietf_policy = fmt::format("{};q={}", result.ietf_name, limit.amount);
     if (limit.kind == LimitKind::concurrency) {
@@ -42,7 +42,11 @@ void PlanTable::reload(std::vector<Plan> plans) {
 
 void PlanTable::add_counters(PlanConfig& plan) {
     for (const Limit& limit : plan.plan.limits) {
-        plan.counters.push_back(named(limiter_.counter_for(plan.plan.name, limit)));
+        Counter counter = limiter_.counter_for(plan.plan.name, limit);
+        if (!plan.shown_name.empty()) {
+            counter.plan = plan.shown_name;
+        }
+        plan.counters.push_back(named(counter));
     }
 }
 

@@ -63,12 +63,26 @@ const Problem& problem_for(Refusal refusal) {
     return problems.at(static_cast<std::size_t>(refusal));
 }
 
+// Empty where a limit has refused the request.
+std::string_view detail_of(const Passage& passage) {
+    if (passage.refusal == Refusal::invalid_token) {
+        return jwt::describe(passage.identity->token.fault);
+    }
+    if (passage.refusal == Refusal::missing_key &&
+        main_config(passage.request).keys.tokens.has_issuers()) {
+        return "This request needs an API key or a token.";
+    }
+    return problem_for(passage.refusal).detail;
+}
+
 std::string refusal_detail(const Counter& counter, bool impossible) {
     if (counter.limit.kind == LimitKind::credits) {
         return "Your balance of credits does not cover this request.";
     }
-    return impossible ? "The request costs more than this limit ever holds, so it can never pass."
-                      : fmt::format("Over the limit of plan {}.", counter.plan);
+    return impossible
+               ? "The request costs more than this limit ever holds, so it can never pass."
+               : fmt::format("Over the limit of {}{}.",
+                             counter.plan.starts_with(route_title) ? "" : "plan ", counter.plan);
 }
 
 std::string_view body_of_limit(const Passage& passage) {
@@ -115,6 +129,16 @@ std::string refusal_body(const Counter& counter, bool impossible) {
            '\n';
 }
 
+std::string refusal_cause(const Passage& passage) {
+    if (const std::string_view detail = detail_of(passage); !detail.empty()) {
+        return std::string(detail);
+    }
+    const Counter& counter = *passage.decision.status.counter;
+    return fmt::format("{} ({})",
+                       refusal_detail(counter, passage.refusal == Refusal::impossible_cost),
+                       format_limit(counter.limit));
+}
+
 std::string_view problem_body(const Passage& passage) {
     switch (passage.refusal) {
         case Refusal::none: return {};
@@ -123,16 +147,8 @@ std::string_view problem_body(const Passage& passage) {
         case Refusal::impossible_cost: return body_of_limit(passage);
         default: break;
     }
-    const Problem& problem = problem_for(passage.refusal);
-    std::string_view detail = problem.detail;
-    if (passage.refusal == Refusal::invalid_token) {
-        detail = jwt::describe(passage.identity->token.fault);
-    } else if (passage.refusal == Refusal::missing_key &&
-               main_config(passage.request).keys.tokens.has_issuers()) {
-        detail = "This request needs an API key or a token.";
-    }
-    return view(copy_to(passage.request->pool,
-                        problem_json(static_cast<int>(problem.status), detail) + '\n'));
+    const auto status = static_cast<int>(status_of(passage.refusal));
+    return view(copy_to(passage.request->pool, problem_json(status, detail_of(passage)) + '\n'));
 }
 
 ngx_int_t send_problem(Passage& passage) {

@@ -17,6 +17,9 @@ std::string_view verdict_word(Refusal refusal);
 
 std::string refusal_body(const Counter& counter, bool impossible);
 
+// Of a refused request, for operators. It needs no escaping in JSON.
+std::string refusal_cause(const Passage& passage);
+
 // Empty if the request has not been refused. Lives as long as the request.
 std::string_view problem_body(const Passage& passage);
 

@@ -53,20 +53,15 @@ std::string Metrics::exposition() const {
     }
 
     constexpr std::string_view latency = "gateway_request_latency_seconds";
-    const auto seconds = [](auto millis) { return static_cast<double>(millis) / second_ms; };
     text += fmt::format(
         "# HELP {0} From the first byte of a decided request to its end.\n# TYPE {0} histogram\n",
         latency);
-    std::uint64_t count = 0;
-    for (std::size_t i = 0; i <= Shard::latency_bounds.size(); ++i) {
-        count += total([&](const Shard& s) -> auto& { return s.latency_buckets_[i]; });
-        const auto bound = i < Shard::latency_bounds.size()
-                               ? fmt::format("{}", seconds(Shard::latency_bounds[i]))
-                               : "+Inf";
-        text += fmt::format("{}_bucket{{le=\"{}\"}} {}\n", latency, bound, count);
+    LatencyCounts counts{};
+    for (std::size_t i = 0; i < counts.size(); ++i) {
+        counts[i] = total([&](const Shard& s) -> auto& { return s.latency_buckets_[i]; });
     }
     const auto sum = total([](const Shard& s) -> auto& { return s.latency_sum_ms_; });
-    return text + fmt::format("{0}_sum {1}\n{0}_count {2}\n", latency, seconds(sum), count);
+    return text + histogram_samples(latency, "", counts, sum);
 }
 
 }  // namespace headgate

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "shared/text/units.hpp"
+#include "ngx_module/metrics/latency.hpp"
 
 namespace headgate {
 
@@ -41,11 +41,7 @@ public:
         }
 
         void observe_latency(Millis latency) {
-            std::size_t bucket = 0;
-            while (bucket < latency_bounds.size() && latency > latency_bounds[bucket]) {
-                ++bucket;
-            }
-            bump(latency_buckets_[bucket], 1);
+            bump(latency_buckets_[latency_bucket(latency)], 1);
             if (latency > 0) {
                 bump(latency_sum_ms_, static_cast<std::uint64_t>(latency));
             }
@@ -54,9 +50,6 @@ public:
     private:
         friend class Metrics;
         using Counter = std::atomic<std::uint64_t>;
-
-        static constexpr std::array<Millis, 13> latency_bounds{
-            1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000};
 
         static void bump(Counter& counter, std::uint64_t amount) {
             counter.fetch_add(amount, std::memory_order_relaxed);

@@ -5,6 +5,7 @@
 
 #include "ngx_module/gate/variables.hpp"
 #include "ngx_module/gate/worker.hpp"
+#include "ngx_module/http/trace_context.hpp"
 
 namespace headgate::gateway {
 namespace {
@@ -58,6 +59,18 @@ std::span<const ngx_http_upstream_state_t> tries_of(const ngx_http_request_t* r)
             r->upstream_states->nelts};
 }
 
+// Of two `traceparent` headers, neither counts.
+std::string_view trace_id_of(ngx_http_request_t* r) {
+    std::string_view id;
+    int found = 0;
+    for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
+        if (lower_name(header) == "traceparent") [[unlikely]] {
+            id = ++found == 1 ? http::trace_id_in(view(header.value)) : "";
+        }
+    });
+    return id;
+}
+
 // As $status.
 ngx_uint_t logged_status(const ngx_http_request_t* r) {
     const ngx_uint_t status = r->err_status != 0 ? r->err_status : r->headers_out.status;
@@ -78,7 +91,7 @@ ngx_uint_t logged_status(const ngx_http_request_t* r) {
     const GateOutcome outcome = outcome_of(r);
 
     constexpr std::size_t longest_escape = 6;
-    constexpr std::size_t frame = 400;  // the names, the time, the numbers and the gate's words
+    constexpr std::size_t frame = 450;  // names, time, trace id, numbers and the gate's words
     std::size_t size =
         frame + request_id.size() + client.size() + outcome.plan.size() +
         (longest_escape * (method.size() + path.size() + service.size() + outcome.consumer.size()));
@@ -94,6 +107,9 @@ ngx_uint_t logged_status(const ngx_http_request_t* r) {
     line.raw(R"({"time":")")
         .raw(view({ngx_cached_http_log_iso8601.len, ngx_cached_http_log_iso8601.data}));
     line.raw(R"(","requestId":")").raw(request_id);
+    if (const std::string_view trace_id = trace_id_of(r); !trace_id.empty()) {
+        line.raw(R"(","traceId":")").raw(trace_id);
+    }
     line.raw(R"(","client":")").raw(client);
     line.raw(R"(","method":")").escaped(method);
     line.raw(R"(","path":")").escaped(path);

@@ -28,6 +28,8 @@ public:
         return table_.router();
     }
 
+    [[nodiscard]] UpstreamZone& zone() const { return state_.zone(); }
+
     // For the control plane. Reloads, and gives the digest and, after a space, any problem.
     std::string report();
 

@@ -4,7 +4,7 @@
 // proxies for all of them: what differs between them is applied here.
 
 #include "ngx_module/gate/policy.hpp"
-#include "ngx_module/router/service.hpp"
+#include "ngx_module/router/request_outcome.hpp"
 #include "ngx_module/upstream/forwarding.hpp"
 
 namespace headgate::gateway {
@@ -16,7 +16,12 @@ std::string_view raw_path(const ngx_http_request_t* r);
 class RoutedRequest final : public OpenRequestPlace {
 public:
     explicit RoutedRequest(ngx_http_request_t* r) : request_(r), path_(raw_path(r)) {}
-    ~RoutedRequest() { give_up_place(); }
+    ~RoutedRequest() {
+        give_up_place();
+        if (service_ && !is_counted_) [[unlikely]] {
+            count_abandoned(request_, *service_);
+        }
+    }
 
     RoutedRequest(const RoutedRequest&) = delete;
     RoutedRequest& operator=(const RoutedRequest&) = delete;
@@ -33,6 +38,13 @@ public:
     bool forward(std::string_view scheme, std::string_view request_id);
 
     void on_reply_header();
+
+    // Once the reply's status is final.
+    void count() {
+        if (service_ && !std::exchange(is_counted_, true)) {
+            count_reply(request_, *service_);
+        }
+    }
 
     [[nodiscard]] const Target* target() const { return target_; }
     [[nodiscard]] std::string_view path() const { return path_; }
@@ -61,6 +73,7 @@ private:
     std::string_view fault_;   // why the router answered 400
     std::shared_ptr<Service> service_;
     const Target* target_ = nullptr;
+    bool is_counted_ = false;
     RoutePolicy policy_;
     Forwarding* forwarding_ = nullptr;
     off_t body_bytes_ = 0;

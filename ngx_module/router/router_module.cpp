@@ -28,7 +28,11 @@ ngx_http_output_header_filter_pt next_reply_filter;
         RouterConfig& config = router_config(r);
         auto* routed = make_in<RoutedRequest>(r->pool, r);
         config.routed_slot.set(r, routed);
-        return routed->route(config.live->router());
+        const ngx_int_t status = routed->route(config.live->router());
+        if (status == NGX_HTTP_NOT_FOUND) [[unlikely]] {
+            note_unrouted(r, config.live->zone());
+        }
+        return status;
     });
 }
 
@@ -58,6 +62,7 @@ ngx_int_t on_request_body(ngx_http_request_t* r, ngx_chain_t* buffers) noexcept 
     const bool done = r != r->main || guarded(r->connection->log, false, [&] {
                           if (RoutedRequest* routed = routed_request(r)) {
                               routed->on_reply_header();
+                              routed->count();
                           }
                           if (static_cast<RouterServer*>(
                                   ngx_http_get_module_srv_conf(r, ngx_http_headgate_router_module))

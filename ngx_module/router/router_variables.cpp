@@ -42,7 +42,14 @@ std::string_view log_line_variable(ngx_http_request_t* r) {
     return access_log_line(r, routed_request(r), request_id(r));
 }
 
+std::string_view activity_variable(ngx_http_request_t* r) {
+    const auto& live = router_config(r).live;
+    return live ? view(copy_to(r->pool, activity_report(live->zone(), view(r->args))))
+                : std::string_view();
+}
+
 constexpr auto router_variables = std::to_array<TextVariable>({
+    {"headgate_activity", activity_variable},
     {"headgate_service", of_routed<&RoutedRequest::service_name>},
     {"headgate_prefix", of_routed<&RoutedRequest::prefix>},
     {"headgate_instance", of_routed<&RoutedRequest::instance_host>},

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
+#include "ngx_module/router/shown_path.hpp"
+
 namespace headgate::gateway {
 namespace {
 
@@ -41,6 +45,11 @@ std::vector<std::size_t> Service::make_targets(const std::vector<routing::Route>
         if (target == nullptr) {
             target = &targets_.emplace_back(Target{*this, route, {}});
             target->own_limits.plan = route.own_limits;
+            if (!route.own_limits.limits.empty()) {
+                target->own_limits.shown_name =
+                    fmt::format("{}{}{}{}", route_title, fmt::join(route.methods, ","),
+                                route.methods.empty() ? "" : " ", shown_path(route.path.text()));
+            }
         }
         targets.push_back(reinterpret_cast<std::size_t>(target));
     }

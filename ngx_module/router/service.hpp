@@ -40,6 +40,10 @@ public:
     [[nodiscard]] const routing::ServiceConfig& config() const { return config_; }
     [[nodiscard]] Upstream& upstream() { return upstream_; }
 
+    ServiceMetrics::Slot& metrics(Millis now) {
+        return upstream_.state().zone().services.slot(metrics_, now);
+    }
+
     // Null unless it has an adaptive limit.
     [[nodiscard]] const AdaptiveSettings* adaptive() const {
         return config_.adaptive ? &adaptive_ : nullptr;
@@ -54,6 +58,7 @@ private:
 
     routing::ServiceConfig config_;
     Upstream upstream_;
+    ServiceMetrics::Handle metrics_{config_.name};
     AdaptiveSettings adaptive_;
     std::list<Target> targets_;
     std::vector<std::size_t> target_of_route_;

@@ -42,6 +42,10 @@ void Peer::aim(ngx_peer_connection_t& connection) {
 
 void Peer::log_ejection(UpstreamZone& zone, balancer::Failure cause) const {
     ++zone.ejections;
+    zone.incidents.failures.note(key_, static_cast<Millis>(ngx_current_msec), [&] {
+        return fmt::format(R"("service":"{}","cause":"The instance at {} was ejected: {}.")",
+                           service_->name, address(), describe(cause));
+    });
     log(NGX_LOG_WARN, ngx_cycle->log,
         fmt::format("service \"{}\": the instance at {} is ejected: {}", service_->name, address(),
                     describe(cause)));

@@ -6,6 +6,8 @@
 
 #include "ngx_module/balancer/health_table.hpp"
 #include "ngx_module/balancer/open_requests.hpp"
+#include "ngx_module/metrics/incident_table.hpp"
+#include "ngx_module/metrics/service_metrics.hpp"
 #include "ngx_module/upstream/connection_pool.hpp"
 
 namespace headgate::gateway {
@@ -16,6 +18,8 @@ struct UpstreamZone {
     std::atomic<std::uint64_t> refusals = 0;  // for too many open requests
     balancer::HealthTable health;
     balancer::OpenRequests open_requests;
+    ServiceMetrics services;
+    Incidents incidents;
 };
 
 // One worker's open requests to one service.

@@ -8,6 +8,7 @@
 #include "ngx_module/http/cache_control.hpp"
 #include "ngx_module/http/head_scanner.hpp"
 #include "ngx_module/http/link_rewriter.hpp"
+#include "ngx_module/http/trace_context.hpp"
 
 using namespace headgate;
 using namespace headgate::http;
@@ -25,6 +26,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     }
 
     allowed_cache_use(text, 60);
+    if (trace_id_in(text).find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+        std::abort();
+    }
     const std::vector<routing::InstanceConfig> instances{{"a", "", 1, {"10.0.0.5:80"}}};
     const LinkRewriter rewriter({instances, "/p", "b", [](std::string_view) { return false; }});
     const std::string_view line = text.substr(0, text.find('\n'));

@@ -1,0 +1,183 @@
+#include "ngx_module/router/request_outcome.hpp"
+
+#include <fmt/format.h>
+
+#include "ngx_module/gate/problem.hpp"
+#include "ngx_module/gate/worker.hpp"
+#include "ngx_module/router/routed_request.hpp"
+#include "ngx_module/router/shown_path.hpp"
+#include "shared/routing/path.hpp"
+
+namespace headgate::gateway {
+namespace {
+
+// A service's own 404s are an incident only while nothing of it succeeds.
+constexpr Millis success_outweighs_404_for = 10 * second_ms;
+
+Millis age_of(const ngx_http_request_t* r, Now now) {
+    return now.wall - (r->start_sec * second_ms) - static_cast<Millis>(r->start_msec);
+}
+
+std::uint64_t incident_key(std::uint64_t number, std::initializer_list<std::string_view> texts) {
+    for (const std::string_view text : texts) {
+        number = (number ^ routing::digest_of(text)) * 0x9e3779b97f4a7c15;
+        number ^= number >> 32U;
+    }
+    return number;
+}
+
+// `cause` needs no escaping. An error page has turned the method into GET, but not the request
+// line.
+std::string incident_members(const ngx_http_request_t* r, std::string_view service,
+                             ngx_uint_t status, std::string_view cause) {
+    const std::string_view line = view(r->request_line);
+    return fmt::format(R"("service":"{}","status":{},"cause":"{}","example":"{} {}")", service,
+                       status, cause, shown_path(line.substr(0, line.find(' ')).substr(0, 20)),
+                       shown_path(raw_path(r)));
+}
+
+std::string escaped_for_json(std::string_view text) {
+    u_char* const bytes = to_ngx(text).data;
+    std::string escaped(text.size() + ngx_escape_json(nullptr, bytes, text.size()), ' ');
+    ngx_escape_json(reinterpret_cast<u_char*>(escaped.data()), bytes, text.size());
+    return escaped;
+}
+
+// A key that is refused counts as its address, so that the table holds no trace of it.
+void note_callers_refusal(const Passage& passage, std::string_view service, Incidents& incidents) {
+    const ngx_http_request_t* r = passage.request;
+    const Identity* identity = passage.identity;
+    const Caller caller = identity != nullptr && identity->settled
+                              ? identity->caller
+                              : caller_at(*r->connection->sockaddr);
+    const Counter* counter = passage.decision.status.counter;
+    const std::uint64_t key =
+        incident_key(static_cast<std::uint64_t>(passage.refusal),
+                     {caller.bytes, service, counter != nullptr ? counter->suffix : ""});
+    const bool is_consumer = caller.kind == CallerKind::consumer;
+    const auto describe = [&] {
+        return fmt::format(
+            R"("caller":"{}","consumer":"{}",{})", caller_digest(caller),
+            is_consumer ? escaped_for_json(caller.bytes) : "",
+            incident_members(r, service, status_of(passage.refusal), refusal_cause(passage)));
+    };
+    if (is_consumer) {
+        incidents.consumers.note(key, monotonic_now(), describe);
+    } else {
+        incidents.strangers.note(key, monotonic_now(), describe);
+    }
+}
+
+void note_gates_failure(const Passage& passage, std::string_view service, Incidents& incidents) {
+    const std::string_view about = spares_service(passage.refusal) ? service : "";
+    incidents.failures.note(
+        incident_key(static_cast<std::uint64_t>(passage.refusal), {about}), monotonic_now(), [&] {
+            return incident_members(passage.request, about, status_of(passage.refusal),
+                                    refusal_cause(passage));
+        });
+}
+
+// Of the last try. Where there was no instance to try, it is the service's name.
+std::string_view peer_of(const ngx_http_request_t* r) {
+    const ngx_http_upstream_t* upstream = r->upstream;
+    return upstream != nullptr && upstream->peer.name != nullptr ? view(*upstream->peer.name) : "";
+}
+
+void note_services_failure(const ngx_http_request_t* r, std::string_view service,
+                           Incidents& incidents) {
+    const ngx_uint_t status = r->headers_out.status;
+    const ngx_http_upstream_t* upstream = r->upstream;
+    const std::string_view peer = peer_of(r);
+    const bool is_answer = upstream != nullptr && upstream->headers_in.status_n == status;
+    const auto cause = [&]() -> std::string {
+        if (peer.empty() || peer == service) {
+            return status == NGX_HTTP_BAD_GATEWAY ? "No instance has an address to use."
+                                                  : "The gateway failed. Its log has the cause.";
+        }
+        return fmt::format("The instance at {} {}.", peer,
+                           is_answer ? fmt::format("answered {}", status)
+                           : status == NGX_HTTP_GATEWAY_TIME_OUT
+                               ? "did not answer in time"
+                               : "could not be reached, or gave no valid reply");
+    };
+    incidents.failures.note(incident_key(2 * status + (is_answer ? 1 : 0), {service, peer}),
+                            monotonic_now(),
+                            [&] { return incident_members(r, service, status, cause()); });
+}
+
+// Returns whether the gate had let the request go on.
+[[gnu::noinline]] bool note_error(ngx_http_request_t* r, Service& service,
+                                  const ServiceMetrics::Slot& slot) {
+    const std::string_view name = service.config().name;
+    Incidents& incidents = service.upstream().state().zone().incidents;
+    const ngx_uint_t status = r->headers_out.status;
+    const bool is_failure = status >= NGX_HTTP_INTERNAL_SERVER_ERROR;
+    if (const Passage* passage = Passage::find(r);
+        passage != nullptr && passage->refusal != Refusal::none) {
+        note_callers_refusal(*passage, name, incidents);
+        if (is_failure) {
+            note_gates_failure(*passage, name, incidents);
+        }
+        return false;
+    }
+    if (is_failure || (status == NGX_HTTP_NOT_FOUND && !peer_of(r).empty() &&
+                       monotonic_now() - slot.succeeded_at() > success_outweighs_404_for)) {
+        note_services_failure(r, name, incidents);
+    }
+    return true;
+}
+
+}  // namespace
+
+[[gnu::hot]] void count_reply(ngx_http_request_t* r, Service& service) {
+    const Now now = nginx_now();
+    ServiceMetrics::Slot& slot = service.metrics(now.monotonic);
+    const auto status = static_cast<unsigned>(r->headers_out.status);
+    slot.count(status, now.monotonic);
+    // Refusals are quick, and a flood of them would hide a slow service.
+    if (status < NGX_HTTP_BAD_REQUEST || note_error(r, service, slot)) {
+        slot.observe_latency(age_of(r, now));
+    }
+}
+
+void count_abandoned(const ngx_http_request_t* r, Service& service) noexcept {
+    const Now now = nginx_now();
+    ServiceMetrics::Slot& slot = service.metrics(now.monotonic);
+    slot.count(NGX_HTTP_CLIENT_CLOSED_REQUEST, now.monotonic);
+    slot.observe_latency(age_of(r, now));
+}
+
+void note_unrouted(ngx_http_request_t* r, UpstreamZone& zone) {
+    const std::string_view path = raw_path(r);
+    zone.incidents.unrouted.note(
+        incident_key(0, {path.substr(0, path.find('/', 1))}), monotonic_now(),
+        [&] { return incident_members(r, "", NGX_HTTP_NOT_FOUND, "No route matches."); });
+}
+
+std::string activity_report(const UpstreamZone& zone, std::string_view question) {
+    constexpr std::size_t most = 200;
+    const Incidents& incidents = zone.incidents;
+    const Millis now = monotonic_now();
+    const std::string_view argument = question.substr(question.find('=') + 1);
+    if (question == "metrics") {
+        return zone.services.exposition();
+    }
+    if (question == "failures") {
+        return incidents.failures.list("", most, now) + incidents.unrouted.list("", most, now);
+    }
+    if (question == "consumers") {
+        return incidents.consumers.list("", most, now);
+    }
+    if (question.starts_with("caller=")) {
+        const std::string start = fmt::format(R"("caller":"{}")", argument);
+        return incidents.consumers.list(start, most, now) +
+               incidents.strangers.list(start, most, now);
+    }
+    std::string lines;
+    routing::for_each_piece(argument, ",", [&](std::string_view service) {
+        lines += zone.services.totals_json(service) + '\n';
+    });
+    return lines;
+}
+
+}  // namespace headgate::gateway
