@@ -57,6 +57,32 @@ function(headgate_embed target name)
   target_include_directories(${target} SYSTEM PRIVATE ${directory})
 endfunction()
 
+# headgate_page(NAME PACKAGE [DEPENDENCY...])
+#
+# The library in ./assets, which embeds files of ./ui, and of the npm PACKAGE that ./ui locks. It
+# finds them in HEADGATE_PAGE_DIR and HEADGATE_PACKAGE_DIR.
+function(headgate_page name package)
+  find_program(NPM npm REQUIRED)
+  set(page_dir ${CMAKE_CURRENT_SOURCE_DIR}/ui)
+  add_custom_command(
+    OUTPUT ${package}.stamp
+    DEPENDS ${page_dir}/package.json ${page_dir}/package-lock.json
+    COMMAND ${CMAKE_COMMAND} -E copy ${page_dir}/package.json ${page_dir}/package-lock.json .
+    COMMAND ${NPM} ci --ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error
+    COMMAND ${CMAKE_COMMAND} -E touch ${package}.stamp
+    COMMENT "Installing ${package} from npm"
+    VERBATIM)
+
+  headgate_library(${name} assets ${ARGN})
+  file(GLOB page_files CONFIGURE_DEPENDS ${page_dir}/*)
+  get_target_property(sources ${name} SOURCES)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  set_source_files_properties(${sources} PROPERTIES
+    OBJECT_DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/${package}.stamp;${page_files}")
+  target_compile_definitions(${name} PRIVATE HEADGATE_PAGE_DIR="${page_dir}"
+    HEADGATE_PACKAGE_DIR="${CMAKE_CURRENT_BINARY_DIR}/node_modules/${package}")
+endfunction()
+
 # headgate_fuzzer(NAME [DEPENDENCY...])
 #
 # The libFuzzer program for tests/fuzz/NAME_fuzz.cpp, which `make fuzz` builds and runs.

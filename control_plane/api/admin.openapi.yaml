@@ -508,10 +508,40 @@ paths:
                 required: [caller, plan, limits, refusals]
                 properties:
                   caller: {type: string}
+                  consumer: {type: string, description: If the caller is one.}
                   plan: {type: [string, "null"]}
                   limits: *allowances
                   balance: {type: integer, description: "Of credits, if it has any or its plan spends them."}
                   refusals: {type: array, items: {type: string}, description: Why its requests are refused now.}
+        "404": *unknown
+        default: *problem
+
+  /internal/caller/refusals:
+    post:
+      tags: [Support]
+      operationId: getRefusals
+      summary: A caller's refusals in the last hour, on any node
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              description: With no member, the refusals of all consumers.
+              type: object
+              maxProperties: 1
+              properties: {consumer: *consumer, address: {type: string}, key: {type: string}}
+            example: {consumer: acme}
+      responses:
+        "200":
+          description: The latest first, and at most 200. Those of a key that is not valid stand under its address.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [refusals, missingNodes]
+                properties:
+                  refusals: {type: array, items: {$ref: "#/components/schemas/Incident"}}
+                  missingNodes: &missingNodes {type: integer, description: Running nodes that did not answer in time.}
         "404": *unknown
         default: *problem
 
@@ -699,7 +729,7 @@ paths:
     get:
       tags: [Node]
       operationId: getStatusPage
-      summary: The status page, which asks its reader for the admin token
+      summary: The console, which asks its reader for an admin token
       security: []
       responses:
         "200":
@@ -712,7 +742,7 @@ paths:
     get:
       tags: [Node]
       operationId: getStatusPageFile
-      summary: A script or style sheet of the status page
+      summary: A script or style sheet of the console
       security: []
       parameters:
         - {name: file, in: path, required: true, schema: {type: string}}
@@ -730,7 +760,7 @@ paths:
     get:
       tags: [Node]
       operationId: getStatus
-      summary: The fleet's nodes and Redis, as this node sees them
+      summary: The fleet's nodes and problems, and Redis as this node sees it
       responses:
         "200":
           description: While Redis is away, the only node listed is this one.
@@ -748,6 +778,10 @@ paths:
                       freeBytes: {type: integer}
                       problem: {type: [string, "null"]}
                   nodes: {type: array, items: {$ref: "#/components/schemas/FleetNode"}}
+                  problems:
+                    description: Those of the last 15 minutes on any node, the most pressing first. At most 200.
+                    type: array
+                    items: {$ref: "#/components/schemas/Incident"}
                   planDisagreements: {type: array, items: {type: string}, description: Where the nodes' settings differ on a plan.}
                   redis:
                     type: object
@@ -761,6 +795,42 @@ paths:
                           properties:
                             endpoint: {type: string}
                             up: {type: boolean}
+        default: *problem
+  /internal/traffic:
+    get:
+      tags: [Node]
+      operationId: getTraffic
+      summary: The fleet's requests, latency and problems by service
+      parameters:
+        - {name: search, in: query, description: Only services whose names hold this., schema: {type: string}}
+      responses:
+        "200":
+          description: The first 50 services. Those with a problem come before the others.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [matching, services, nodes, missingNodes]
+                properties:
+                  matching: {type: integer}
+                  nodes: {type: integer, description: Those whose totals are summed.}
+                  missingNodes: *missingNodes
+                  services:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string}
+                        problems: {type: array, items: {$ref: "#/components/schemas/Incident"}}
+                        instances:
+                          description: As this node finds them.
+                          type: array
+                          items: {type: object, properties: {uri: {type: string}, state: {type: string}}}
+                        requests:
+                          description: By the class of their status, from `2xx` to `5xx`, since each nginx started.
+                          type: object
+                          additionalProperties: {type: integer}
+                        latency: {$ref: "#/components/schemas/Latency"}
         default: *problem
   /openapi.json:
     get:
@@ -906,6 +976,7 @@ components:
       required: [plan, limit, capacity, remaining, resetSeconds]
       properties:
         plan: {type: string}
+        route: {type: string, description: "Its path, if the limit is a route's own."}
         limit: {type: string, description: As `headgate_plan` takes it.}
         capacity: {type: integer}
         remaining: {type: integer}
@@ -1030,7 +1101,7 @@ components:
       properties:
         id: {type: string, description: New at each start.}
         self: {type: boolean, description: It is the node that answers.}
-        ageSeconds: {type: number, description: Since its report. A running node reports every second.}
+        ageSeconds: {type: number, description: Since its report. A running node reports when this is asked for and every 10 s.}
         report: {$ref: "#/components/schemas/NodeReport"}
     NodeReport:
       description: Null if a newer release wrote it in a format that this one cannot read.
@@ -1049,11 +1120,26 @@ components:
             allowed: {type: integer, description: Admitted and not failed since.}
             refused: {type: integer, description: Over a limit or without a valid key.}
             failed: {type: integer, description: Answered with a 5xx by the gateway or a service.}
-            latency:
-              type: object
-              properties:
-                boundsSeconds: {type: array, items: {type: number}}
-                counts: {type: array, items: {type: integer}, description: Requests within each bound and then all of them.}
+            latency: {$ref: "#/components/schemas/Latency"}
+    Latency:
+      type: object
+      properties:
+        boundsSeconds: {type: array, items: {type: number}}
+        counts: {type: array, items: {type: integer}, description: Requests within each bound and then all of them.}
+    Incident:
+      description: A problem, or refusals with one cause.
+      type: object
+      properties:
+        consumer: {type: [string, "null"]}
+        service: {type: [string, "null"]}
+        status: {type: [integer, "null"], description: That the requests got.}
+        cause: {type: string}
+        examples: {type: array, items: {type: string}, description: Methods and paths.}
+        count: {type: integer, description: "Of requests or events; 0 for a state."}
+        firstSecondsAgo: {type: integer}
+        lastSecondsAgo: {type: integer}
+        current: {type: boolean, description: "It holds now, or has happened in the last minute."}
+        nodes: {type: array, items: {type: string}, description: Those that saw it.}
     DocsStatus:
       description: The service's OpenAPI document on this node. Null if it is not in the documentation.
       type: [object, "null"]

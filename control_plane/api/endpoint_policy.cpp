@@ -22,8 +22,10 @@ constexpr auto policy_rows = std::to_array<PolicyRow>({
     {"GET /internal/service", Role::read},
     {"GET /internal/service/{name}", Role::read},
     {"GET /internal/status", Role::read},
+    {"GET /internal/traffic", Role::read},
     {"GET /internal/usage", Role::read},
     {"GET /internal/usage/busiest", Role::read},
+    {"POST /internal/caller/refusals", Role::read},
     {"POST /internal/caller/status", Role::read},
 
     {"POST /internal/billing/dismiss", Role::support, "billing.dismiss"},

@@ -370,6 +370,19 @@ void add_support_commands(CLI::App& app) {
                 actions::show_gateway(session);
             }
         }));
+    add_caller_options(add_action(app, "refusals",
+                                  "Show the last hour's refusals of a caller, or of all consumers",
+                                  [](const Session& session, const CLI::App& given) {
+                                      if (!act_on_caller(session, given, actions::show_refusals)) {
+                                          actions::show_refusals(session, "", "");
+                                      }
+                                  }));
+    CLI::App& traffic =
+        add_action(app, "traffic", "Show the fleet's requests and latency by service",
+                   [](const Session& session, const CLI::App& given) {
+                       actions::show_traffic(session, value_of(given, "search"));
+                   });
+    add_text(traffic, "search", "TEXT", "Only services whose names hold this");
     CLI::App& reset = add_action(
         app, "reset", "Give a caller its full limits again, on every node",
         [](const Session& session, const CLI::App& given) {

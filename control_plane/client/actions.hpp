@@ -53,6 +53,8 @@ void delete_service(const Session& session, const std::string& name, const std::
 
 void show_usage(const Session& session, AdminClient::Query query, bool as_csv);
 void show_gateway(const Session& session);
+void print_problems(const Json& problems);
+void show_traffic(const Session& session, const std::string& search);
 
 void show_audit(const Session& session, const AdminClient::Query& query);
 
@@ -68,6 +70,9 @@ void remedy_refusals(const Session& session, const std::string& remedy,
 // `kind` is "consumer", "address" or "key".
 void show_caller(const Session& session, const std::string& kind, const std::string& name);
 void reset_caller(const Session& session, const std::string& kind, const std::string& name);
+
+// Without a `kind`, those of all consumers.
+void show_refusals(const Session& session, const std::string& kind, const std::string& name);
 void reset_all(const Session& session);
 
 }  // namespace headgate::actions

@@ -95,6 +95,7 @@ void show_gateway(const Session& session) {
         {"disk", problem_of("disk")},
         {"services", services},
         {"billing", billing.status == 200 ? parse_json(billing.body) : Json::object()},
+        {"problems", stores.value("problems", Json::array())},
         {"planDisagreements", stores.value("planDisagreements", Json::array())},
         {"busiest", busiest.status == 200 ? parse_json(busiest.body) : Json::array()}};
     if (session.json) {
@@ -109,6 +110,7 @@ void show_gateway(const Session& session) {
             fmt::print("The nodes disagree: {}\n", sentence.get<std::string>());
         }
         fmt::print("\n");
+        print_problems(status.at("problems"));
         print_billing(status.at("billing"));
         print_busiest(status.at("busiest"));
     }
@@ -125,7 +127,12 @@ void show_caller(const Session& session, const std::string& kind, const std::str
         fmt::print("{}", reply);
         return;
     }
-    const Json standing = parse_json(reply);
+    Json standing = parse_json(reply);
+    for (Json& limit : standing.at("limits")) {
+        if (limit.contains("route")) {
+            limit["plan"] = "route " + limit.value("route", "");
+        }
+    }
     fmt::print("{}\n\n", standing.value("caller", ""));
     print_table(standing.at("limits"), {{"PLAN", "plan"},
                                         {"LIMIT", "limit"},

@@ -11,6 +11,7 @@
 namespace headgate {
 namespace {
 
+constexpr Millis report_interval = 10 * second_ms;  // while nobody asks
 constexpr std::size_t node_id_bytes = 10;
 static_assert(2 * node_id_bytes != unlogged_node_id_digits);
 
@@ -24,11 +25,12 @@ Presence::Presence(const Node& node, Task on_report)
       key_(RedisNames(node.settings->redis.prefix).nodes()),
       id_(random_hex(node_id_bytes)),
       started_at_(node.loop.now()),
-      next_report_(node.loop, [this] { announce(); }) {}
+      next_report_(node.loop, [this] { announce([] {}); }) {}
 
 void Presence::start() {
     present_ = true;
-    announce();
+    next_report_.every(report_interval);
+    announce([] {});
 }
 
 void Presence::leave() {
@@ -38,17 +40,22 @@ void Presence::leave() {
     }
 }
 
-void Presence::announce() {
+void Presence::announce(Task stored) {
+    using Exposition = std::optional<std::string>;
     node_.loop.in_background(
         [site = node_.site] { return ask_nginx(site, "/metrics"); },
-        [this](std::future<std::optional<std::string>> exposition) {
+        [this, stored = std::move(stored)](std::future<Exposition> exposition) {
             if (!present_) {
+                stored();
                 return;
             }
-            next_report_.after(second_ms);
             reported_at_ = node_.loop.now();
-            report_ = json_text(node_report(node_, reported_at_ - started_at_, exposition.get()));
-            node_.redis.run(embedded::presence_script, {key_}, {"announce", id_, report_}, ignore);
+            const Json report =
+                node_report(node_, reported_at_ - started_at_, result_or(exposition, Exposition()));
+            report_ = json_text(report);
+            problem_ = Field(report)["problem"].optional_text().value_or("");
+            node_.redis.run(embedded::presence_script, {key_}, {"announce", id_, report_},
+                            [stored](const redis::Reply&) { stored(); });
             on_report_();
         });
 }

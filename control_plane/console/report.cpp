@@ -69,6 +69,10 @@ std::string problem_of(const Node& node, const std::optional<std::string>& expos
 
 }  // namespace
 
+std::string node_title(std::string_view host, std::string_view listen) {
+    return fmt::format("{} ({})", host, listen);
+}
+
 Json node_report(const Node& node, Millis uptime, const std::optional<std::string>& exposition) {
     return {{"format", report_format},
             {"host", host_name()},

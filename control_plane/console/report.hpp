@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
 
@@ -7,6 +8,19 @@
 #include "control_plane/console/store_health.hpp"
 
 namespace headgate {
+
+// `fallback` if the background job was refused, or threw.
+template <typename Result>
+Result result_or(std::future<Result>& job, Result fallback) {
+    try {
+        return job.get();
+    } catch (const std::exception&) {
+        return fallback;
+    }
+}
+
+// As operators know a node.
+std::string node_title(std::string_view host, std::string_view listen);
 
 // What a node says of itself, as JSON: `NodeReport` in admin.openapi.yaml. `exposition` is the
 // module's metrics, or nothing if nginx did not answer.

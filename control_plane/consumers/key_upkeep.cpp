@@ -10,7 +10,7 @@
 namespace headgate {
 namespace {
 
-constexpr Millis longest_pause = 1200;  // between rounds, if no report of this node sets one off
+constexpr Millis pause_between_rounds = second_ms;
 constexpr Millis node_silent_after = 10 * second_ms;
 constexpr Millis records_check_interval = 10 * second_ms;
 constexpr Millis pause_between_pages = 20;  // leaves Redis to the nodes for most of the time
@@ -87,13 +87,6 @@ KeyUpkeep::KeyUpkeep(Loop& loop, redis::Client& client, RedisNames names)
       names_(std::move(names)),
       next_round_(loop, [this] { run_round(); }) {}
 
-void KeyUpkeep::run_early() {
-    if (next_round_.pending()) {
-        next_round_.cancel();
-        run_round();
-    }
-}
-
 void KeyUpkeep::run_round() {
     client_.call(names_.nodes(), {"HKEYS", names_.nodes()}, [this](const redis::Reply& ids) {
         redis::Words unlogged_nodes = unlogged_among(ids);
@@ -103,14 +96,14 @@ void KeyUpkeep::run_round() {
         if (ids.ok() && (!unlogged_nodes.empty() || loop_.now() >= records_due_)) {
             work_in_background(std::move(unlogged_nodes));
         } else {
-            next_round_.after(longest_pause);
+            next_round_.after(pause_between_rounds);
         }
     });
 }
 
 void KeyUpkeep::work_in_background(redis::Words unlogged_nodes) {
     const auto on_done = [this](std::future<Upkeep> result) {
-        next_round_.after(longest_pause);
+        next_round_.after(pause_between_rounds);
         try {
             switch (result.get()) {
                 case Upkeep::nodes_checked: break;

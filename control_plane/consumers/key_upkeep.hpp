@@ -22,10 +22,6 @@ public:
 
     void start() { run_round(); }
 
-    // Call along with another command that is sent each second. The two then share a write, and
-    // waking an idle Redis costs it several times what a command does.
-    void run_early();
-
 private:
     void run_round();
     void work_in_background(redis::Words unlogged_nodes);

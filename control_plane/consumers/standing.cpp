@@ -162,6 +162,9 @@ Json standing_of(Store& store, const Subject& subject, const Terms& terms) {
                      {"plan", subject.plan.empty() ? Json() : Json(subject.plan)},
                      {"limits", Json::array()},
                      {"refusals", subject.refusals}};
+    if (subject.kind == CallerKind::consumer) {
+        standing["consumer"] = subject.bytes;
+    }
     const Account account = subject.account(terms.plans);
     for (const Allowance& left : look_at_counters(store, {&account, 1})) {
         const bool is_own = left.plan->name == subject.plan;
@@ -176,6 +179,10 @@ Json standing_of(Store& store, const Subject& subject, const Terms& terms) {
         }
         if (is_own || left.remaining < left.limit.capacity) {
             standing["limits"].push_back(allowance_json(left));
+            if (const auto route = terms.routes.find(left.plan->name);
+                route != terms.routes.end()) {
+                standing["limits"].back()["route"] = route->second;
+            }
         }
         const bool weighted = is_own && left.limit.kind != LimitKind::concurrency;
         if (left.remaining < (weighted ? terms.highest_cost : 1) && !left.limit.shadow) {

@@ -8,7 +8,6 @@
 #include "control_plane/api/docs_endpoints.hpp"
 #include "control_plane/api/service_endpoints.hpp"
 #include "control_plane/api/store_jobs.hpp"
-#include "control_plane/console/endpoints.hpp"
 #include "control_plane/daemon/ballast.hpp"
 #include "control_plane/daemon/private_redis.hpp"
 #include "control_plane/docs/password_file.hpp"
@@ -104,7 +103,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_backup_endpoints(api_, node_);
     add_audit_endpoints(api_, node_);
     add_own_description(api_);
-    add_status_endpoints(api_, node_, presence_, write_probe_);
+    console_.add_endpoints(api_);
     add_health_endpoints(api_, node_, [this] {
         std::vector<Metric> metrics = own_metrics();
         metrics.push_back(write_probe_.metric());
@@ -174,7 +173,7 @@ void Daemon::on_first_config(const std::string& error) {
         shut_down();
         return;
     }
-    presence_.start();
+    console_.start();
     own_log_.note(settings_->access_log.value_or(Path()));
     upgrade_.report(error);
     tell_service_manager("READY=1");
@@ -373,7 +372,7 @@ void Daemon::upgrade() {
 void Daemon::become_new_program() {
     logging::info("upgrading in place");
     phase_ = Phase::upgrading;
-    presence_.leave();
+    console_.leave();
     plans_.leave();
     reloader_.stop([this] {
         registry_.stop();
@@ -419,7 +418,7 @@ void Daemon::shut_down() {
         startup_timer_.cancel();
         disk_timer_.cancel();
         drop_ballast(node_.site.state);
-        presence_.leave();
+        console_.leave();
         billing_.stop();
         plans_.leave();
         reloader_.stop([this] { stop_nginx(failure_.empty() ? settings_->drain_timeout : 0); });

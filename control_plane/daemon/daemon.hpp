@@ -3,8 +3,7 @@
 #include "control_plane/api/billing_endpoints.hpp"
 #include "control_plane/api/health_endpoints.hpp"
 #include "control_plane/api/socket_server.hpp"
-#include "control_plane/console/presence.hpp"
-#include "control_plane/console/store_health.hpp"
+#include "control_plane/console/console.hpp"
 #include "control_plane/consumers/key_upkeep.hpp"
 #include "control_plane/daemon/access_log.hpp"
 #include "control_plane/daemon/premises.hpp"
@@ -87,8 +86,8 @@ private:
     FleetPlans plans_{loop_, *redis_, RedisNames(settings_->redis.prefix),
                       premises_.site().state / "plans.json", [this] { on_plans_change(); }};
     Node node_;
-    Presence presence_{node_, [this] { key_upkeep_.run_early(); }};
     WriteProbe write_probe_{loop_, *redis_};
+    Console console_{node_, write_probe_};
     KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     usage::Upkeep usage_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     billing::Billing billing_{loop_, *redis_, [this] {

@@ -278,6 +278,7 @@ void Registry::queue_expiry(const std::string& instance) {
              --expiring_;
              if (!change.refused()) {
                  ++expirations_;
+                 expired_(name, origin);
                  logging::info("service \"{}\": the instance at {} expired", name, origin.text());
              }
          }});

@@ -20,6 +20,7 @@ class Registry {
 public:
     using Decide = std::function<Change(Rosters)>;
     using OnChange = std::function<void(const std::string& service)>;
+    using OnExpiry = std::function<void(const std::string& service, const Origin&)>;
     using Done = std::function<void(const Change&)>;
 
     // Milliseconds, by instance_key().
@@ -32,6 +33,9 @@ public:
     void start();
     void stop() { poll_.cancel(); }
     void set_fixed(Roster fixed) { fixed_ = std::move(fixed); }
+
+    // Runs for each instance whose expiry this node has carried out.
+    void on_expiry(OnExpiry listener) { expired_ = std::move(listener); }
 
     // `decide` may run more than once.
     void submit(Decide decide, Done done);
@@ -78,6 +82,7 @@ private:
     redis::Words keys_;
     std::string channel_;  // has the version of each change
     OnChange changed_;
+    OnExpiry expired_ = [](const std::string&, const Origin&) {};
     Timer poll_;
 
     Roster fleet_;

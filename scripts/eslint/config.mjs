@@ -9,6 +9,7 @@ export default [
     files: ["control_plane/docs/**"],
     languageOptions: { sourceType: "script", globals: { SwaggerUIBundle: "readonly" } },
   },
+  { files: ["control_plane/console/**"], languageOptions: { globals: { uPlot: "readonly" } } },
   { files: ["k6/**"], languageOptions: { globals: { __ENV: "readonly" } } },
   { files: ["**/*.mjs"], languageOptions: { globals: globals.nodeBuiltin } },
 ];

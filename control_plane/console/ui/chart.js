@@ -1,60 +1,71 @@
-// A line chart of the last minutes, with each line's latest value above it.
+// Charts, drawn by uPlot. A line is its member of the points, and the tone that colours it.
 
-import { element, formatNumber } from "./tables.js";
-import { historySeconds } from "./traffic.js";
+import { card, element, formatNumber, show } from "./dom.js";
 
-const margin = { left: 48, right: 12, top: 10, bottom: 22 };
-const longestGapSeconds = 10;
+const colour = (tone) => () => getComputedStyle(document.body).getPropertyValue(`--${tone}`);
+const axis = { stroke: colour("faint"), grid: { stroke: colour("rule"), width: 1 }, ticks: { show: false } };
+const height = 170;
+const day = 86400;
 
-function shape(name, attributes, text = "") {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", name);
-  Object.entries(attributes).forEach(([key, value]) => made.setAttribute(key, value));
-  made.textContent = text;
-  return made;
+const timeOfDay = (seconds) => new Date(seconds * 1000).toLocaleTimeString("en-GB");
+const dateOf = (seconds) =>
+  new Date(seconds * 1000).toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
+
+function options(lines, daily) {
+  const format = daily ? dateOf : timeOfDay;
+  const steps = daily ? [1, 2, 7, 14].map((days) => days * day) : [5, 10, 15, 30, 60, 120, 300];
+  const spanOf = (first, last) => (daily ? [first - day / 2, last + day / 2] : [Math.min(first, last - 30), last]);
+  return {
+    width: 300,
+    height,
+    padding: [8, 24, 0, 0],
+    cursor: { drag: { x: false }, y: false },
+    scales: {
+      x: { time: false, range: (plot) => spanOf(plot.data[0][0], plot.data[0].at(-1)) },
+      y: { range: (_, least, most) => [0, Math.max(most ?? 0, 1) * 1.1] },
+    },
+    axes: [
+      { ...axis, size: 26, space: 76, incrs: steps, grid: { show: false }, values: (_, ticks) => ticks.map(format) },
+      { ...axis, size: 44, values: (_, ticks) => ticks.map((tick) => tick.toLocaleString("en", { notation: "compact" })) },
+    ],
+    // While the pointer is elsewhere, the legend has the latest values.
+    series: [
+      { label: daily ? "day" : "at", value: (plot, value) => format(value ?? plot.data[0].at(-1)) },
+      ...Object.entries(lines).map(([label, tone], depth) => ({
+        label,
+        stroke: colour(tone),
+        width: daily ? 0 : 2,
+        value: (plot, value, series, index) => formatNumber(index === null ? plot.data[series].at(-1) : value),
+        ...daily && { fill: colour(tone), paths: uPlot.paths.bars({ size: [0.8 - 0.25 * depth] }), points: { show: false } },
+      })),
+    ],
+  };
 }
 
-// The next of 2, 4, 6, 10, 20, 40 and so on, whose halves are round too.
-function roundUp(value) {
-  const magnitude = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
-  return [2, 4, 6, 10].map((step) => step * magnitude).find((top) => top >= value);
-}
-
-// The line breaks where a value or a stretch of time is missing. Infinity runs along the top.
-function pathOf(points, name, x, y) {
-  return points.map((point, i) => {
-    if (point[name] === null) {
-      return "";
+// A card whose `draw` takes points with `seconds`, oldest first. `daily` ones are bars, each
+// narrower than the one behind it.
+export function chartCard(id, title, lines, daily = false) {
+  const section = card(id, title);
+  const frame = element("div", "chart");
+  let plot;
+  const resizer = new ResizeObserver(() => {
+    if (frame.isConnected) {
+      plot.setSize({ width: frame.clientWidth, height });
+    } else {
+      resizer.disconnect();
+      plot.destroy();
     }
-    const last = points[i - 1];
-    const joined = last && last[name] !== null && point.seconds - last.seconds <= longestGapSeconds;
-    return `${joined ? "L" : "M"}${x(point.seconds).toFixed(1)} ${y(point[name]).toFixed(1)}h0`;
-  }).join("");
-}
-
-// `lines` maps a member of the points to the class that colours it.
-export function drawChart(section, points, lines) {
-  const svg = section.querySelector("svg");
-  const { width, height } = svg.getBoundingClientRect();
-  const latest = points.at(-1);
-  const minutes = Math.ceil((latest.seconds - points[0].seconds) / 60) || 1;
-  const span = Math.min(minutes * 60, historySeconds);
-  const values = points.flatMap((point) => Object.keys(lines).map((name) => point[name]));
-  const top = roundUp(Math.max(0, ...values.filter(Number.isFinite)));
-
-  const [right, bottom] = [width - margin.right, height - margin.bottom];
-  const x = (seconds) => right - (right - margin.left) * (latest.seconds - seconds) / span;
-  const y = (value) => bottom - (bottom - margin.top) * Math.min(value / top, 1);
-  svg.replaceChildren(
-    ...[0, top / 2, top].flatMap((value) => [
-      shape("line", { x1: margin.left, x2: right, y1: y(value), y2: y(value) }),
-      shape("text", { x: margin.left - 6, y: y(value) + 4, "text-anchor": "end" },
-        value.toLocaleString("en", { notation: "compact" })),
-    ]),
-    shape("text", { x: margin.left, y: height - 4 }, `${span / 60} min ago`),
-    shape("text", { x: right, y: height - 4, "text-anchor": "end" }, "now"),
-    ...Object.entries(lines).reverse().map(([name, tone]) =>
-      shape("path", { class: tone, d: pathOf(points, name, x, y) })),
-  );
-  section.querySelector(".legend").replaceChildren(...Object.entries(lines).map(([name, tone]) =>
-    element("span", tone, element("b", "", formatNumber(latest[name])), ` ${name}`)));
+  });
+  section.classList.add("half");
+  section.draw = (points) => {
+    const data = ["seconds", ...Object.keys(lines)].map((name) => points.map((point) => point[name]));
+    if (plot) {
+      plot.setData(data);
+    } else {
+      show(section, frame);
+      plot = new uPlot(options(lines, daily), data, frame);
+      resizer.observe(frame);
+    }
+  };
+  return section;
 }

@@ -1,110 +1,76 @@
-// Signs in, and keeps each section of the page up to date.
+// Signs in, and shows the screen that the URL names.
 
-import { drawChart } from "./chart.js";
-import { consumersView, nodesView, redisView, servicesView } from "./tables.js";
-import { Traffic } from "./traffic.js";
+import { Screen, token } from "./api.js";
+import { auditScreen } from "./audit.js";
+import { callerScreen, forgetKey, lookUp } from "./caller.js";
+import { consumersScreen } from "./consumers.js";
+import { overviewScreen } from "./overview.js";
+import { serviceScreen, servicesCard } from "./services.js";
 
-// The token stays in this tab's storage, and leaves only in the Authorization header.
-const tokenItem = "headgate-admin-token";
-const patienceMs = 10000;
+// By the first part of the URL's fragment. Each gives its cards.
+const screens = new Map(Object.entries({
+  services: (screen) => [servicesCard(screen)],
+  service: serviceScreen,
+  consumers: consumersScreen,
+  consumer: (screen, name) => callerScreen(screen, "consumer", name),
+  address: (screen, name) => callerScreen(screen, "address", name),
+  key: (screen) => callerScreen(screen, "key"),
+  audit: auditScreen,
+}));
 
-const byId = (id) => document.getElementById(id);
-const show = (id, view) => byId(id).lastElementChild.replaceChildren(...view);
+const find = (selector) => document.querySelector(selector);
+let current;
 
-const problems = new Map(); // by path
-let session; // aborted at sign-out
-let services = [];
-
-function setProblem(path, text) {
-  problems.set(path, text);
-  byId("problem").textContent = [...new Set(problems.values())].filter(Boolean).join(" ");
-  byId("problem").hidden = !byId("problem").textContent;
+function setProblem(text) {
+  Object.assign(find("#problem"), { textContent: text, hidden: !text });
 }
 
-function setSignedIn(signedIn) {
-  document.querySelector("main").hidden = byId("sign-out").hidden = !signedIn;
-  byId("sign-in").hidden = signedIn;
+function showScreen() {
+  const signedIn = Boolean(token.get());
+  current?.leave();
+  current = new Screen(setProblem);
+  setProblem("");
+  ["nav", "#look-up", "#sign-out"].forEach((selector) => { find(selector).hidden = !signedIn; });
+  find("#sign-in").hidden = signedIn;
+
+  const [, kind = "", encodedName = ""] = location.hash.split("/");
+  const name = new URLSearchParams(`name=${encodedName}`).get("name"); // never throws, as decodeURIComponent may
+  document.querySelectorAll("nav a").forEach((link) => {
+    link.ariaCurrent = [`#/${kind}`, `#/${kind}s`].includes(link.hash) ? "page" : null;
+  });
+  find("main").replaceChildren(...signedIn ? (screens.get(kind) ?? overviewScreen)(current, name) : []);
 }
 
 function signOut(reason = "") {
-  session?.abort();
-  sessionStorage.removeItem(tokenItem);
-  services = [];
-  document.querySelectorAll("section > :not(h2)").forEach((part) => part.replaceChildren());
-  problems.clear();
-  setProblem("", reason);
-  setSignedIn(false);
-  byId("token").focus();
+  token.clear();
+  forgetKey();
+  document.querySelectorAll("dialog").forEach((dialog) => dialog.remove());
+  showScreen();
+  setProblem(reason);
+  find("#token").focus();
 }
 
-// Asks again and again until the session ends. A slow answer is asked for less often, so that open
-// pages cannot keep a large fleet's control plane busy.
-async function follow(path, pauseMs, sections, onAnswer) {
-  const { signal } = session;
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem(tokenItem)}` };
-  while (!signal.aborted) {
-    const began = performance.now();
-    let problem = "";
-    try {
-      const reply = await fetch(path, {
-        headers, cache: "no-store", signal: AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]),
-      });
-      const body = await reply.json();
-      if (reply.status === 401) {
-        signOut("That is not the admin token.");
-      } else if (reply.ok) {
-        setSignedIn(true);
-        onAnswer(body);
-      } else {
-        problem = `Out of date: ${body.detail}.`;
-      }
-    } catch (error) {
-      problem = `The gateway does not answer (${error.message}). Trying again.`;
-    }
-    if (!signal.aborted) {
-      setProblem(path, problem);
-      sections.forEach((id) => byId(id).classList.toggle("stale", problem !== ""));
-      const tookMs = performance.now() - began;
-      await new Promise((resume) => setTimeout(resume, Math.min(pauseMs + 4 * tookMs, patienceMs)));
-    }
-  }
-}
-
-const showServices = () => show("services", servicesView(services, byId("filter").value));
-
-function signIn() {
-  session?.abort();
-  session = new AbortController();
-  setProblem("", "");
-  const traffic = new Traffic();
-  follow("/internal/status", 1000, ["requests", "latency", "nodes", "redis"], ({ nodes, redis }) => {
-    traffic.add(nodes, Date.now() / 1000);
-    drawChart(byId("requests"), traffic.points, { allowed: "good", refused: "warn", failed: "bad" });
-    drawChart(byId("latency"), traffic.points, { median: "calm", p99: "deep" });
-    show("nodes", nodesView(nodes, traffic));
-    show("redis", redisView(redis));
-  });
-  follow("/internal/service", 2000, ["services"], (answer) => {
-    services = answer;
-    showServices();
-  });
-  follow("/internal/usage/busiest", 2000, ["consumers"], (consumers) => {
-    show("consumers", consumersView(consumers));
+// Takes the text out of the field, since it may be a secret.
+function onSubmit(form, take) {
+  find(form).addEventListener("submit", (event) => {
+    event.preventDefault();
+    const { value } = find(`${form} input`);
+    find(form).reset();
+    take(value);
   });
 }
 
-byId("sign-in").addEventListener("submit", (event) => {
-  event.preventDefault();
-  // fetch() would throw on some of these characters, and no token has any.
-  sessionStorage.setItem(tokenItem, byId("token").value.trim().replace(/[^ -~]/gu, "?"));
-  byId("token").value = "";
-  signIn();
+onSubmit("#sign-in", (text) => {
+  token.set(text);
+  showScreen();
 });
-byId("sign-out").addEventListener("click", () => signOut());
-byId("filter").addEventListener("input", showServices);
+onSubmit("#look-up", (text) => lookUp(text.trim()).then((address) => {
+  history.pushState(null, "", address);
+  showScreen();
+}, (error) => setProblem(error.message)));
+find("#sign-out").addEventListener("click", () => signOut());
+addEventListener("unauthorized", () => signOut("That is not an admin token."));
+addEventListener("hashchange", showScreen);
+document.addEventListener("visibilitychange", () => current.refresh());
 
-if (sessionStorage.getItem(tokenItem)) {
-  signIn();
-} else {
-  signOut();
-}
+showScreen();

@@ -1,5 +1,5 @@
 "use strict";
-/* global accountPanel */
+/* global accountPanel, focusOnScheme, operationSearch */
 
 const base = "/api/v1/docs-ui";
 const keyScheme = "GatewayKey";
@@ -72,17 +72,18 @@ async function showService(name) {
   if (name !== element("service").value) {
     return; // the reader has picked another since
   }
-  const key = authorizedKey() ?? readerKey;
-  const token = authorizedToken() ?? readerToken;
+  // A reader who has logged out stays so.
+  const [key, token] = ui ? [authorizedKey(), authorizedToken()] : [readerKey, readerToken];
   const isLarge = Object.keys(spec.paths).length > 200;
   ui = SwaggerUIBundle({
     spec,
     domNode: element("swagger"),
-    plugins: [textStaysText, accountPanel(gate, authorizedKey)],
+    plugins: [textStaysText, accountPanel(gate, authorizedKey), operationSearch, focusOnScheme(keyScheme)],
     requestInterceptor: prepareTryOut,
     oauth2RedirectUrl: `${location.origin}${base}/assets/oauth2-redirect.html`,
     validatorUrl: null,
     deepLinking: true,
+    filter: true,
     docExpansion: isLarge ? "none" : "list",
     defaultModelsExpandDepth: 0,
     onComplete: () => Object.entries({ [keyScheme]: key, [tokenScheme]: token })
@@ -108,6 +109,10 @@ async function showDocumentation() {
   }
   const wanted = new URLSearchParams(location.search).get("service");
   picker.value = services.some(({ name }) => name === wanted) ? wanted : "";
+  Object.assign(element("notice"), {
+    textContent: `The service "${wanted}" is not in the documentation. It may have gone. These are all the others.`,
+    hidden: !wanted || picker.value === wanted,
+  });
   element("picker").hidden = false;
   element("sign-in").hidden = true;
   await showService(picker.value);
@@ -123,9 +128,11 @@ async function reportingProblems(work) {
 }
 
 element("service").addEventListener("change", ({ target: { value } }) => {
-  history.replaceState(null, "", value ? `?service=${encodeURIComponent(value)}` : "?");
-  reportingProblems(() => showService(value));
+  history.pushState(null, "", value ? `?service=${encodeURIComponent(value)}` : "?");
+  reportingProblems(showDocumentation);
 });
+
+addEventListener("popstate", () => ui && reportingProblems(showDocumentation));
 
 element("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();

@@ -1,5 +1,6 @@
 """Headless Chromium, which can reach 127.0.0.1 alone."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -37,6 +38,29 @@ class Page:
 
     def text(self):
         return self.browser.execute_script("return document.body.innerText")
+
+    def texts(self, selector):
+        return self.browser.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map((it) => it.innerText)",
+            selector)
+
+    @contextlib.contextmanager
+    def on_a_phone(self):
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": False})
+        yield
+        self.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+    def assert_fits_a_phone(self):
+        """No text reaches past the screen's edge, whether it would be scrolled to or cut off."""
+        def fits():
+            wide = self.browser.execute_script("""
+                return [...document.querySelectorAll("body *")].filter((it) => !it.children.length
+                    && it.getBoundingClientRect().right > innerWidth).map((it) => it.outerHTML)""")
+            return not wide or print("too wide:", wide[:3])
+
+        with self.on_a_phone():
+            wait_until(fits, "the page fits 390 px")
 
     def wait_for(self, text):
         wait_until(lambda: text in self.text(), f"the page shows {text}", timeout=60)

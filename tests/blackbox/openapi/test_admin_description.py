@@ -139,6 +139,9 @@ def test_every_described_endpoint_answers_as_described(start_gateway, service, s
     call_the_endpoints_for_billing(api)
     call_the_endpoints_for_operations(api)
     api.call("GET", services, 200)
+    api.gateway.get("/nowhere")
+    assert api.call("GET", "/internal/traffic", 200, query="?search=s").json()["services"]
+    api.call("POST", "/internal/caller/refusals", 200, {"address": "127.0.0.1"})
     api.call("GET", one, 200, name="s")
     api.call("GET", one, 404, name="none")
     api.call("PATCH", one, 200, {"weight": 0}, query=f"?uri={service.uri}", name="s")

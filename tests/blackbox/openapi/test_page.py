@@ -111,6 +111,14 @@ def test_the_page_asks_for_a_key_and_then_uses_it(start_docs, add_documented, pa
     assert page.try_out("/s/x")["target"] == "/x"
     assert "X-API-Key: good_1" in page.text()
 
+    page.click(".auth-wrapper .authorize")
+    page.click(".auth-container [aria-label='Remove authorization']")
+    page.click(".btn-done")
+    Select(page.all("#service")[0]).select_by_value("s")
+    page.wait_for("Small")
+    page.try_out("/s/x")
+    assert "good_1" not in page.text()
+
 
 def test_a_reader_sees_the_account_of_its_key_until_it_logs_out(start_docs, add_documented, page):
     gateway = start_docs({"selfService": "/account", "plans": {
@@ -129,3 +137,33 @@ def test_a_reader_sees_the_account_of_its_key_until_it_logs_out(start_docs, add_
     page.click(".auth-wrapper .authorize")
     page.click('.auth-container [aria-label="Remove authorization"]')
     wait_until(lambda: "acme" not in page.all("#account")[0].text, "the account is gone")
+
+
+def test_a_reader_finds_the_way_among_many_operations(start_docs, add_documented, page):
+    gateway = start_docs()
+    add_documented(gateway, "shop", fixture_document("shop-30.yaml"))
+    add_documented(gateway, "big", small_document(*(f"/thing-{n}" for n in range(1000))))
+    add_documented(gateway, "gone", small_document("/x"))
+    page.open(gateway)
+    page.type("#search", "THING-777")
+    wait_until(lambda: page.texts(".opblock-summary-path") == ["/big/thing-777"], "it is found", 60)
+
+    page.click(".auth-wrapper .authorize")
+    page.act(".auth-container input:focus", lambda field: field.send_keys("pasted\n"))
+    wait_until(lambda: page.browser.execute_script("return authorizedKey()") == "pasted",
+               "the gateway's key is set")
+    page.click(".auth-container [aria-label='Remove authorization']")
+    page.click(".btn-done")
+    Select(page.all("#service")[0]).select_by_value("shop")
+    page.wait_for("Products and orders.")
+    page.try_out("/shop/products")
+    assert "pasted" not in page.text()
+    page.assert_fits_a_phone()
+
+    assert gateway.admin("DELETE", "/internal/service/gone").status == 204
+    wait_until(lambda: "gone" not in gateway.get("/api/v1/docs-ui/services.json").text, "it goes")
+    Select(page.all("#service")[0]).select_by_value("gone")
+    page.wait_for('The service "gone" is not in the documentation')
+    page.browser.back()
+    page.wait_for("Products and orders.")
+    assert "service=shop" in page.browser.current_url and "gone" not in page.text()

@@ -16,7 +16,7 @@ def reports(gateway):
 
 
 def test_each_request_is_allowed_refused_or_failed(start_gateway, service):
-    gateway = start_gateway(plans={"free": {"quota": 5, "window": "1h"}})
+    gateway = start_gateway(plans={"free": {"rate": "5/h", "burst": 5}})
     service.handlers["/broken"] = lambda request: request.reply(status=500)
     gateway.register("s", service.uri, "/**")
     paths = ["/a"] * 3 + ["/broken"] * 2 + ["/a"] * 3

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "control_plane/api/admin_api.hpp"
+#include "control_plane/console/fleet_query.hpp"
+#include "control_plane/console/problem_log.hpp"
+#include "control_plane/console/store_health.hpp"
+
+namespace headgate {
+
+// The console's page, and the endpoints that gather what all nodes have seen: their problems, the
+// services' traffic and callers' refusals.
+class Console {
+public:
+    Console(const Node& node, WriteProbe& writes);
+
+    void add_endpoints(AdminApi& api);
+    void start();
+    void leave() { presence_.leave(); }
+
+private:
+    using Answers = FleetQuery::Answers;
+
+    void answer(const Json& question, const FleetQuery::Reply& reply);
+    void answer_with_problems(const FleetQuery::Reply& reply);
+    void note_own_problems();
+
+    void get_status(const Request& request, const Respond& respond);
+    void get_traffic(const Request& request, const Respond& respond);
+    void post_refusals(const Request& request, const Respond& respond);
+
+    const Node& node_;
+    WriteProbe& writes_;
+    ProblemLog problems_;
+    HealthReport health_;  // as of the last question about problems
+    Presence presence_;
+    FleetQuery fleet_;
+};
+
+}  // namespace headgate

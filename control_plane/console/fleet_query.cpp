@@ -1,0 +1,127 @@
+#include "control_plane/console/fleet_query.hpp"
+
+#include "control_plane/console/report.hpp"
+#include "control_plane/consumers/key_upkeep.hpp"
+#include "control_plane/system/process.hpp"
+
+namespace headgate {
+namespace {
+
+constexpr Millis patience_for_answers = second_ms;
+
+// Control planes of 0.1.0 take no questions.
+bool will_answer(const Json& node) {
+    return node.at("ageSeconds") < silent_after_seconds &&
+           node.at("id").get<std::string>().size() != unlogged_node_id_digits;
+}
+
+}  // namespace
+
+FleetQuery::FleetQuery(const Node& node, Presence& presence, Answerer answerer)
+    : node_(node),
+      presence_(presence),
+      answerer_(std::move(answerer)),
+      timer_(node.loop, [this] { finish_rounds(); }) {}
+
+std::string FleetQuery::channel(std::string_view name) const {
+    return fmt::format("{}:{}", RedisNames(node_.settings->redis.prefix).nodes(), name);
+}
+
+void FleetQuery::start() {
+    const auto reading = [this](void (FleetQuery::*take)(const Json&)) {
+        return [this, take](std::string_view text) {
+            try {
+                (this->*take)(Json::parse(text));
+            } catch (const Json::exception&) {
+                return;  // the asker counts it as missing
+            }
+        };
+    };
+    // Redis may have come back empty.
+    node_.redis.subscribe(channel("questions"), reading(&FleetQuery::on_question),
+                          [this] { presence_.announce([] {}); });
+    node_.redis.subscribe(channel(presence_.id()), reading(&FleetQuery::on_answer), [] {});
+}
+
+void FleetQuery::ask(Json question, std::function<void(const Answers&)> done) {
+    presence_.list([this, question = std::move(question), done = std::move(done)](Json nodes) {
+        std::set<std::string> awaited{presence_.id()};
+        for (const Json& node : nodes) {
+            if (will_answer(node)) {
+                awaited.insert(node.at("id").get<std::string>());
+            }
+        }
+        const std::uint64_t round = ++last_round_;
+        if (nodes.size() > 1) {
+            const Json message = {{"id", presence_.id()}, {"round", round}, {"question", question}};
+            node_.redis.call("", {"PUBLISH", channel("questions"), json_text(message)},
+                             [](const redis::Reply&) {});
+        }
+        rounds_.emplace(round,
+                        Round{done, node_.loop.now() + patience_for_answers, std::move(awaited)});
+        answerer_(question,
+                  [this, round](Json answer) { on_answer(envelope(round, std::move(answer))); });
+    });
+}
+
+Json FleetQuery::envelope(std::uint64_t round, Json answer) const {
+    return {{"id", presence_.id()},
+            {"node", node_title(host_name(), node_.settings->listen.text())},
+            {"round", round},
+            {"answer", std::move(answer)}};
+}
+
+void FleetQuery::on_question(const Json& message) {
+    const auto asker = message.at("id").get<std::string>();
+    if (asker == presence_.id()) {
+        return;
+    }
+    const auto round = message.at("round").get<std::uint64_t>();
+    answerer_(message.at("question"), [this, asker, round](Json answer) {
+        node_.redis.call("",
+                         {"PUBLISH", channel(asker), json_text(envelope(round, std::move(answer)))},
+                         [](const redis::Reply&) {});
+    });
+}
+
+void FleetQuery::on_answer(const Json& message) {
+    const auto found = rounds_.find(message.at("round").get<std::uint64_t>());
+    if (found == rounds_.end()) {
+        return;
+    }
+    Round& round = found->second;
+    const auto id = message.at("id").get<std::string>();
+    round.awaited.erase(id);
+    if (const Json& answer = message.at("answer"); answer.is_null()) {
+        ++round.answers.missing;
+    } else {
+        // Containers may share both a name and a listener.
+        const auto title = message.at("node").get<std::string>();
+        round.answers.by_node[round.answers.by_node.contains(title) ? title + ' ' + id : title] =
+            answer;
+    }
+    finish_rounds();
+}
+
+void FleetQuery::finish_rounds() {
+    std::vector<Round> finished;
+    for (auto entry = rounds_.begin(); entry != rounds_.end();) {
+        Round& round = entry->second;
+        if (round.awaited.empty() ||
+            (node_.loop.now() >= round.deadline && !round.awaited.contains(presence_.id()))) {
+            round.answers.missing += round.awaited.size();
+            finished.push_back(std::move(round));
+            entry = rounds_.erase(entry);
+        } else {
+            ++entry;
+        }
+    }
+    if (!rounds_.empty() && !timer_.pending()) {
+        timer_.after(patience_for_answers / 10);
+    }
+    for (const Round& round : finished) {
+        round.done(round.answers);
+    }
+}
+
+}  // namespace headgate

@@ -1,0 +1,114 @@
+#include "control_plane/console/service_traffic.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "shared/routing/path.hpp"
+
+namespace headgate {
+namespace {
+
+constexpr std::size_t services_on_a_page = 50;  // their names fit into nginx's request line
+
+bool holds_in_any_case(std::string_view text, std::string_view part) {
+    return part.empty() ||
+           !std::ranges::search(text, part, {}, routing::fold_case, routing::fold_case).empty();
+}
+
+Json instance_states(const Service& service, const HealthReport& health) {
+    Json instances = Json::array();
+    for (std::size_t i = 0; i < service.upstreams.size(); ++i) {
+        const Origin& origin = service.upstreams[i].origin;
+        const bool is_ejected = !health.of(service.name(), origin).empty();
+        instances.push_back(
+            {{"uri", origin.text()}, {"state", name_of(state_of(service, i, is_ejected))}});
+    }
+    return instances;
+}
+
+// The sums of one array of numbers, over the nodes.
+std::vector<std::int64_t> summed(const std::vector<const Json*>& totals, const char* member) {
+    std::vector<std::int64_t> sums;
+    for (const Json* each : totals) {
+        const Json& numbers = each->at(member);
+        sums.resize(std::max(sums.size(), numbers.size()));
+        for (std::size_t i = 0; i < numbers.size(); ++i) {
+            sums[i] += numbers[i].get<std::int64_t>();
+        }
+    }
+    return sums;
+}
+
+void set_traffic(Json& service, const std::vector<const Json*>& totals) {
+    std::vector<std::int64_t> requests = summed(totals, "requests");
+    requests.resize(4);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+        service["requests"][fmt::format("{}xx", i + 2)] = requests[i];
+    }
+    std::vector<std::int64_t> counts = summed(totals, "latency");
+    std::partial_sum(counts.begin(), counts.end(), counts.begin());
+    Json bounds = Json::array();
+    for (const Json& bound : totals.empty() ? Json::array() : totals.front()->at("boundsMs")) {
+        bounds.push_back(bound.get<double>() / second_ms);
+    }
+    service["latency"] = {{"boundsSeconds", bounds}, {"counts", counts}};
+}
+
+}  // namespace
+
+Json choose_services(const Catalog& catalog, const std::string& search, const Json& problems,
+                     const HealthReport& health) {
+    std::map<std::string, Json> problems_of;
+    for (const Json& each : problems) {
+        if (const Json& service = each.at("service"); service.is_string()) {
+            problems_of[service.get<std::string>()].push_back(each);
+        }
+    }
+    enum class Rank : std::uint8_t { named, troubled, recovered, well };
+    std::vector<std::tuple<Rank, std::string_view, const Service*>> matching;
+    for (const Service& service : catalog) {
+        if (holds_in_any_case(service.name(), search)) {
+            const auto found = problems_of.find(service.name());
+            matching.emplace_back(service.name() == search                      ? Rank::named
+                                  : found == problems_of.end()                  ? Rank::well
+                                  : found->second.front().at("current") == true ? Rank::troubled
+                                                                                : Rank::recovered,
+                                  service.name(), &service);
+        }
+    }
+    const auto shown = std::span(matching).first(std::min(matching.size(), services_on_a_page));
+    std::ranges::partial_sort(matching, matching.begin() + std::ssize(shown));
+    Json services = Json::array();
+    for (const auto& [rank, name, service] : shown) {
+        const Json& own = problems_of[service->name()];
+        services.push_back({{"name", name},
+                            {"problems", own.is_null() ? Json::array() : own},
+                            {"instances", instance_states(*service, health)}});
+    }
+    return {{"matching", matching.size()}, {"services", std::move(services)}};
+}
+
+std::string traffic_question(const Json& page) {
+    std::string question = "services=";
+    for (const Json& service : page.at("services")) {
+        question += service.at("name").get<std::string>() + ',';
+    }
+    return question;
+}
+
+void add_traffic(Json& page, const FleetQuery::Answers& answers) {
+    Json& services = page.at("services");
+    for (std::size_t i = 0; i < services.size(); ++i) {
+        std::vector<const Json*> totals;
+        for (const auto& [node, answer] : answers.by_node) {
+            if (answer.size() == services.size()) {
+                totals.push_back(&answer.at(i));
+            }
+        }
+        set_traffic(services[i], totals);
+    }
+    page["nodes"] = answers.by_node.size();
+    page["missingNodes"] = answers.missing;
+}
+
+}  // namespace headgate

@@ -1,0 +1,108 @@
+// The admin API, as the page calls it.
+
+// The token stays in this tab's storage, and leaves only in the Authorization header.
+const tokenItem = "headgate-admin-token";
+const patienceMs = 15000;
+
+export const token = {
+  get: () => sessionStorage.getItem(tokenItem),
+  // fetch() would throw on some of these characters, and no token has any.
+  set: (text) => sessionStorage.setItem(tokenItem, text.trim().replace(/[^ -~]/gu, "?")),
+  clear: () => sessionStorage.removeItem(tokenItem),
+};
+
+export const withQuery = (path, members) =>
+  `${path}?${Object.entries(members).filter(([, value]) => value)
+    .map(([name, value]) => `${name}=${encodeURIComponent(value)}`).join("&")}`;
+
+// Throws an Error that is fit to show, with the reply's `status` if there was one.
+export async function call(method, path, body) {
+  const sentToken = token.get();
+  let reply, text;
+  try {
+    reply = await fetch(path, {
+      method,
+      headers: { Authorization: `Bearer ${sentToken}`, ...body && { "Content-Type": "application/json" } },
+      body: body && JSON.stringify(body),
+      cache: "no-store",
+      signal: AbortSignal.timeout(patienceMs),
+    });
+    text = await reply.text();
+  } catch (error) {
+    throw new Error(`The gateway does not answer (${error.message}).`, { cause: error });
+  }
+  const answer = text && reply.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : null;
+  if (reply.ok) {
+    return answer;
+  }
+  if (reply.status === 401 && sentToken === token.get()) {
+    dispatchEvent(new Event("unauthorized"));
+  }
+  const detail = answer?.detail ?? `status ${reply.status}`;
+  throw Object.assign(new Error(detail[0].toUpperCase() + detail.slice(1)), { status: reply.status });
+}
+
+export const get = (path, query) => call("GET", query ? withQuery(path, query) : path);
+
+// Null where the API knows nothing by that name.
+export const orNull = (promise) =>
+  promise.catch((error) => ([400, 404].includes(error.status) ? null : Promise.reject(error)));
+
+// Keeps the parts of one screen up to date, until the reader leaves it.
+export class Screen {
+  #left = false;
+  #wakers = new Set();
+  #changes = 0;
+  #problems = new Map(); // by the function that asks
+  #onProblem;
+
+  constructor(onProblem) {
+    this.#onProblem = onProblem;
+  }
+
+  leave() {
+    this.#left = true;
+    this.refresh();
+  }
+
+  // After a change. What was asked before it is not shown.
+  refresh = () => {
+    this.#changes += 1;
+    [...this.#wakers].forEach((wake) => wake());
+  };
+
+  // A hidden tab asks nothing. A slow answer is asked for less often, so that open pages cannot keep
+  // a large fleet's control plane busy.
+  async follow(pauseMs, cards, ask, onAnswer) {
+    while (!this.#left) {
+      if (document.hidden) {
+        await this.#pause();
+        continue;
+      }
+      const [began, changes] = [performance.now(), this.#changes];
+      const { answer, error } = await ask().then((answer) => ({ answer }), (error) => ({ error }));
+      if (changes !== this.#changes) {
+        continue;
+      }
+      if (!error) {
+        onAnswer(answer);
+      }
+      cards.forEach((card) => card.classList.toggle("stale", Boolean(error)));
+      this.#problems.set(ask, error?.message);
+      this.#onProblem([...new Set(this.#problems.values())].filter(Boolean).join(" "));
+      await this.#pause(pauseMs + Math.min(4 * (performance.now() - began), patienceMs));
+    }
+  }
+
+  #pause(ms) {
+    return new Promise((resume) => {
+      const wake = () => {
+        clearTimeout(timer);
+        this.#wakers.delete(wake);
+        resume();
+      };
+      const timer = ms && setTimeout(wake, ms);
+      this.#wakers.add(wake);
+    });
+  }
+}

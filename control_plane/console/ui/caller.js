@@ -1,0 +1,134 @@
+// The screen of one consumer, key or address: what refuses it, and what support can do about that.
+
+import { addCredits, changeLimits, changePlan, issueKey, resetLimits, revokeKey } from "./actions.js";
+import { call, get, orNull } from "./api.js";
+import { chartCard } from "./chart.js";
+import {
+  addressOf, badge, button, card, element, formatAgo, formatNumber, formatSeconds, formatTime, gauge, note, pagedCard, show, table,
+} from "./dom.js";
+import { refusalsView } from "./incidents.js";
+
+const usageDays = 30;
+const dayMs = 86400000;
+
+const standingOf = (subject) => orNull(call("POST", "/internal/caller/status", subject));
+
+// A key stays out of the URL, and so out of the browser's history.
+let lastKey = "";
+export const forgetKey = () => { lastKey = ""; };
+
+// The address of the screen for what was typed. It may be a key, so only a key's id goes into a URL.
+export async function lookUp(text) {
+  for (const kind of ["consumer", "address"]) {
+    if (await standingOf({ [kind]: text })) {
+      return addressOf(kind, text);
+    }
+  }
+  const isKey = (await standingOf({ key: text }))?.plan;
+  const record = !isKey && /^[0-9a-f]{32}$/.test(text) && await orNull(get(`/internal/key/${text}`));
+  lastKey = record ? "" : text;
+  return record ? addressOf("consumer", record.consumer) : "#/key";
+}
+
+export const limitsText = (limits) => limits.map((limit) =>
+  Object.entries(limit).map(([name, value]) => (value === true ? name : `${name}=${value}`)).join(" ")).join("; ");
+
+export function allowanceView({ limit, capacity, remaining, shadow }) {
+  const left = limit.startsWith("credits") ? `${formatNumber(remaining)} credits`
+    : `${formatNumber(remaining)} of ${formatNumber(capacity)} left`;
+  if (shadow) {
+    return element("span", "", badge("faint", "not enforced"), ` ${left}`);
+  }
+  return limit.startsWith("credits") ? left : gauge(remaining, capacity, left);
+}
+
+function limitRow(allowance) {
+  const { route, plan, limit, remaining, capacity, resetSeconds } = allowance;
+  return [route ? `route ${route}` : `plan ${plan}`, limit, allowanceView(allowance),
+    remaining < capacity && resetSeconds ? `in ${formatSeconds(resetSeconds)}` : "–"];
+}
+
+// A rate refills between two looks, so the latest refusal counts as well as what is used up now.
+function verdict({ refusals }, [latest]) {
+  if (refusals.length) {
+    return refusals.map((text) => element("p", "verdict bad", `Refused with ${text}`));
+  }
+  if (latest) {
+    return element("p", `verdict ${latest.current ? "bad" : "warn"}`,
+      `Refused with ${latest.status} ${formatAgo(latest.lastSecondsAgo)}: ${latest.cause}`);
+  }
+  return element("p", "verdict good", "Nothing refuses it, and nothing has in the last hour.");
+}
+
+function facts(standing, record) {
+  const pairs = [
+    ["Plan", standing.plan],
+    ["Private limits", record && limitsText(record.limits)],
+    ["Balance", record && `${formatNumber(standing.balance ?? 0)} credits`],
+    ["Billing day", record?.billingDay],
+    ["Billing id", record?.billingId],
+  ];
+  return element("dl", "", pairs.filter(([, value]) => value)
+    .map(([name, value]) => element("div", "", element("dt", "note", name), element("dd", "", String(value)))));
+}
+
+function actionButtons(subject, standing, record, screen) {
+  return element("div", "", record && [
+    button("Issue a key", () => issueKey(record.consumer, screen)),
+    button("Change plan", () => changePlan(record, screen)),
+    button("Private limits", () => changeLimits(record.consumer, limitsText(record.limits), screen)),
+    button("Add credits", () => addCredits(record.consumer, screen)),
+  ], standing.plan && button("Reset limits", () => resetLimits(subject, standing.caller, screen)));
+}
+
+function usageCard(screen, consumer) {
+  const chart = chartCard("usage", `Usage in the last ${usageDays} days, UTC`, { units: "calm", requests: "good", errors: "bad" }, true);
+  const days = () => Array.from({ length: usageDays }, (_, i) => new Date(Date.now() - (usageDays - 1 - i) * dayMs).toISOString().slice(0, 10));
+  chart.classList.remove("half");
+  screen.follow(10000, [chart], () => get("/internal/usage", { consumer, from: days()[0], by: "day" }), (rows) => chart.draw(days().map((date) =>
+    ({ units: 0, requests: 0, errors: 0, ...rows.find((row) => row.date === date), seconds: Date.parse(date) / 1000 }))));
+  return chart;
+}
+
+function keysCard(screen, consumer) {
+  const row = (key) => [
+    element("code", "", key.id), key.label ?? "–", key.scopes?.join(", ") || "–",
+    badge(key.status === "active" ? "good" : "faint", key.status), formatTime(key.createdAt), formatTime(key.expiresAt),
+    key.status !== "revoked" && button("Revoke", () => revokeKey(key, screen)),
+  ];
+  return pagedCard(screen, card("keys", "Keys"), async (after) => {
+    const { keys, next } = await get("/internal/key", { consumer, after, limit: 25 });
+    return { view: table(["Id", "Label", "Scopes", "State", "Issued, UTC", "Expires", ""], keys.map(row), "It has none."), next };
+  });
+}
+
+export function callerScreen(screen, kind, name) {
+  const subject = { [kind]: kind === "key" ? lastKey : name };
+  const summary = card("summary", kind === "key" ? "Key" : `${kind === "address" ? "Address" : "Consumer"} ${name}`);
+  const [limits, refusals] = [card("limits", "Limits"), card("refusals", "Recent refusals")];
+  let ofConsumer; // its cards, once it is known to be one
+
+  const ask = async () => {
+    const standing = subject[kind] && await standingOf(subject);
+    return !standing ? [] : Promise.all([standing, call("POST", "/internal/caller/refusals", subject),
+      standing.consumer && get("/internal/consumer", { consumer: standing.consumer })]);
+  };
+  screen.follow(3000, [summary, limits, refusals], ask, ([standing, recent, listed]) => {
+    const record = listed?.consumers[0];
+    [limits, refusals, ...ofConsumer ?? []].forEach((section) => { section.hidden = !standing?.plan; });
+    if (!standing) {
+      show(summary, note(kind === "key" ? "The page keeps no key. Look it up again." : `There is no such ${kind}.`));
+      return;
+    }
+    show(summary,
+      kind === "key" && element("p", "", standing.plan ? `It counts as ${standing.caller}.` : "No consumer has this name, and it is no address. Taken as a key:"),
+      verdict(standing, recent.refusals), facts(standing, record), actionButtons(subject, standing, record, screen));
+    show(limits, table(["Of", "Limit", "Left", "Whole again"], standing.limits.map(limitRow), "None."));
+    show(refusals, ...refusalsView(recent, false));
+    if (record && !ofConsumer) {
+      ofConsumer = [usageCard(screen, record.consumer), keysCard(screen, record.consumer)];
+      refusals.after(...ofConsumer);
+    }
+  });
+  return [summary, limits, refusals];
+}

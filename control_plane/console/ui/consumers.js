@@ -1,0 +1,55 @@
+// The screen of all consumers: who is refused, who is busy, and the list by name.
+
+import { addConsumer } from "./actions.js";
+import { call, get } from "./api.js";
+import { allowanceView, limitsText } from "./caller.js";
+import { badge, button, card, consumerLink, element, formatAgo, formatNumber, pagedCard, searchBox, show, table } from "./dom.js";
+import { refusalsView } from "./incidents.js";
+
+const pageSize = 25;
+const mostRefusals = 10;
+
+function busyRow({ consumer, plan, requests, units, limits }, refusals) {
+  const refusal = refusals.find((each) => each.consumer === consumer);
+  return [
+    [consumerLink(consumer), refusal && element("div", "", badge(refusal.current ? "bad" : "warn", `refused ${formatAgo(refusal.lastSecondsAgo)}`))],
+    plan,
+    formatNumber(requests),
+    formatNumber(units),
+    limits.map((limit) => element("div", "", allowanceView(limit), element("span", "note", ` · ${limit.limit}`))),
+  ];
+}
+
+// The API lists by name, after a given one. Nearly nothing lies between this text and `start`.
+function justBefore(start) {
+  const letters = [...start];
+  return letters.length ? `${letters.slice(0, -1).join("")}${String.fromCodePoint(letters.at(-1).codePointAt(0) - 1)}\u{10ffff}`.toWellFormed() : "";
+}
+
+function listCard(screen) {
+  const start = searchBox("start", "Name starts with", () => section.restart());
+  const section = pagedCard(screen, card("all", "All consumers", start, button("New consumer", () => addConsumer(screen))),
+    async (after) => {
+      const prefix = start.value.trim();
+      const { consumers, next } = await get("/internal/consumer", { limit: pageSize, after: after || justBefore(prefix) });
+      const matching = consumers.filter(({ consumer }) => consumer.startsWith(prefix));
+      const rows = matching.map(({ consumer, plan, limits, billingId }) =>
+        [consumerLink(consumer), plan, limitsText(limits) || "–", billingId ?? "–"]);
+      return {
+        view: table(["Consumer", "Plan", "Private limits", "Billing id"], rows, prefix ? "No name starts so." : "None."),
+        next: matching.length === consumers.length && next,
+      };
+    });
+  return section;
+}
+
+export function consumersScreen(screen) {
+  const [refused, busiest] = [card("refusals", "Recently refused"), card("busiest", "Busiest today, UTC")];
+  const ask = () => Promise.all([call("POST", "/internal/caller/refusals", {}), get("/internal/usage/busiest")]);
+  screen.follow(3000, [refused, busiest], ask, ([recent, busy]) => {
+    show(refused, ...refusalsView({ ...recent, refusals: recent.refusals.slice(0, mostRefusals) }, true));
+    show(busiest, table(["Consumer", "Plan", "Requests", "Units", "Its plan's limits"],
+      busy.map((each) => busyRow(each, recent.refusals)), "No issued key has been used today."));
+  });
+  return [refused, busiest, listCard(screen)];
+}

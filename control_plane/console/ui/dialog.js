@@ -1,0 +1,47 @@
+// Asks before a change, and shows why it failed.
+
+import { button, element } from "./dom.js";
+
+export function field(label, name, properties = {}, hint = "") {
+  const { options, multiline, ...rest } = properties;
+  const input = options
+    ? element("select", "", options.map((text) => new Option(text)))
+    : element(multiline ? "textarea" : "input");
+  Object.assign(input, { name, autocomplete: "off", spellcheck: false }, rest);
+  return element("label", "", label, input, hint && element("span", "note", hint));
+}
+
+// `act` gets the fields' values. The dialog closes when it is done, unless it returns something to
+// show. Where the change is `final`, Cancel has the focus.
+export function ask({ title, content, verb, final = false, act }) {
+  const dialog = element("dialog");
+  const failure = Object.assign(element("p", "bad"), { role: "alert" });
+  const cancel = Object.assign(button("Cancel", () => dialog.close()), { autofocus: final });
+  const submit = element("button", final ? "danger" : "primary", verb);
+  const heading = element("h2", "", title);
+  const form = element("form", "", heading, content, failure, element("div", "buttons", cancel, submit));
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    submit.disabled = cancel.disabled = true;
+    try {
+      const result = await act(Object.fromEntries(new FormData(form)));
+      if (result) {
+        const done = button("Done", () => dialog.close(), "primary");
+        form.replaceChildren(heading, ...result, element("div", "buttons", done));
+        done.focus();
+      } else {
+        dialog.close();
+      }
+    } catch (error) {
+      failure.textContent = error.message;
+    }
+    submit.disabled = cancel.disabled = false;
+  };
+  // A key that is on its way would be lost.
+  dialog.oncancel = (event) => submit.disabled && event.preventDefault();
+  dialog.onclose = () => dialog.remove();
+  dialog.ariaLabel = title;
+  dialog.append(form);
+  document.body.append(dialog);
+  dialog.showModal();
+}

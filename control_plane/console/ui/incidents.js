@@ -1,0 +1,44 @@
+// Tables of problems and of refusals.
+
+import { badge, consumerLink, element, formatAgo, formatNumber, formatSeconds, serviceLink, table } from "./dom.js";
+
+export const toneOf = ({ current, status }) => (!current ? "faint" : status === 404 ? "warn" : "bad");
+
+function causeOf({ status, cause, examples }) {
+  return [status && element("b", "", `${status} `), cause,
+    examples.length > 0 && element("div", "note", `Such as ${examples.join(", ")}`)];
+}
+
+function whenOf({ count, current, firstSecondsAgo, lastSecondsAgo }) {
+  if (count === 0 && current) {
+    return `for ${formatSeconds(firstSecondsAgo)}`;
+  }
+  return `${count > 1 ? `${formatNumber(count)} times, the last ` : ""}${formatAgo(lastSecondsAgo)}`;
+}
+
+export function problemsTable(problems) {
+  const rows = problems.map((each) => [
+    badge(toneOf(each), each.current ? "now" : "ended"),
+    each.service ? serviceLink(each.service) : "the gateway",
+    causeOf(each),
+    whenOf(each),
+    each.nodes.length > 2 ? `${each.nodes.length} nodes` : each.nodes.join(", "),
+  ]);
+  return table(["State", "Where", "Cause", "When", "Seen by"], rows, "None in the last 15 minutes.");
+}
+
+export function refusalsView({ refusals, missingNodes }, withConsumers) {
+  const rows = refusals.map((each) => [
+    ...withConsumers ? [consumerLink(each.consumer)] : [],
+    causeOf(each),
+    serviceLink(each.service),
+    whenOf(each),
+  ]);
+  return [
+    table([...withConsumers ? ["Consumer"] : [], "Cause", "Service", "When"], rows, "None in the last hour."),
+    missingNote(missingNodes),
+  ];
+}
+
+export const missingNote = (count) =>
+  count > 0 && element("p", "warn", `${count} of the nodes did not answer, and what they saw is missing.`);

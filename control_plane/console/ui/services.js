@@ -1,0 +1,133 @@
+// The list of services, and the screen of one.
+
+import { drainInstance, restoreInstance } from "./actions.js";
+import { get, orNull } from "./api.js";
+import {
+  badge, button, card, counted, element, formatNumber, formatSeconds, gauge, link, note, searchBox, serviceLink, show,
+  table, toned,
+} from "./dom.js";
+import { missingNote, problemsTable, toneOf } from "./incidents.js";
+import { percentile, ratesBetween, trafficCharts } from "./traffic.js";
+
+const stateTones = { healthy: "good", ejected: "bad", drained: "warn", unused: "bad" };
+const windowSeconds = 60;
+const mostRoutes = 100;
+
+// Each service's readings of the last minute. Sums over another number of nodes do not compare.
+class Readings {
+  #byName = new Map();
+
+  add({ services, nodes }) {
+    const seconds = performance.now() / 1000;
+    this.#byName = new Map(services.map(({ name, requests, latency }) => {
+      const kept = (this.#byName.get(name) ?? []).filter((old) => old.nodes === nodes && seconds - old.seconds < windowSeconds);
+      return [name, [...kept, { seconds, nodes, totals: requests, latency }]];
+    }));
+  }
+
+  // From the reading at this index to the latest. Null until there are two.
+  rates(name, from) {
+    const readings = this.#byName.get(name) ?? [];
+    return readings.length > 1 ? ratesBetween(readings.at(from), readings.at(-1)) : null;
+  }
+}
+
+const sumOf = (requests) => Object.values(requests).reduce((a, b) => a + b, 0);
+
+function stateOf({ problems: [worst], instances }) {
+  if (worst) {
+    return [badge(toneOf(worst), worst.current ? "problem" : "recovered"), element("div", "note", worst.cause)];
+  }
+  return instances.every(({ state }) => state === "drained") ? badge("warn", "drained") : badge("good", "ok");
+}
+
+function instanceCounts(instances) {
+  return Object.entries(stateTones).map(([state, tone]) => {
+    const count = instances.filter((instance) => instance.state === state).length;
+    return count > 0 && element("div", tone, `${count} ${state}`);
+  });
+}
+
+function serviceRow(service, rates) {
+  const { name, requests, instances } = service;
+  const [all, failed] = [sumOf(requests), requests["5xx"]];
+  const latency = rates?.latency.counts.at(-1) > 0 ? rates.latency : service.latency;
+  return [
+    serviceLink(name),
+    stateOf(service),
+    instanceCounts(instances),
+    formatNumber(rates && sumOf(rates.totals)),
+    formatNumber(all),
+    failed ? toned(service.problems[0]?.current ? "bad" : "", `${formatNumber(failed)} (${formatNumber(100 * failed / all)}%)`) : "0",
+    ...[0.5, 0.99].map((share) => (latency.counts.at(-1) > 0 ? `${formatNumber(percentile(latency, share))} ms` : "–")),
+  ];
+}
+
+export function servicesCard(screen, most = Infinity) {
+  const filter = searchBox("filter", "Filter by name", screen.refresh);
+  const section = card("services", "Services", filter);
+  const readings = new Readings();
+  screen.follow(3000, [section], () => get("/internal/traffic", { search: filter.value.trim() }), (page) => {
+    readings.add(page);
+    const rows = page.services.slice(0, most).map((service) => serviceRow(service, readings.rates(service.name, 0)));
+    const more = `and ${formatNumber(page.matching - rows.length)} more`;
+    show(section,
+      table(["Service", "State", "Instances", "Requests/s", "Requests", "5xx", "Median", "p99"], rows,
+        filter.value.trim() ? "No service has such a name." : "No service is registered."),
+      page.matching > rows.length && (rows.length === most ? element("p", "", link(more, "#/services")) : note(`${more}: use the filter`)),
+      missingNote(page.missingNodes));
+  });
+  return section;
+}
+
+function instanceRow(service, instance, screen) {
+  const { uri, state, problem, weight, operatorWeight, secondsLeft, ttlSeconds } = instance;
+  return [
+    uri,
+    [badge(stateTones[state], state), problem && element("div", "bad", problem)],
+    [String(weight), operatorWeight !== null && toned("note", " set by an operator")],
+    secondsLeft === null ? (service.fixed ? "never" : "unknown") : gauge(secondsLeft, ttlSeconds, `in ${formatSeconds(secondsLeft)}`),
+    !service.fixed && [
+      weight > 0 && button("Drain", () => drainInstance(service, uri, screen)),
+      operatorWeight !== null && button("Restore", () => restoreInstance(service, uri, screen)),
+    ],
+  ];
+}
+
+function routeRow(route) {
+  const { path, methods, ...terms } = typeof route === "string" ? { path: route } : route;
+  const termText = ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
+  return [path, String(methods ?? "any"), Object.entries(terms).map(termText).join(", ") || "–"];
+}
+
+export function serviceScreen(screen, name) {
+  const summary = card("summary", `Service ${name}`);
+  const [problems, instances, routes] = [card("problems", "Problems"), card("instances", "Instances"), card("routes", "Routes")];
+  const charts = trafficCharts({ "2xx": "good", "3xx": "calm", "4xx": "warn", "5xx": "bad" });
+  const readings = new Readings();
+  screen.follow(2000, [problems, ...charts.cards], () => get("/internal/traffic", { search: name }), (page) => {
+    readings.add(page);
+    charts.add([readings.rates(name, -2)].filter(Boolean));
+    show(problems, problemsTable(page.services.find((each) => each.name === name)?.problems ?? []), missingNote(page.missingNodes));
+  });
+  const ask = () => orNull(get(`/internal/service/${encodeURIComponent(name)}`));
+  screen.follow(3000, [summary, instances, routes], ask, (service) => {
+    [problems, ...charts.cards, instances, routes].forEach((section) => { section.hidden = !service; });
+    if (!service) {
+      show(summary, element("p", "bad", "It is not registered: its last instance has expired or left, or it was deleted."));
+      return;
+    }
+    const { docs, fixed, overridden } = service;
+    show(summary, element("p", "", [
+      `${counted(service.instances.length, "instance")} and ${counted(service.routes.length, "route")}.`,
+      fixed && " It is fixed in the settings.",
+      overridden && " An override is in force.",
+      docs && ` Its OpenAPI document is ${docs.state}${docs.error ? `: ${docs.error}` : ""}.`,
+    ]));
+    show(instances, table(["Instance", "On this node", "Weight", "Expires", ""],
+      service.instances.map((instance) => instanceRow(service, instance, screen)), "None."));
+    show(routes, table(["Path", "Methods", "Terms"], service.routes.slice(0, mostRoutes).map(routeRow), "None."),
+      service.routes.length > mostRoutes && note(`and ${service.routes.length - mostRoutes} more`));
+  });
+  return [summary, problems, ...charts.cards, instances, routes];
+}

@@ -1,0 +1,54 @@
+"use strict";
+/* exported operationSearch, focusOnScheme */
+
+// Plugins of Swagger UI that take the reader to what they came for.
+
+// Swagger UI's own filter looks only at the names of tags.
+function operationSearch(system) {
+  const mostFound = 50; // they are all shown open, which is slow
+  const wordsOf = (phrase) => (typeof phrase === "string" ? phrase.toLowerCase().split(/\s+/).filter(Boolean) : []);
+  const textOf = (tag, entry) => [tag, entry.get("method"), entry.get("path"),
+    ...["summary", "operationId"].map((name) => entry.getIn(["operation", name]))].join(" ").toLowerCase();
+
+  function opsFilter(byTag, phrase) {
+    const words = wordsOf(phrase);
+    let room = mostFound;
+    const isFound = (tag) => (entry) => words.every((word) => textOf(tag, entry).includes(word)) && room-- > 0;
+    return !words.length ? byTag : byTag
+      .map((group, tag) => group.update("operations", (entries) => entries.filter(isFound(tag))))
+      .filter((group) => group.get("operations").size > 0);
+  }
+
+  function FilterContainer({ layoutSelectors, layoutActions }) {
+    const { createElement } = system.React;
+    const phrase = layoutSelectors.currentFilter();
+    const label = `Search operations (shows up to ${mostFound})`;
+    return createElement("div", { className: "wrapper" }, createElement("input", {
+      id: "search",
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
+      defaultValue: typeof phrase === "string" ? phrase : "",
+      onChange: ({ target }) => layoutActions.updateFilter(target.value),
+    }));
+  }
+
+  const isShown = (original, { layoutSelectors }) => (state, thing, otherwise) =>
+    (thing[0] === "operations-tag" && wordsOf(layoutSelectors.currentFilter()).length > 0) || original(thing, otherwise);
+
+  return { fn: { opsFilter }, components: { FilterContainer }, statePlugins: { layout: { wrapSelectors: { isShown } } } };
+}
+
+// Each scheme's field asks for the focus and the last one gets it, so a reader who pastes the
+// gateway's key would give it to some service.
+const focusOnScheme = (name) => () => ({
+  wrapComponents: {
+    authorizationPopup: (Original, { React }) => (props) => {
+      React.useEffect(() => {
+        [...document.querySelectorAll(".auth-container")]
+          .find((part) => part.querySelector("h4 code")?.textContent === name)?.querySelector("input")?.focus();
+      }, []);
+      return React.createElement(Original, props);
+    },
+  },
+});
