@@ -25,7 +25,8 @@ def events(gateway, query=""):
 def least_role(endpoint):
     if endpoint in FOR_SUPPORT:
         return "support"
-    reads = endpoint.startswith("GET") or endpoint == "POST /internal/caller/status"
+    reads = endpoint.startswith("GET") or endpoint in (
+        "POST /internal/caller/status", "POST /internal/caller/refusals")
     return "read" if reads and endpoint != "GET /internal/backup" else "admin"
 
 
