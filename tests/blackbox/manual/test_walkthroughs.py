@@ -21,7 +21,8 @@ from harness.system import ROOT, Process, is_listening
 
 TALKS = re.compile(r"\bcurl |\bheadgate [a-z]")
 SETS_UP = re.compile(
-    r"(^|[;&|(] *)(make|cmake|sudo|apt|apt-get|git|docker|kubectl|k3d|systemctl)\b|headgate serve",
+    r"(^|[;&|(] *)(make|cmake|sudo|apt|apt-get|git|docker|kubectl|k3d|systemctl|psql)\b"
+    r"|headgate serve",
     re.MULTILINE)
 
 # No other program is on the shell's PATH.

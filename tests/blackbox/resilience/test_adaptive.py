@@ -105,7 +105,8 @@ def test_a_failing_service_is_spared_at_no_cost_to_callers_and_recovers(start_fr
     assert "503 shed" in (node.folder / "access.log").read_text()
 
     wait_until(lambda: node.statuses(50) == [200] * 50, "all requests pass again")
-    assert int(node.get().headers["X-RateLimit-Remaining"]) == 100000 - len(shop.requests)
+    remaining = int(node.get().headers["X-RateLimit-Remaining"])
+    assert remaining == 100000 - sum(path != "/fail" for _, path in shop.requests)
 
 
 def test_nine_in_ten_are_shed_of_a_slow_trickle_and_none_of_other_callers(start_front):
