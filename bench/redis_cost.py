@@ -12,8 +12,6 @@ import math
 import time
 from typing import Any
 
-import redis
-
 from bench.contenders import HEADGATE, Arena, arena
 from bench.pipeline import send_all
 from bench.table import heading, row
@@ -111,7 +109,7 @@ def script_us(client: Any, kind: int, holders: int) -> float:
 def measure_one_call() -> None:
     heading("One sync, in the script", "3 holders", "100 holders", "Ratio")
     with arena() as ring:
-        client = redis.Redis("127.0.0.1", ring.redis.port)
+        client = ring.redis.connect_raw()
         for title, kind in (("A rate", RATE), ("A quota", MONTHLY_QUOTA),
                             ("Concurrency", CONCURRENCY)):
             few, many = (script_us(client, kind, holders) for holders in (3, 100))

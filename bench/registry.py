@@ -160,7 +160,8 @@ def main() -> None:
     parser.add_argument("--services", type=int, nargs="+", default=[1000, 10000])
     parser.add_argument("--seconds", type=int, default=2, help="of each run of wrk")
     options = parser.parse_args()
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     with arena() as ground, contextlib.ExitStack() as stack:
         uri = f"http://127.0.0.1:{ground.node('', 'location / { return 200 ok; }').port}"

@@ -23,6 +23,10 @@ class RedisServer:
                                   socket_timeout=20)
         self.start()
 
+    def connect_raw(self):
+        """A client whose replies stay bytes."""
+        return redis.Redis(self.host, self.port)
+
     def start(self, wait=True):
         self.process = Process(
             [REDIS_SERVER, *self.config, "--port", self.port, "--bind", self.host,

@@ -3,7 +3,6 @@
 import calendar
 
 import pytest
-import redis
 
 from harness.counters import (CONCURRENCY, MONTHLY_QUOTA, NO_ENDED_TERMS, RATE, counter_keys,
                               read_reply, script_text, sync_request)
@@ -27,7 +26,7 @@ NOW = 1_800_000_000_000
 
 @pytest.fixture
 def raw(redis_server):
-    return redis.Redis("127.0.0.1", redis_server.port)
+    return redis_server.connect_raw()
 
 
 @pytest.fixture
