@@ -39,8 +39,11 @@ public:
     void prefetch(const Fingerprint& key) const {
         const std::size_t first = home_of(key) * ways;
         __builtin_prefetch(tags_ + first);
-        __builtin_prefetch(entries_ + first);
-        __builtin_prefetch(&entries_[first].lease.spent_total);
+        // Until the zone is a third full, most entries lie in a set's first two places.
+        constexpr std::size_t cache_line = 64;
+        for (std::size_t offset = 0; offset < 2 * sizeof(Entry); offset += cache_line) {
+            __builtin_prefetch(reinterpret_cast<const char*>(entries_ + first) + offset);
+        }
     }
 
     struct Insertion {

@@ -6,6 +6,7 @@ extern "C" {
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "ngx_module/http/head_scanner.hpp"
 #include "ngx_module/nginx/boundary.hpp"
@@ -118,8 +119,17 @@ private:
         }
         if (upstream_.buffer.pos == upstream_.buffer.last) {
             flush_http2_head(request_);
+        } else if (request_->stream != nullptr && has_whole_reply()) {
+            upstream_.buffering = 1;  // or else the end of the stream takes a write of its own
         }
         return result;
+    }
+
+    [[nodiscard]] bool has_whole_reply() const {
+        const ngx_buf_t& buffer = upstream_.buffer;
+        return upstream_.headers_in.content_length_n == buffer.last - buffer.pos &&
+               !upstream_.headers_in.chunked && !request_->request_body_no_buffering &&
+               std::cmp_equal(buffer.end - buffer.start, upstream_.conf->buffer_size);
     }
 
     ngx_int_t enlarge_buffer() {
