@@ -26,8 +26,8 @@ from harness.service import make_certificate
 from harness.system import Process, free_port, is_listening
 
 STORED_KEYS = max(int(os.environ.get("BENCH_KEYS", 1_000_000)), 20_000)
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 7))
-SECONDS = 2  # of a turn
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 11))
+SECONDS = 1  # of a turn: short ones even out a machine whose speed drifts
 HAPROXY = "HAProxy"
 PLAN = [{"rate": f"{NEVER_REACHED}/s"}, {"quota": 10 ** 12, "window": "month"}]
 FIRST_KEY = f"X-API-Key: pro_{0:038}"
@@ -148,7 +148,8 @@ def megabytes_streamed(port: int) -> float:
 
 def compare(title: str, ports: dict[str, int], measure: Callable[[int], float]) -> None:
     """Medians, each with the median of its ratios to bare nginx in the same round."""
-    measure(ports[HEADGATE])  # so that its callers are known, as they are in a steady state
+    for _ in range(2):
+        measure(ports[HEADGATE])  # so that its callers are known, as they are in a steady state
     rounds = [{name: measure(port) for name, port in ports.items()} for _ in range(ROUNDS)]
     row(title, *(
         f"{statistics.median(speeds[name] for speeds in rounds):,.0f}" + (
