@@ -88,8 +88,10 @@ void AllowanceWatch::follow_usage(Store& store) {
             std::string consumer(series.labels.consumer);
             const auto units = static_cast<Tokens>(usage::total_of(series).units);
             const auto watched = memory_.watched.find(consumer);
-            if (watched == memory_.watched.end() ||
-                (watched->second.headroom -= std::max<Tokens>(units, 0)) <= 0) {
+            if (watched != memory_.watched.end()) {
+                watched->second.headroom -= std::max<Tokens>(units, 0);
+            }
+            if (watched == memory_.watched.end() || watched->second.headroom <= 0) {
                 memory_.due.insert(std::move(consumer));
             }
         });

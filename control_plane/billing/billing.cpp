@@ -16,7 +16,7 @@ void Billing::follow(const Settings& settings) {
     stop();
     in_force_.emplace(settings.billing, ca_file);
     const RedisNames names(settings.redis.prefix);
-    const auto steps_of = [this, names](auto part) {
+    const auto steps_of = [this, names](const auto& part) {
         return [this, names, part]() -> Recurring::Step {
             return
                 [part, store = Store(loop_, redis_, names)]() mutable { return part->step(store); };

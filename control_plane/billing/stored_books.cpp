@@ -122,6 +122,7 @@ std::vector<Books> change_books(Store& store, std::span<const std::string> consu
             throw Declined(Declined::Why::conflict, "others keep changing the books");
         }
         std::vector<Store::Call> calls;
+        calls.reserve(open.size());
         for (const std::size_t i : open) {
             calls.push_back({key_of(i), {"HGET", key_of(i), consumers[i]}});
         }

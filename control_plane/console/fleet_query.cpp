@@ -44,7 +44,8 @@ void FleetQuery::start() {
 }
 
 void FleetQuery::ask(Json question, std::function<void(const Answers&)> done) {
-    presence_.list([this, question = std::move(question), done = std::move(done)](Json nodes) {
+    presence_.list([this, question = std::move(question),
+                    done = std::move(done)](const Json& nodes) {
         std::set<std::string> awaited{presence_.id()};
         for (const Json& node : nodes) {
             if (will_answer(node)) {

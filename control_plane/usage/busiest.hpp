@@ -11,7 +11,7 @@ struct BusyConsumer {
     Counts counts;
 };
 
-// Today's usage, kept between calls. A status page asks every few seconds, and each time costs
+// Today's usage, kept between calls. A console asks every few seconds, and each time costs
 // Redis only the batches that have come since. For any thread.
 class Busiest {
 public:

@@ -117,7 +117,11 @@ class Fleet(contextlib.ExitStack):
         return wait_until(look, "the balance")["balance"]
 
     def usage(self):
+        def report():  # the control plane may not have found a new primary yet
+            reply = self._admin("GET", "/internal/usage")
+            return reply.status == 200 and reply
+
         counts = collections.Counter()
-        for row in self._admin("GET", "/internal/usage").json():
+        for row in wait_until(report, "the usage").json():
             counts[row["consumer"]] += row["requests"]
         return counts

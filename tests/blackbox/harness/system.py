@@ -34,7 +34,7 @@ def free_port():
     """
     reservation = socket.socket()
     reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    reservation.bind(("127.0.0.1", 0))
+    reservation.bind(("", 0))  # some tests use 127.0.0.2 too
     _reservations.append(reservation)
     if len(_reservations) > 200:
         _reservations.pop(0).close()
