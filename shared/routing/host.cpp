@@ -16,7 +16,9 @@ bool is_host_name(std::string_view name) {
     char before = '.';
     for (const char c : name) {
         const bool is_letter = fold_case(c) >= 'a' && fold_case(c) <= 'z';
-        if (!(is_letter || is_decimal(c) || c == '-' || c == '_' || (c == '.' && before != '.'))) {
+        const bool is_in_label = is_letter || is_decimal(c) || c == '-' || c == '_';
+        const bool ends_label = c == '.' && before != '.';
+        if (!is_in_label && !ends_label) {
             return false;
         }
         before = c;

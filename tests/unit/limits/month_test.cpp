@@ -7,7 +7,7 @@
 namespace headgate {
 namespace {
 
-Millis start_of_day(int year, unsigned month, unsigned day) {
+Millis start_of_day(int year, int month, int day) {
     using namespace std::chrono;
     return sys_days(std::chrono::year(year) / month / day).time_since_epoch().count() * day_ms;
 }
