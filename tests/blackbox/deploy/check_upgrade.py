@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +13,7 @@ from harness.gateway import HEADGATE
 from harness.system import wait_until
 
 RELEASED = Path(os.environ["HEADGATE_RELEASED"]) / "headgate"
+RECONNECTED = "headgate: Redis at .* is available again"
 QUOTA = 1_000_000
 PLANS = {"free": {"rate": "1000/s"}, "small": {"quota": 10, "window": "month"},
          "equal": {"quota": 10, "window": "month"},
@@ -84,7 +86,7 @@ def test_no_request_fails_and_nothing_stored_is_lost(start_gateway, start_redis,
     assert list(first.state.glob("spool/usage/*"))
     redis_server.start()
     for node in nodes[1:]:
-        wait_until(lambda: {status(node, None) for _ in range(20)} == {200}, "Redis is back")
+        wait_until(lambda: len(re.findall(RECONNECTED, node.log())) == 2, "both workers have Redis")
 
     balancer = Balancer(nodes[1:], busy)
     with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
