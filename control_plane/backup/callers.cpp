@@ -1,5 +1,6 @@
 // The records of keys and consumers. An entry's words are the record's fields and values.
 
+#include <algorithm>
 #include <map>
 
 #include "control_plane/backup/subjects.hpp"

@@ -3,6 +3,7 @@
 
 #include "control_plane/client/actions.hpp"
 #include "control_plane/client/table.hpp"
+#include "shared/text/units.hpp"
 
 namespace headgate::actions {
 namespace {
