@@ -4,7 +4,7 @@
 
 #include "control_plane/api/store_jobs.hpp"
 #include "control_plane/consumers/key_ring.hpp"
-#include "control_plane/consumers/standing.hpp"
+#include "control_plane/consumers/limit_status.hpp"
 #include "control_plane/usage/report.hpp"
 #include "shared/callers/records.hpp"
 #include "shared/limits/month.hpp"
@@ -34,8 +34,8 @@ Json usage_since(Job& job, const std::string& consumer, Millis start) {
 
 Json account_of(Job& job, const Consumer& consumer) {
     const Month month = billing_month(job.now, consumer.terms.billing_day);
-    Json standing = standing_of(job.store, consumer_subject(consumer),
-                                {{plan_of(consumer.terms, *job.plans), balance_plan()}});
+    Json standing = limit_status_of(job.store, consumer_subject(consumer),
+                                    {{plan_of(consumer.terms, *job.plans), balance_plan()}});
     standing.erase("caller");
     standing.erase("refusals");
     standing.update({{"consumer", consumer.name},

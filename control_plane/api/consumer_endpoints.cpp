@@ -7,7 +7,7 @@
 #include "control_plane/api/consumer_eraser.hpp"
 #include "control_plane/billing/stored_books.hpp"
 #include "control_plane/consumers/api_key.hpp"
-#include "control_plane/consumers/standing.hpp"
+#include "control_plane/consumers/limit_status.hpp"
 #include "control_plane/registry/route_terms.hpp"
 #include "control_plane/system/log.hpp"
 

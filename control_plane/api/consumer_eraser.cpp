@@ -4,7 +4,7 @@
 
 #include "control_plane/billing/stored_books.hpp"
 #include "control_plane/consumers/api_key.hpp"
-#include "control_plane/consumers/standing.hpp"
+#include "control_plane/consumers/limit_status.hpp"
 #include "control_plane/system/log.hpp"
 #include "control_plane/usage/erasure.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "control_plane/api/store_jobs.hpp"
 #include "control_plane/consumers/consumer.hpp"
-#include "control_plane/consumers/standing.hpp"
+#include "control_plane/consumers/limit_status.hpp"
 #include "control_plane/system/log.hpp"
 #include "control_plane/usage/busiest.hpp"
 
@@ -20,8 +20,9 @@ Subject subject_in_body(Job& job) {
 
 Response post_status(Job& job) {
     const Subject subject = subject_in_body(job);
-    return json_response(200, standing_of(job.store, subject,
-                                          terms_of(subject, *job.settings, *job.plans, job.fleet)));
+    return json_response(200,
+                         limit_status_of(job.store, subject,
+                                         terms_of(subject, *job.settings, *job.plans, job.fleet)));
 }
 
 Response post_reset(Job& job) {

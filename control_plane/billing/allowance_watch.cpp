@@ -1,6 +1,6 @@
 #include "control_plane/billing/allowance_watch.hpp"
 
-#include "control_plane/consumers/standing.hpp"
+#include "control_plane/consumers/limit_status.hpp"
 #include "control_plane/system/log.hpp"
 #include "control_plane/text/calendar.hpp"
 #include "control_plane/usage/report.hpp"

@@ -4,7 +4,7 @@
 
 #include "control_plane/cli/commands.hpp"
 #include "control_plane/client/actions.hpp"
-#include "control_plane/daemon/premises.hpp"
+#include "control_plane/daemon/locked_folders.hpp"
 
 namespace headgate {
 namespace {

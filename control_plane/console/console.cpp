@@ -5,7 +5,7 @@
 #include "control_plane/console/page_files.hpp"
 #include "control_plane/console/report.hpp"
 #include "control_plane/console/service_traffic.hpp"
-#include "control_plane/consumers/standing.hpp"
+#include "control_plane/consumers/limit_status.hpp"
 
 namespace headgate {
 namespace {

@@ -63,8 +63,8 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     : settings_file_(std::move(settings_file)),
       settings_(std::make_shared<Settings>(load_settings(settings_file_))),
       proven_settings_(settings_),
-      premises_(state_folder, *settings_),
-      redis_(connect_redis(loop_.uv(), daemon_redis_options(premises_.site(), settings_->redis),
+      folders_(state_folder, *settings_),
+      redis_(connect_redis(loop_.uv(), daemon_redis_options(folders_.site(), settings_->redis),
                            [this](redis::Severity severity, std::string_view text) {
                                if (phase_ != Phase::stopping_redis) {
                                    logging::write(level_of(severity), text);
@@ -72,16 +72,16 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
                            })),
       hosts_(loop_, look_up, [this](const std::string& host) { on_new_addresses(host); }),
       registry_(loop_, *redis_, RedisNames(settings_->redis.prefix),
-                load_snapshot(snapshot_file(premises_.site())),
+                load_snapshot(snapshot_file(folders_.site())),
                 [this](const std::string& name) { on_registry_change(name); }),
-      snapshots_(loop_, snapshot_file(premises_.site()), [this] { return registry_.snapshot(); }),
+      snapshots_(loop_, snapshot_file(folders_.site()), [this] { return registry_.snapshot(); }),
       reloader_(loop_, [this](const Reloader::Proceed& proceed) { on_config_installed(proceed); }),
-      documentation_(loop_, premises_.site().docs_folder()),
-      node_{loop_,  premises_.site(), settings_, guard_,         *redis_,
-            hosts_, registry_,        reloader_, documentation_, plans_},
+      documentation_(loop_, folders_.site().docs_folder()),
+      node_{loop_,  folders_.site(), settings_, guard_,         *redis_,
+            hosts_, registry_,       reloader_, documentation_, plans_},
       startup_timer_(loop_, [this] { continue_startup(); }),
       disk_timer_(loop_, [this] { tend_disk(); }) {
-    const Site& site = premises_.site();
+    const Site& site = folders_.site();
     adopt_settings(settings_);
     if (!settings_->redis.address) {
         private_redis_.emplace(loop_, private_redis_program(site));
@@ -301,7 +301,7 @@ void Daemon::adopt_settings(SettingsPtr settings) {
         admin.token = stored_secret(node_.site.state / "admin.token");
     }
     docs::write_password_file(node_.site.docs_password_file(), settings->docs.users);
-    premises_.leave_admin_note(admin);
+    folders_.leave_admin_note(admin);
     admin_ = std::move(admin);
     settings_ = std::move(settings);
     guard_ = settings_->guard(interface_addresses());

@@ -6,7 +6,7 @@
 #include "control_plane/console/console.hpp"
 #include "control_plane/consumers/key_upkeep.hpp"
 #include "control_plane/daemon/access_log.hpp"
-#include "control_plane/daemon/premises.hpp"
+#include "control_plane/daemon/locked_folders.hpp"
 #include "control_plane/daemon/redis_health.hpp"
 #include "control_plane/daemon/snapshot_keeper.hpp"
 #include "control_plane/daemon/upgrade.hpp"
@@ -55,10 +55,10 @@ private:
     std::optional<Path> settings_file_;
     SettingsPtr settings_;
     SettingsPtr proven_settings_;  // the last that nginx accepted
-    Premises premises_;
+    LockedFolders folders_;
     AdminSettings admin_;  // with the token in force
     DestinationGuard guard_;
-    Upgrade upgrade_{premises_.site().state};
+    Upgrade upgrade_{folders_.site().state};
     MovedLogWatch own_log_;
     bool settings_refused_ = false;
 
@@ -81,10 +81,10 @@ private:
     Registry registry_;
     SnapshotKeeper snapshots_;
     Reloader reloader_;
-    jwt::IssuerKeys issuer_keys_{loop_, premises_.site(), [this] { publish_key_sets(); }};
+    jwt::IssuerKeys issuer_keys_{loop_, folders_.site(), [this] { publish_key_sets(); }};
     docs::Documentation documentation_;
     FleetPlans plans_{loop_, *redis_, RedisNames(settings_->redis.prefix),
-                      premises_.site().state / "plans.json", [this] { on_plans_change(); }};
+                      folders_.site().state / "plans.json", [this] { on_plans_change(); }};
     Node node_;
     WriteProbe write_probe_{loop_, *redis_};
     Console console_{node_, write_probe_};

@@ -11,14 +11,14 @@ namespace headgate {
 namespace {
 
 // A variable may hold anything, a secret too, so the log gets only the start of it.
-[[gnu::cold, gnu::noinline]] void refuse_value(Passage& passage, std::string_view problem,
+[[gnu::cold, gnu::noinline]] void refuse_value(RequestContext& ctx, std::string_view problem,
                                                std::string_view value) {
     constexpr std::size_t shown = 24;
-    passage.refusal = Refusal::misconfigured;
-    const auto* location = core_location(passage.request);
-    passage.worker.complain(fmt::format(R"(cannot charge a request in location "{}": {} "{}{}")",
-                                        view(location->name), problem, value.substr(0, shown),
-                                        value.size() > shown ? "..." : ""));
+    ctx.refusal = Refusal::misconfigured;
+    const auto* location = core_location(ctx.request);
+    ctx.worker.complain(fmt::format(R"(cannot charge a request in location "{}": {} "{}{}")",
+                                    view(location->name), problem, value.substr(0, shown),
+                                    value.size() > shown ? "..." : ""));
 }
 
 bool is_shadow(ngx_http_request_t* r, const Rule& rule) {
@@ -31,58 +31,58 @@ bool is_shadow(ngx_http_request_t* r, const Rule& rule) {
 
 }  // namespace
 
-Tokens cost_of(Passage& passage, const Cost& cost) {
-    const auto text = cost.variable ? cost.variable->of(passage.request) : "";
+Tokens cost_of(RequestContext& ctx, const Cost& cost) {
+    const auto text = cost.variable ? cost.variable->of(ctx.request) : "";
     if (text.empty()) {
         return cost.fixed;
     }
     const auto number = whole_number(text);
     if (!number || *number > max_cost) {
-        refuse_value(passage, "its cost is not a whole number up to 1000000000:", text);
+        refuse_value(ctx, "its cost is not a whole number up to 1000000000:", text);
         return 0;
     }
     return *number;
 }
 
-std::span<Charge> ChargeList::gather(Passage& passage, std::span<Rule* const> rules) {
+std::span<Charge> ChargeList::gather(RequestContext& ctx, std::span<Rule* const> rules) {
     for (const Rule* rule : rules) {
-        if (add_rule(passage, *rule)) [[likely]] {
+        if (add_rule(ctx, *rule)) [[likely]] {
             continue;
         }
-        if (passage.refusal != Refusal::misconfigured || !is_shadow(passage.request, *rule)) {
+        if (ctx.refusal != Refusal::misconfigured || !is_shadow(ctx.request, *rule)) {
             return {};
         }
-        passage.refusal = Refusal::none;
+        ctx.refusal = Refusal::none;
     }
     return {charges_.data(), size_};
 }
 
-std::span<Charge> ChargeList::gather(Passage& passage, const RoutePolicy& policy) {
-    const PlanConfig* plan = passage.identity->plan;
+std::span<Charge> ChargeList::gather(RequestContext& ctx, const RoutePolicy& policy) {
+    const PlanConfig* plan = ctx.identity->plan;
     if (plan == nullptr) {
-        passage.refusal = Refusal::missing_key;
+        ctx.refusal = Refusal::missing_key;
         return {};
     }
     if (policy.cost != 0) {
         add_caller(
-            passage, *plan, true,
-            {policy.cost, note_reserve(passage, policy.cost_source, policy.cost), policy.shadow});
+            ctx, *plan, true,
+            {policy.cost, note_reserve(ctx, policy.cost_source, policy.cost), policy.shadow});
     }
     if (policy.own_limits != nullptr) {
-        add_caller(passage, *policy.own_limits, false, {1, false, policy.shadow});
+        add_caller(ctx, *policy.own_limits, false, {1, false, policy.shadow});
     }
     return {charges_.data(), size_};
 }
 
-bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
-    ngx_http_request_t* r = passage.request;
-    const Identity* identity = rule.by_caller ? passage.identity : nullptr;
+bool ChargeList::add_rule(RequestContext& ctx, const Rule& rule) {
+    ngx_http_request_t* r = ctx.request;
+    const Identity* identity = rule.by_caller ? ctx.identity : nullptr;
     const bool callers_plan = rule.plan == nullptr && rule.plan_name.text() == identified_caller;
     const PlanConfig* plan = rule.plan;
     if (callers_plan) {
         plan = identity != nullptr ? identity->plan : main_config(r).keys.anonymous;
         if (plan == nullptr) {
-            passage.refusal = Refusal::missing_key;
+            ctx.refusal = Refusal::missing_key;
             return false;
         }
     } else if (plan == nullptr) {
@@ -92,38 +92,37 @@ bool ChargeList::add_rule(Passage& passage, const Rule& rule) {
         }
         plan = main_config(r).find_plan(name);
         if (plan == nullptr) {
-            refuse_value(passage, "unknown plan", name);
+            refuse_value(ctx, "unknown plan", name);
             return false;
         }
     }
-    const Tokens cost = cost_of(passage, rule.cost);
+    const Tokens cost = cost_of(ctx, rule.cost);
     if (cost == 0) {
-        return passage.refusal == Refusal::none;
+        return ctx.refusal == Refusal::none;
     }
 
-    const Price price{cost, note_reserve(passage, rule.cost.source, cost), is_shadow(r, rule)};
+    const Price price{cost, note_reserve(ctx, rule.cost.source, cost), is_shadow(r, rule)};
     if (identity != nullptr) {
-        add_caller(passage, *plan, callers_plan, price);
+        add_caller(ctx, *plan, callers_plan, price);
         return true;
     }
     const auto key = rule.key.of(r);
-    add_plan(passage.worker.limiter(), plan->counters,
+    add_plan(ctx.worker.limiter(), plan->counters,
              key.empty() ? caller_at(*r->connection->sockaddr) : Caller{CallerKind::key, key},
              price, CounterScope::plan);
     return true;
 }
 
-void ChargeList::add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan,
+void ChargeList::add_caller(const RequestContext& ctx, const PlanConfig& plan, bool callers_plan,
                             Price price) {
-    const Limiter& limiter = passage.worker.limiter();
-    const Identity& identity = *passage.identity;
+    const Limiter& limiter = ctx.worker.limiter();
+    const Identity& identity = *ctx.identity;
     const bool is_own = is_customer(identity.caller.kind) && &plan == identity.plan;
-    add_plan(limiter,
-             identity.own_terms.changes_limits() ? own_counters(passage, plan) : plan.counters,
+    add_plan(limiter, identity.own_terms.changes_limits() ? own_counters(ctx, plan) : plan.counters,
              identity.caller, price, is_own ? CounterScope::consumer : CounterScope::plan);
     if (identity.ceiling != nullptr) {
         add_plan(limiter, (callers_plan ? *identity.ceiling : plan).counters,
-                 caller_at(*passage.request->connection->sockaddr), price, CounterScope::plan);
+                 caller_at(*ctx.request->connection->sockaddr), price, CounterScope::plan);
     }
 }
 

@@ -10,7 +10,7 @@
 namespace headgate {
 
 // If the cost's variable holds no number, refuses the request and returns zero.
-Tokens cost_of(Passage& passage, const Cost& cost);
+Tokens cost_of(RequestContext& ctx, const Cost& cost);
 
 // What a rule charges.
 struct Price {
@@ -19,15 +19,15 @@ struct Price {
     bool shadow;
 };
 
-// Returns whether the cost is a reserve, and if so tells the passage of it. A request has one
+// Returns whether the cost is a reserve, and if so tells the context of it. A request has one
 // source: the first that a rule names.
-inline bool note_reserve(Passage& passage, CostSource source, Tokens cost) {
+inline bool note_reserve(RequestContext& ctx, CostSource source, Tokens cost) {
     if (source == CostSource::fixed || cost == 0) [[likely]] {
         return false;
     }
-    const bool is_first = passage.cost_source == CostSource::fixed;
-    passage.cost_source = is_first ? source : passage.cost_source;
-    passage.reserve = is_first ? cost : std::min(passage.reserve, cost);
+    const bool is_first = ctx.cost_source == CostSource::fixed;
+    ctx.cost_source = is_first ? source : ctx.cost_source;
+    ctx.reserve = is_first ? cost : std::min(ctx.reserve, cost);
     return true;
 }
 
@@ -35,12 +35,13 @@ inline bool note_reserve(Passage& passage, CostSource source, Tokens cost) {
 class ChargeList {
 public:
     // One charge for each bucket. Empty if the request is exempt, or has been refused.
-    std::span<Charge> gather(Passage& passage, std::span<Rule* const> rules);
-    std::span<Charge> gather(Passage& passage, const RoutePolicy& policy);
+    std::span<Charge> gather(RequestContext& ctx, std::span<Rule* const> rules);
+    std::span<Charge> gather(RequestContext& ctx, const RoutePolicy& policy);
 
 private:
-    bool add_rule(Passage& passage, const Rule& rule);
-    void add_caller(const Passage& passage, const PlanConfig& plan, bool callers_plan, Price price);
+    bool add_rule(RequestContext& ctx, const Rule& rule);
+    void add_caller(const RequestContext& ctx, const PlanConfig& plan, bool callers_plan,
+                    Price price);
     void add_plan(const Limiter& limiter, std::span<const NamedCounter> counters,
                   const Caller& caller, Price price, CounterScope scope);
 

@@ -50,63 +50,62 @@ std::string_view write_digits(std::int64_t number, Digits& room) {
     });
 }
 
-[[gnu::noinline]] void add_ietf_standing(const Passage& passage, const NamedCounter& counter) {
-    ngx_http_request_t* r = passage.request;
-    const LimitStatus& status = passage.decision.status;
+[[gnu::noinline]] void add_ietf_standing(const RequestContext& ctx, const NamedCounter& counter) {
+    ngx_http_request_t* r = ctx.request;
+    const LimitStatus& status = ctx.decision.status;
     // Retry-After must not point earlier than `t`.
     const Millis wait =
-        passage.refusal == Refusal::over_limit ? status.until_affordable : status.until_full;
+        ctx.refusal == Refusal::over_limit ? status.until_affordable : status.until_full;
     const auto state =
         fmt::format("{};r={};t={}", counter.ietf_name, status.remaining, whole_seconds(wait));
     add_reply_header(r, "RateLimit-Policy", counter.ietf_policy);
     add_reply_header(r, "RateLimit", view(copy_to(r->pool, state)));
 }
 
-void add_limit_headers(Passage& passage) {
-    ngx_http_request_t* r = passage.request;
-    const LimitStatus& status = passage.decision.status;
+void add_limit_headers(RequestContext& ctx) {
+    ngx_http_request_t* r = ctx.request;
+    const LimitStatus& status = ctx.decision.status;
     const auto& counter = *static_cast<const NamedCounter*>(status.counter);
     if (r->upstream != nullptr) {
         hide_upstream_standing(r);
     }
     add_reply_header(r, limit_header, counter.capacity_text);
-    add_reply_header(r, remaining_header, write_digits(status.remaining, passage.digits.remaining));
+    add_reply_header(r, remaining_header, write_digits(status.remaining, ctx.digits.remaining));
     add_reply_header(r, reset_header,
-                     write_digits(whole_seconds(status.until_full), passage.digits.reset));
-    if (passage.ietf_headers) [[unlikely]] {
-        add_ietf_standing(passage, with_all_texts(r, counter));
+                     write_digits(whole_seconds(status.until_full), ctx.digits.reset));
+    if (ctx.ietf_headers) [[unlikely]] {
+        add_ietf_standing(ctx, with_all_texts(r, counter));
     }
 }
 
-void add_advice(Passage& passage) {
-    ngx_http_request_t* r = passage.request;
-    const ngx_uint_t status = status_of(passage.refusal);
-    if (const std::string_view challenge = challenge_for(passage); !challenge.empty()) {
+void add_advice(RequestContext& ctx) {
+    ngx_http_request_t* r = ctx.request;
+    const ngx_uint_t status = status_of(ctx.refusal);
+    if (const std::string_view challenge = challenge_for(ctx); !challenge.empty()) {
         add_reply_header(r, "WWW-Authenticate", challenge);
-    } else if (passage.refusal != Refusal::impossible_cost &&
+    } else if (ctx.refusal != Refusal::impossible_cost &&
                (status == NGX_HTTP_TOO_MANY_REQUESTS || status == NGX_HTTP_SERVICE_UNAVAILABLE)) {
-        const auto seconds = std::max<std::int64_t>(whole_seconds(passage.retry_after), 1);
-        add_reply_header(r, "Retry-After", write_digits(seconds, passage.digits.retry_after));
+        const auto seconds = std::max<std::int64_t>(whole_seconds(ctx.retry_after), 1);
+        add_reply_header(r, "Retry-After", write_digits(seconds, ctx.digits.retry_after));
     }
     // OpenAI's and Anthropic's clients would sleep for all of Retry-After, or try again in vain.
-    if (passage.refusal == Refusal::impossible_cost ||
-        passage.retry_after > longest_worthwhile_wait) {
+    if (ctx.refusal == Refusal::impossible_cost || ctx.retry_after > longest_worthwhile_wait) {
         add_reply_header(r, "X-Should-Retry", "false");
     }
 }
 
 [[gnu::hot, gnu::flatten]] ngx_int_t header_filter(ngx_http_request_t* r) noexcept {
-    Passage* passage = r == r->main ? Passage::find(r) : nullptr;
-    const bool added = passage == nullptr || guarded(r->connection->log, false, [&] {
-                           if (may_need_settling(*passage)) [[unlikely]] {
-                               settle_by_header(*passage);
+    RequestContext* ctx = r == r->main ? RequestContext::find(r) : nullptr;
+    const bool added = ctx == nullptr || guarded(r->connection->log, false, [&] {
+                           if (may_need_settling(*ctx)) [[unlikely]] {
+                               settle_by_header(*ctx);
                            }
-                           if (passage->concluded && passage->decision.status.counter != nullptr &&
-                               passage->refusal != Refusal::no_credit) {
-                               add_limit_headers(*passage);
+                           if (ctx->concluded && ctx->decision.status.counter != nullptr &&
+                               ctx->refusal != Refusal::no_credit) {
+                               add_limit_headers(*ctx);
                            }
-                           if (passage->refusal != Refusal::none) {
-                               add_advice(*passage);
+                           if (ctx->refusal != Refusal::none) {
+                               add_advice(*ctx);
                            }
                            return true;
                        });

@@ -14,33 +14,32 @@ namespace headgate {
 namespace {
 
 // Its plan may be a moment from reaching this node. Meanwhile it gets what anyone would.
-[[gnu::cold, gnu::noinline]] const PlanConfig* stand_in_plan(Passage& passage) {
-    const PlanConfig* anonymous = main_config(passage.request).keys.anonymous;
-    passage.worker.complain(
-        fmt::format("consumer \"{}\" is on a plan that is not defined here, and {}",
-                    passage.identity->consumer(),
-                    anonymous != nullptr ? "gets the anonymous one" : "gets 403"));
+[[gnu::cold, gnu::noinline]] const PlanConfig* stand_in_plan(RequestContext& ctx) {
+    const PlanConfig* anonymous = main_config(ctx.request).keys.anonymous;
+    ctx.worker.complain(fmt::format("consumer \"{}\" is on a plan that is not defined here, and {}",
+                                    ctx.identity->consumer(),
+                                    anonymous != nullptr ? "gets the anonymous one" : "gets 403"));
     return anonymous;
 }
 
-void accept_issued(Passage& passage) {
-    Identity& identity = *passage.identity;
-    if (!take_consumer(passage)) {
+void accept_issued(RequestContext& ctx) {
+    Identity& identity = *ctx.identity;
+    if (!take_consumer(ctx)) {
         return;
     }
-    replace_key_headers(passage.request, main_config(passage.request).keys, identity.key,
+    replace_key_headers(ctx.request, main_config(ctx.request).keys, identity.key,
                         identity.consumer());
     identity.scopes = identity.own_terms.scopes();
     write_hex(identity.answer.key_id, identity.key_id_digits.data());
     identity.key_id = {identity.key_id_digits.data(), identity.key_id_digits.size()};
-    add_caller_headers(passage.request, identity.plan->plan.name, identity.key_id);
+    add_caller_headers(ctx.request, identity.plan->plan.name, identity.key_id);
 }
 
-void accept_unverified(Passage& passage, const PatternConfig& pattern) {
-    Identity& identity = *passage.identity;
+void accept_unverified(RequestContext& ctx, const PatternConfig& pattern) {
+    Identity& identity = *ctx.identity;
     ngx_str_t key = to_ngx(identity.key);
     if (pattern.pattern.ignores_case()) {
-        key = copy_to(passage.request->pool, identity.key);
+        key = copy_to(ctx.request->pool, identity.key);
         ngx_strlow(key.data, key.data, key.len);
     }
     identity.caller = {CallerKind::key, view(key)};
@@ -86,117 +85,117 @@ void choose_credentials(Identity& identity, std::string_view given, const SentKe
     }
 }
 
-void settle(Passage& passage, const KeysConfig& keys, const Caller& address) {
-    Identity& identity = *passage.identity;
+void settle(RequestContext& ctx, const KeysConfig& keys, const Caller& address) {
+    Identity& identity = *ctx.identity;
     const KeyStatus status = identity.answer.status;
     if (!identity.ignored_token.empty()) {
-        conclude_ignored_token(passage, address);
+        conclude_ignored_token(ctx, address);
     }
     identity.settled = true;
     identity.caller = address;
     if (identity.key.empty()) {
         identity.plan = keys.anonymous;
     } else if (status == KeyStatus::valid) {
-        accept_issued(passage);
+        accept_issued(ctx);
     } else if (const PatternConfig* pattern = accepting_pattern(identity, keys)) {
-        accept_unverified(passage, *pattern);
-        identity.was_looked_up = passage.waited;
+        accept_unverified(ctx, *pattern);
+        identity.was_looked_up = ctx.waited;
     } else if (status == KeyStatus::unavailable || status == KeyStatus::crowded_out) {
-        passage.refusal = Refusal::unavailable;
+        ctx.refusal = Refusal::unavailable;
     } else {
         // One client that keeps retrying an old key must not lock out its neighbours' keys.
         const bool known_bad =
-            status == KeyStatus::withdrawn || (status == KeyStatus::unknown && !passage.waited);
-        passage.retry_after = passage.worker.keys().count_miss(
+            status == KeyStatus::withdrawn || (status == KeyStatus::unknown && !ctx.waited);
+        ctx.retry_after = ctx.worker.keys().count_miss(
             known_bad ? KeyShape::known_bad : shape_of(identity, keys), address);
-        passage.refusal = passage.retry_after > 0 || status == KeyStatus::not_looked_up
-                              ? Refusal::too_many_invalid_keys
-                              : Refusal::invalid_key;
+        ctx.refusal = ctx.retry_after > 0 || status == KeyStatus::not_looked_up
+                          ? Refusal::too_many_invalid_keys
+                          : Refusal::invalid_key;
     }
 }
 
 }  // namespace
 
-bool identify(Passage& passage, const AuthRule& rule) {
-    ngx_http_request_t* r = passage.request;
+bool identify(RequestContext& ctx, const AuthRule& rule) {
+    ngx_http_request_t* r = ctx.request;
     const auto mode = rule.mode.of(r);
     if (mode == "off") {
         return true;
     }
     const KeysConfig& keys = main_config(r).keys;
     const Caller address = caller_at(*r->connection->sockaddr);
-    if (passage.identity == nullptr) {
-        Identity& identity = *(passage.identity = make_in<Identity>(r->pool, passage));
+    if (ctx.identity == nullptr) {
+        Identity& identity = *(ctx.identity = make_in<Identity>(r->pool, ctx));
         const SentKey sent = read_key_headers(r, keys);
         if (mode == "ignored") {
-            if (!remove_ignored_keys(passage, sent, address)) {
+            if (!remove_ignored_keys(ctx, sent, address)) {
                 return false;
             }
         } else if (sent.sent_twice) {
-            passage.refusal = Refusal::two_keys;
+            ctx.refusal = Refusal::two_keys;
             return true;
         } else {
             choose_credentials(identity, rule.key ? rule.key->of(r) : "", sent, keys);
         }
-        KeyDirectory& directory = passage.worker.keys();
+        KeyDirectory& directory = ctx.worker.keys();
         if (!identity.key.empty() && !directory.find(identity.key, identity.answer, nginx_now()) &&
             !directory.look_up(identity.key, shape_of(identity, keys), address, identity.answer,
                                identity)) {
-            passage.park();
-            passage.worker.watch_key_waiters();
+            ctx.park();
+            ctx.worker.watch_key_waiters();
             return false;
         }
         identity.keep_long_terms();
     }
-    const bool has_token = !passage.identity->token.text.empty();
-    if (!passage.identity->settled && !has_token) {
-        settle(passage, keys, address);
-    } else if (!passage.identity->settled && !settle_token(passage, address)) {
+    const bool has_token = !ctx.identity->token.text.empty();
+    if (!ctx.identity->settled && !has_token) {
+        settle(ctx, keys, address);
+    } else if (!ctx.identity->settled && !settle_token(ctx, address)) {
         return false;
     }
     // Any other word requires a key, so that a mistaken variable opens nothing.
-    if (passage.identity->key.empty() && !has_token && mode != "optional" && mode != "ignored") {
-        passage.refusal = Refusal::missing_key;
+    if (ctx.identity->key.empty() && !has_token && mode != "optional" && mode != "ignored") {
+        ctx.refusal = Refusal::missing_key;
     }
     if (!rule.requirement.empty()) [[unlikely]] {
-        authorize(passage, rule.requirement);
+        authorize(ctx, rule.requirement);
     }
     return true;
 }
 
-bool take_consumer(Passage& passage) {
-    Identity& identity = *passage.identity;
+bool take_consumer(RequestContext& ctx) {
+    Identity& identity = *ctx.identity;
     identity.caller = {CallerKind::consumer, identity.answer.consumer()};
-    identity.plan = passage.worker.plan_of(identity.answer);
+    identity.plan = ctx.worker.plan_of(identity.answer);
     if (identity.plan == nullptr) {
-        identity.plan = stand_in_plan(passage);
+        identity.plan = stand_in_plan(ctx);
     }
     if (identity.plan == nullptr) {
-        passage.refusal = Refusal::wrong_plan;
+        ctx.refusal = Refusal::wrong_plan;
         return false;
     }
     identity.own_terms = PackedTerms(identity.answer.terms());
     return true;
 }
 
-void authorize(Passage& passage, const routing::Requirement& requirement) {
-    if (passage.refusal != Refusal::none) {
+void authorize(RequestContext& ctx, const routing::Requirement& requirement) {
+    if (ctx.refusal != Refusal::none) {
         return;
     }
-    const Identity& identity = *passage.identity;
+    const Identity& identity = *ctx.identity;
     if (identity.caller.kind == CallerKind::address) {
-        passage.refusal = Refusal::missing_key;
+        ctx.refusal = Refusal::missing_key;
     } else if (!requirement.admits_plan(identity.plan->plan.name)) {
-        passage.refusal = Refusal::wrong_plan;
+        ctx.refusal = Refusal::wrong_plan;
     } else if (!requirement.admits_scopes(identity.scopes)) {
-        passage.refusal = Refusal::missing_scope;
+        ctx.refusal = Refusal::missing_scope;
     }
 }
 
-void note_refusal(Passage& passage) {
-    if (Identity& identity = *passage.identity; identity.was_looked_up) {
-        passage.worker.keys().count_miss(shape_of(identity, main_config(passage.request).keys),
-                                         caller_at(*passage.request->connection->sockaddr));
+void note_refusal(RequestContext& ctx) {
+    if (Identity& identity = *ctx.identity; identity.was_looked_up) {
+        ctx.worker.keys().count_miss(shape_of(identity, main_config(ctx.request).keys),
+                                     caller_at(*ctx.request->connection->sockaddr));
     }
 }
 

@@ -1,22 +1,22 @@
 #pragma once
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 namespace headgate {
 
-// Finds who is calling, and sets the passage's identity or its refusal. Returns false if the
+// Finds who is calling, and sets the context's identity or its refusal. Returns false if the
 // request has been parked. Afterwards the request's headers hold no issued key, and say of the
 // caller only what the gateway has found.
-[[gnu::noinline]] bool identify(Passage& passage, const AuthRule& rule);
+[[gnu::noinline]] bool identify(RequestContext& ctx, const AuthRule& rule);
 
 // Makes the consumer in the identity's `answer` its caller. False if that has refused the request.
-bool take_consumer(Passage& passage);
+bool take_consumer(RequestContext& ctx);
 
 // Refuses an identified caller that lacks what is required, unless it is refused already.
-[[gnu::noinline]] void authorize(Passage& passage, const routing::Requirement& requirement);
+[[gnu::noinline]] void authorize(RequestContext& ctx, const routing::Requirement& requirement);
 
 // For an identified request that is refused. Keys that match a pattern use up their address's
 // lookups only then: while they are admitted, the ceiling bounds them.
-[[gnu::noinline]] void note_refusal(Passage& passage);
+[[gnu::noinline]] void note_refusal(RequestContext& ctx);
 
 }  // namespace headgate

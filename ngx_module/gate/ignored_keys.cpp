@@ -16,45 +16,41 @@ bool has_shape_of_key(const KeysConfig& keys, std::string_view token) {
 
 }  // namespace
 
-bool remove_ignored_keys(Passage& passage, const SentKey& sent, const Caller& address) {
-    const KeysConfig& keys = main_config(passage.request).keys;
+bool remove_ignored_keys(RequestContext& ctx, const SentKey& sent, const Caller& address) {
+    const KeysConfig& keys = main_config(ctx.request).keys;
     const std::string_view token = sent.bearer_token;
     const bool is_key = !token.empty() && ((sent.in_own_header && token == sent.key) ||
                                            has_shape_of_key(keys, token));
-    replace_key_headers(passage.request, keys,
-                        is_key               ? token
-                        : sent.in_own_header ? sent.key
-                                             : "",
-                        "");
+    replace_key_headers(ctx.request, keys, is_key ? token : sent.in_own_header ? sent.key : "", "");
     if (token.empty() || is_key) {
         return true;
     }
-    Identity& identity = *passage.identity;
+    Identity& identity = *ctx.identity;
     identity.ignored_token = token;
-    KeyDirectory& directory = passage.worker.keys();
+    KeyDirectory& directory = ctx.worker.keys();
     if (directory.find(token, identity.answer, nginx_now()) ||
         directory.look_up(token, KeyShape::foreign, address, identity.answer, identity)) {
         return true;
     }
-    passage.park();
-    passage.worker.watch_key_waiters();
+    ctx.park();
+    ctx.worker.watch_key_waiters();
     return false;
 }
 
-void conclude_ignored_token(Passage& passage, const Caller& address) {
-    Identity& identity = *passage.identity;
+void conclude_ignored_token(RequestContext& ctx, const Caller& address) {
+    Identity& identity = *ctx.identity;
     const std::string_view token = std::exchange(identity.ignored_token, {});
     const KeyStatus status = std::exchange(identity.answer, {}).status;
-    KeyDirectory& directory = passage.worker.keys();
+    KeyDirectory& directory = ctx.worker.keys();
     if (status == KeyStatus::valid || status == KeyStatus::withdrawn) {
-        replace_key_headers(passage.request, main_config(passage.request).keys, token, "");
+        replace_key_headers(ctx.request, main_config(ctx.request).keys, token, "");
     } else if (status == KeyStatus::unknown) {
-        if (passage.waited) {
+        if (ctx.waited) {
             directory.count_miss(KeyShape::foreign, address);
         }
     } else if (!directory.rules_out(token)) {
-        passage.refusal = Refusal::unavailable;
-        passage.worker.complain(
+        ctx.refusal = Refusal::unavailable;
+        ctx.worker.complain(
             "refused a request: Redis cannot say whether its bearer token is a gateway key");
     }
 }

@@ -1,20 +1,20 @@
 #pragma once
 
 // A request is in the ledger before it is served, so that no crash can leave it unbilled. These
-// functions need a passage with an identity. The first two run in each location that the request
+// functions need a context with an identity. The first two run in each location that the request
 // visits.
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 namespace headgate {
 
 // Before the limits. Refuses the request if the ledger has no room for it. `rule` may be null.
-void prepare_usage(Passage& passage, const UsageRule* rule);
+void prepare_usage(RequestContext& ctx, const UsageRule* rule);
 
 // After them. Counts the request once, unless it is refused.
-void record_usage(Passage& passage);
+void record_usage(RequestContext& ctx);
 
 // For a request that was counted: takes it back, or adds the units that its reply reported.
-void settle_usage(Passage& passage, const Settlement& settlement, bool is_error);
+void settle_usage(RequestContext& ctx, const Settlement& settlement, bool is_error);
 
 }  // namespace headgate

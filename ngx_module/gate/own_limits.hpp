@@ -5,12 +5,12 @@
 
 #include <span>
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 namespace headgate {
 
 // In place of `plan.counters`, for the identified consumer. They live as long as the request.
-[[gnu::noinline]] std::span<const NamedCounter> own_counters(const Passage& passage,
+[[gnu::noinline]] std::span<const NamedCounter> own_counters(const RequestContext& ctx,
                                                              const PlanConfig& plan);
 
 // Such a counter has only its `capacity_text` until a reply needs more.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 #include "shared/routing/route.hpp"
 
 namespace headgate {

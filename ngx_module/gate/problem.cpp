@@ -64,15 +64,14 @@ const Problem& problem_for(Refusal refusal) {
 }
 
 // Empty where a limit has refused the request.
-std::string_view detail_of(const Passage& passage) {
-    if (passage.refusal == Refusal::invalid_token) {
-        return jwt::describe(passage.identity->token.fault);
+std::string_view detail_of(const RequestContext& ctx) {
+    if (ctx.refusal == Refusal::invalid_token) {
+        return jwt::describe(ctx.identity->token.fault);
     }
-    if (passage.refusal == Refusal::missing_key &&
-        main_config(passage.request).keys.tokens.has_issuers()) {
+    if (ctx.refusal == Refusal::missing_key && main_config(ctx.request).keys.tokens.has_issuers()) {
         return "This request needs an API key or a token.";
     }
-    return problem_for(passage.refusal).detail;
+    return problem_for(ctx.refusal).detail;
 }
 
 std::string refusal_detail(const Counter& counter, bool impossible) {
@@ -85,17 +84,17 @@ std::string refusal_detail(const Counter& counter, bool impossible) {
                              counter.plan.starts_with(route_title) ? "" : "plan ", counter.plan);
 }
 
-std::string_view body_of_limit(const Passage& passage) {
-    const auto& counter = with_all_texts(
-        passage.request, *static_cast<const NamedCounter*>(passage.decision.status.counter));
-    const bool impossible = passage.refusal == Refusal::impossible_cost;
+std::string_view body_of_limit(const RequestContext& ctx) {
+    const auto& counter =
+        with_all_texts(ctx.request, *static_cast<const NamedCounter*>(ctx.decision.status.counter));
+    const bool impossible = ctx.refusal == Refusal::impossible_cost;
     const std::string_view body = impossible ? counter.impossible_body : counter.refusal_body;
-    if (passage.cost_source == CostSource::fixed && passage.refusal != Refusal::no_credit) {
+    if (ctx.cost_source == CostSource::fixed && ctx.refusal != Refusal::no_credit) {
         return body;
     }
     // OpenAI's and Anthropic's clients show nothing of a body but `error.message`.
     return view(copy_to(
-        passage.request->pool,
+        ctx.request->pool,
         fmt::format("{},\"error\":{{\"message\":\"{} ({})\"}}}}\n", body.substr(0, body.rfind('}')),
                     refusal_detail(counter, impossible), format_limit(counter.limit))));
 }
@@ -129,39 +128,38 @@ std::string refusal_body(const Counter& counter, bool impossible) {
            '\n';
 }
 
-std::string refusal_cause(const Passage& passage) {
-    if (const std::string_view detail = detail_of(passage); !detail.empty()) {
+std::string refusal_cause(const RequestContext& ctx) {
+    if (const std::string_view detail = detail_of(ctx); !detail.empty()) {
         return std::string(detail);
     }
-    const Counter& counter = *passage.decision.status.counter;
-    return fmt::format("{} ({})",
-                       refusal_detail(counter, passage.refusal == Refusal::impossible_cost),
+    const Counter& counter = *ctx.decision.status.counter;
+    return fmt::format("{} ({})", refusal_detail(counter, ctx.refusal == Refusal::impossible_cost),
                        format_limit(counter.limit));
 }
 
-std::string_view problem_body(const Passage& passage) {
-    switch (passage.refusal) {
+std::string_view problem_body(const RequestContext& ctx) {
+    switch (ctx.refusal) {
         case Refusal::none: return {};
         case Refusal::no_credit:
         case Refusal::over_limit:
-        case Refusal::impossible_cost: return body_of_limit(passage);
+        case Refusal::impossible_cost: return body_of_limit(ctx);
         default: break;
     }
-    const auto status = static_cast<int>(status_of(passage.refusal));
-    return view(copy_to(passage.request->pool, problem_json(status, detail_of(passage)) + '\n'));
+    const auto status = static_cast<int>(status_of(ctx.refusal));
+    return view(copy_to(ctx.request->pool, problem_json(status, detail_of(ctx)) + '\n'));
 }
 
-ngx_int_t send_problem(Passage& passage) {
-    const ngx_uint_t status = status_of(passage.refusal);
-    return has_error_page(passage.request, status) ? static_cast<ngx_int_t>(status)
-                                                   : send_own_problem(passage);
+ngx_int_t send_problem(RequestContext& ctx) {
+    const ngx_uint_t status = status_of(ctx.refusal);
+    return has_error_page(ctx.request, status) ? static_cast<ngx_int_t>(status)
+                                               : send_own_problem(ctx);
 }
 
-ngx_int_t send_own_problem(Passage& passage) {
-    ngx_http_request_t* r = passage.request;
+ngx_int_t send_own_problem(RequestContext& ctx) {
+    ngx_http_request_t* r = ctx.request;
     r->expect_tested = 1;  // a client that waits for "100 Continue" need not send its body
     r->err_status = 0;
-    return send_text(r, status_of(passage.refusal), problem_type, problem_body(passage));
+    return send_text(r, status_of(ctx.refusal), problem_type, problem_body(ctx));
 }
 
 ngx_int_t send_text(ngx_http_request_t* r, ngx_uint_t status, std::string_view type,

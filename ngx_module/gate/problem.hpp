@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 namespace headgate {
 
@@ -18,17 +18,17 @@ std::string_view verdict_word(Refusal refusal);
 std::string refusal_body(const Counter& counter, bool impossible);
 
 // Of a refused request, for operators. It needs no escaping in JSON.
-std::string refusal_cause(const Passage& passage);
+std::string refusal_cause(const RequestContext& ctx);
 
 // Empty if the request has not been refused. Lives as long as the request.
-std::string_view problem_body(const Passage& passage);
+std::string_view problem_body(const RequestContext& ctx);
 
 // Sends problem JSON, unless the location has an `error_page` for the status. Returns what to
 // finalize the request with.
-[[gnu::noinline]] ngx_int_t send_problem(Passage& passage);
+[[gnu::noinline]] ngx_int_t send_problem(RequestContext& ctx);
 
 // Whatever `error_page` says.
-ngx_int_t send_own_problem(Passage& passage);
+ngx_int_t send_own_problem(RequestContext& ctx);
 
 // Returns what to finalize the request with. The body lives as long as the request.
 ngx_int_t send_text(ngx_http_request_t* r, ngx_uint_t status, std::string_view type,

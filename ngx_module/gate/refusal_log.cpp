@@ -2,29 +2,29 @@
 
 #include <fmt/core.h>
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 #include "ngx_module/gate/worker.hpp"
 
 namespace headgate {
 namespace {
 
-std::string_view why_unavailable(const Passage& passage) {
-    if (passage.limited) {
-        const std::size_t room = main_config(passage.request).limiter.most_waiting;
-        return passage.worker.limiter().waiting() >= room
+std::string_view why_unavailable(const RequestContext& ctx) {
+    if (ctx.limited) {
+        const std::size_t room = main_config(ctx.request).limiter.most_waiting;
+        return ctx.worker.limiter().waiting() >= room
                    ? "too many requests wait for a lease: raise headgate_max_parked"
                    : "Redis gave no lease in time";
     }
-    return passage.identity != nullptr && passage.identity->answer.status == KeyStatus::crowded_out
+    return ctx.identity != nullptr && ctx.identity->answer.status == KeyStatus::crowded_out
                ? "too many requests wait for a key's look-up: raise headgate_max_parked"
                : "Redis gave no readable record of its key in time";
 }
 
 // Empty unless the answer is 503, and for a full service, which is logged by its name. The text has
 // static storage.
-std::string_view cause_of_503(const Passage& passage) {
-    switch (passage.refusal) {
-        case Refusal::unavailable: return why_unavailable(passage);
+std::string_view cause_of_503(const RequestContext& ctx) {
+    switch (ctx.refusal) {
+        case Refusal::unavailable: return why_unavailable(ctx);
         case Refusal::zone_full: return "the zone has no room for its caller: raise headgate_zone";
         case Refusal::no_issuer_keys: return "the keys of its token's issuer have not been fetched";
         case Refusal::shed: return "its service is over its adaptive limit";
@@ -35,8 +35,8 @@ std::string_view cause_of_503(const Passage& passage) {
 
 }  // namespace
 
-void RefusalLog::note(const Passage& passage) {
-    const std::string_view cause = cause_of_503(passage);
+void RefusalLog::note(const RequestContext& ctx) {
+    const std::string_view cause = cause_of_503(ctx);
     const Millis now = nginx_now().monotonic;
     if (!cause.empty() && now >= quiet_until_[cause]) {
         quiet_until_[cause] = now + second_ms;

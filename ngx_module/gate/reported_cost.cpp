@@ -20,8 +20,8 @@ bool equals_in_any_case(ngx_str_t text, std::string_view lower) {
 // It lives in the request's pool, and is its context for the filter while the cost is open.
 class ReplyBody {
 public:
-    ReplyBody(Passage& passage, bool is_compressed)
-        : passage_(passage), bytes_left_(passage.request->headers_out.content_length_n) {
+    ReplyBody(RequestContext& ctx, bool is_compressed)
+        : ctx_(ctx), bytes_left_(ctx.request->headers_out.content_length_n) {
         if (is_compressed) {
             inflater_.emplace();
         }
@@ -37,8 +37,7 @@ public:
             bytes_left_ -= size;
             const bool is_unreadable = inflater_ && inflater_->has_failed() && !reader_.is_done();
             if (is_unreadable || reader_.is_done() || buffer->last_buf || bytes_left_ == 0) {
-                settle_request(passage_,
-                               {.reported = is_unreadable ? std::nullopt : reader_.tokens()});
+                settle_request(ctx_, {.reported = is_unreadable ? std::nullopt : reader_.tokens()});
                 return true;
             }
         }
@@ -46,7 +45,7 @@ public:
     }
 
 private:
-    Passage& passage_;
+    RequestContext& ctx_;
     off_t bytes_left_;  // negative if the length is unknown
     cost::UsageReader reader_;
     std::optional<cost::Inflater> inflater_;
@@ -82,10 +81,10 @@ ngx_http_module_t cost_filter_hooks{
 
 }  // namespace
 
-void announce_reserve(Passage& passage) {
-    ngx_http_request_t* r = passage.request;
-    add_cost_headers(r, view(copy_to(r->pool, std::to_string(passage.reserve))),
-                     passage.cost_source == CostSource::usage);
+void announce_reserve(RequestContext& ctx) {
+    ngx_http_request_t* r = ctx.request;
+    add_cost_headers(r, view(copy_to(r->pool, std::to_string(ctx.reserve))),
+                     ctx.cost_source == CostSource::usage);
 }
 
 std::optional<Tokens> take_cost_header(ngx_http_request_t* r) {
@@ -107,15 +106,15 @@ std::optional<Tokens> take_cost_header(ngx_http_request_t* r) {
     return count == 1 && cost <= max_cost ? cost : std::nullopt;
 }
 
-void watch_reply_body(Passage& passage) {
-    ngx_http_request_t* r = passage.request;
+void watch_reply_body(RequestContext& ctx) {
+    ngx_http_request_t* r = ctx.request;
     bool is_compressed = false;  // in an encoding other than zlib's, inflating fails at once
     for_each_header(r->headers_out.headers, [&](const ngx_table_elt_t& header) {
         is_compressed |= header.hash != 0 && equals_in_any_case(header.key, "content-encoding") &&
                          header.value.len > 0 && !equals_in_any_case(header.value, "identity");
     });
     r->filter_need_in_memory = 1;
-    ngx_http_set_ctx(r, make_in<ReplyBody>(r->pool, passage, is_compressed),
+    ngx_http_set_ctx(r, make_in<ReplyBody>(r->pool, ctx, is_compressed),
                      ngx_http_headgate_cost_filter_module);
 }
 

@@ -2,7 +2,7 @@
 
 // What the gate and a service tell each other about a cost that is known only after the reply.
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 // Its only part is the filter that reads replies' bodies. That has to come after nginx has read
 // files into memory and before it compresses, and a module has one place in the order of filters.
@@ -11,12 +11,12 @@ extern "C" ngx_module_t ngx_http_headgate_cost_filter_module;
 namespace headgate {
 
 // Once the request is admitted: sets X-Cost-Limit, and asks for a body that can be read as it is.
-[[gnu::noinline]] void announce_reserve(Passage& passage);
+[[gnu::noinline]] void announce_reserve(RequestContext& ctx);
 
 // The reply's X-Cost, unless it is missing or nonsense. The caller will not see it.
 std::optional<Tokens> take_cost_header(ngx_http_request_t* r);
 
 // With the reply's header. The request is settled when its body has told its usage.
-void watch_reply_body(Passage& passage);
+void watch_reply_body(RequestContext& ctx);
 
 }  // namespace headgate

@@ -9,77 +9,77 @@ namespace headgate {
 namespace {
 
 [[gnu::hot]] ngx_int_t on_access_granted(ngx_http_request_t* r) noexcept {
-    if (Passage* passage = r == r->main ? Passage::find(r) : nullptr;
-        passage != nullptr && passage->access == Access::pending) {
-        passage->access = Access::granted;
+    if (RequestContext* ctx = r == r->main ? RequestContext::find(r) : nullptr;
+        ctx != nullptr && ctx->access == Access::pending) {
+        ctx->access = Access::granted;
     }
     return NGX_DECLINED;
 }
 
 // An `error_page` may take a request that was turned away to a service after all.
-bool was_turned_away(const Passage& passage) {
-    const ngx_http_request_t* r = passage.request;
+bool was_turned_away(const RequestContext& ctx) {
+    const ngx_http_request_t* r = ctx.request;
     const bool is_served_anyway =
         r->upstream != nullptr && r->headers_out.status < NGX_HTTP_BAD_REQUEST;
-    return passage.refusal != Refusal::none || (passage.limited && !passage.concluded) ||
-           (passage.access != Access::granted && !is_served_anyway);
+    return ctx.refusal != Refusal::none || (ctx.limited && !ctx.concluded) ||
+           (ctx.access != Access::granted && !is_served_anyway);
 }
 
 // Returns whether it was not served.
-bool settle_if_unserved(Passage& passage) {
-    const bool failed = passage.request->headers_out.status >= NGX_HTTP_INTERNAL_SERVER_ERROR;
-    if (!failed && !was_turned_away(passage)) {
+bool settle_if_unserved(RequestContext& ctx) {
+    const bool failed = ctx.request->headers_out.status >= NGX_HTTP_INTERNAL_SERVER_ERROR;
+    if (!failed && !was_turned_away(ctx)) {
         return false;
     }
-    settle_request(passage, {.served = false}, failed);
+    settle_request(ctx, {.served = false}, failed);
     return true;
 }
 
-void count_report(Passage& passage, std::optional<Tokens> reported) {
-    Metrics::Shard& metrics = passage.worker.metrics();
+void count_report(RequestContext& ctx, std::optional<Tokens> reported) {
+    Metrics::Shard& metrics = ctx.worker.metrics();
     metrics.add(reported ? Count::costs_reported : Count::costs_unreported);
-    if (reported > passage.reserve) {
+    if (reported > ctx.reserve) {
         metrics.add(Count::costs_over_reserve);
     }
 }
 
 }  // namespace
 
-void settle_request(Passage& passage, const Settlement& settlement, bool is_error) {
-    if (std::exchange(passage.settled, true)) {
+void settle_request(RequestContext& ctx, const Settlement& settlement, bool is_error) {
+    if (std::exchange(ctx.settled, true)) {
         return;
     }
-    Decision& decision = passage.decision;
+    Decision& decision = ctx.decision;
     if (decision.holds_reservations || (decision.has_spends && !settlement.served)) {
-        passage.worker.limiter().settle(passage.charges, settlement, decision.status, nginx_now());
+        ctx.worker.limiter().settle(ctx.charges, settlement, decision.status, nginx_now());
     }
-    if (passage.metered) {
-        settle_usage(passage, settlement, is_error);
+    if (ctx.metered) {
+        settle_usage(ctx, settlement, is_error);
     }
-    if (settlement.served && passage.cost_source != CostSource::fixed) {
-        count_report(passage, settlement.reported);
+    if (settlement.served && ctx.cost_source != CostSource::fixed) {
+        count_report(ctx, settlement.reported);
     }
 }
 
-void settle_by_header(Passage& passage) {
-    const bool is_unserved = settle_if_unserved(passage);
-    if (passage.cost_source == CostSource::fixed) {
+void settle_by_header(RequestContext& ctx) {
+    const bool is_unserved = settle_if_unserved(ctx);
+    if (ctx.cost_source == CostSource::fixed) {
         return;
     }
-    const std::optional<Tokens> in_header = take_cost_header(passage.request);
-    if (passage.cost_source == CostSource::header) {
-        settle_request(passage, {.reported = in_header});
+    const std::optional<Tokens> in_header = take_cost_header(ctx.request);
+    if (ctx.cost_source == CostSource::header) {
+        settle_request(ctx, {.reported = in_header});
     } else if (!is_unserved) {
-        watch_reply_body(passage);
+        watch_reply_body(ctx);
     }
 }
 
 // Credits at a fixed cost wait until here, so that a crash cannot charge for a reply that was never
 // sent.
-void settle_at_end(Passage& passage) noexcept {
+void settle_at_end(RequestContext& ctx) noexcept {
     guarded(ngx_cycle->log, [&] {
-        if (!passage.settled && !settle_if_unserved(passage)) {
-            settle_request(passage, {});
+        if (!ctx.settled && !settle_if_unserved(ctx)) {
+            settle_request(ctx, {});
         }
     });
 }

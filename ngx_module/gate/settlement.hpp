@@ -5,27 +5,27 @@
 //
 // It runs before the caller can see the reply's end, so the caller's next request finds the result.
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 namespace headgate {
 
 // At most once has any effect.
-[[gnu::noinline]] void settle_request(Passage& passage, const Settlement& settlement,
+[[gnu::noinline]] void settle_request(RequestContext& ctx, const Settlement& settlement,
                                       bool is_error = false);
 
-[[gnu::noinline]] void settle_by_header(Passage& passage);
-[[gnu::noinline]] void settle_at_end(Passage& passage) noexcept;
+[[gnu::noinline]] void settle_by_header(RequestContext& ctx);
+[[gnu::noinline]] void settle_at_end(RequestContext& ctx) noexcept;
 
 // Most requests are served at a fixed cost, and have nothing to settle.
-inline bool may_need_settling(const Passage& passage) {
-    return passage.request->headers_out.status >= NGX_HTTP_INTERNAL_SERVER_ERROR ||
-           passage.access != Access::granted || passage.refusal != Refusal::none ||
-           passage.cost_source != CostSource::fixed || passage.decision.holds_reservations;
+inline bool may_need_settling(const RequestContext& ctx) {
+    return ctx.request->headers_out.status >= NGX_HTTP_INTERNAL_SERVER_ERROR ||
+           ctx.access != Access::granted || ctx.refusal != Refusal::none ||
+           ctx.cost_source != CostSource::fixed || ctx.decision.holds_reservations;
 }
 
 // When the gate has let the request go on to nginx's access phase.
-inline void note_access_check(Passage& passage) {
-    passage.access = passage.access == Access::granted ? Access::pending : Access::denied;
+inline void note_access_check(RequestContext& ctx) {
+    ctx.access = ctx.access == Access::granted ? Access::pending : Access::denied;
 }
 
 // Adds the handler that sees a request come out of that phase.

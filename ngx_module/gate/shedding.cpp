@@ -36,9 +36,9 @@ private:
 
 // By nginx's record of its last try, which leaves out the wait for Redis and for the request's
 // body, and is the same whatever an `error_page` makes of it.
-std::pair<Ending, Millis> ending_of(const Passage& passage) {
-    const ngx_array_t* tries = passage.request->upstream_states;
-    if (passage.refusal != Refusal::none || tries == nullptr || tries->nelts == 0) {
+std::pair<Ending, Millis> ending_of(const RequestContext& ctx) {
+    const ngx_array_t* tries = ctx.request->upstream_states;
+    if (ctx.refusal != Refusal::none || tries == nullptr || tries->nelts == 0) {
         return {Ending::unsent, 0};
     }
     const auto& last = static_cast<ngx_http_upstream_state_t*>(tries->elts)[tries->nelts - 1];
@@ -62,7 +62,7 @@ std::pair<Ending, Millis> ending_of(const Passage& passage) {
 
 // A request's place at its service. As a cleanup of the pool it outlasts internal redirects.
 struct Place {
-    const Passage& passage;
+    const RequestContext& ctx;
     AdaptiveSettings settings;
     std::optional<ServiceTable::Ticket> ticket;
 
@@ -70,20 +70,20 @@ struct Place {
         return static_cast<Place*>(internals::find_cleanup(*r->pool, leave));
     }
 
-    static Place& add(const Passage& passage, const AdaptiveSettings& settings) {
-        ngx_pool_cleanup_t* cleanup = ngx_pool_cleanup_add(passage.request->pool, sizeof(Place));
+    static Place& add(const RequestContext& ctx, const AdaptiveSettings& settings) {
+        ngx_pool_cleanup_t* cleanup = ngx_pool_cleanup_add(ctx.request->pool, sizeof(Place));
         if (cleanup == nullptr) {
             throw std::bad_alloc();
         }
         cleanup->handler = leave;
-        return *new (cleanup->data) Place{passage, settings, std::nullopt};
+        return *new (cleanup->data) Place{ctx, settings, std::nullopt};
     }
 
     static void leave(void* data) noexcept {
         Place& place = *static_cast<Place*>(data);
         if (const auto held = std::exchange(place.ticket, std::nullopt)) {
-            const auto [ending, latency] = ending_of(place.passage);
-            LockedServices(*main_config(place.passage.request).adaptive_zone)
+            const auto [ending, latency] = ending_of(place.ctx);
+            LockedServices(*main_config(place.ctx.request).adaptive_zone)
                 ->finish(*held, ending, latency, place.settings, nginx_now());
         }
     }
@@ -98,16 +98,16 @@ ngx_int_t leave_with_header(ngx_http_request_t* r) noexcept {
 }
 
 // That of the identified caller, or else of the first limit that is no shadow.
-Rank rank_of(const Passage& passage, const LocationConfig& location) {
-    if (passage.identity != nullptr && passage.identity->plan != nullptr) {
-        return passage.identity->plan->rank;
+Rank rank_of(const RequestContext& ctx, const LocationConfig& location) {
+    if (ctx.identity != nullptr && ctx.identity->plan != nullptr) {
+        return ctx.identity->plan->rank;
     }
     if (location.rules == nullptr) {
         return 0;
     }
     for (const Rule* rule : *location.rules) {
         const PlanConfig* plan =
-            main_config(passage.request).find_plan(rule->plan_name.of(passage.request));
+            main_config(ctx.request).find_plan(rule->plan_name.of(ctx.request));
         if (plan != nullptr && !rule->shadow && plan->plan.is_enforced()) {
             return plan->rank;
         }
@@ -116,11 +116,10 @@ Rank rank_of(const Passage& passage, const LocationConfig& location) {
 }
 
 // Only a consumer's name is beyond the caller's choice.
-CallerTag tag_of_caller(const Passage& passage) {
-    const std::string_view consumer =
-        passage.identity != nullptr ? passage.identity->consumer() : "";
+CallerTag tag_of_caller(const RequestContext& ctx) {
+    const std::string_view consumer = ctx.identity != nullptr ? ctx.identity->consumer() : "";
     return std::hash<std::string_view>{}(
-        consumer.empty() ? caller_at(*passage.request->connection->sockaddr).bytes : consumer);
+        consumer.empty() ? caller_at(*ctx.request->connection->sockaddr).bytes : consumer);
 }
 
 // Throws InvalidInput.
@@ -135,12 +134,11 @@ AdaptiveSettings parse_settings(std::string_view latency, std::string_view error
     return settings;
 }
 
-AdaptiveSettings settings_for(const Passage& passage, const AdaptiveRule& rule) {
+AdaptiveSettings settings_for(const RequestContext& ctx, const AdaptiveRule& rule) {
     try {
-        return parse_settings(rule.latency.of(passage.request), rule.errors.of(passage.request));
+        return parse_settings(rule.latency.of(ctx.request), rule.errors.of(ctx.request));
     } catch (const InvalidInput& error) {
-        passage.worker.complain(
-            fmt::format("an adaptive limit has its defaults: {}", error.what()));
+        ctx.worker.complain(fmt::format("an adaptive limit has its defaults: {}", error.what()));
         return {};
     }
 }
@@ -198,30 +196,30 @@ void install_shedding(MainConfig& config) {
     }
 }
 
-[[gnu::noinline]] void protect_service(Passage& passage, const LocationConfig& location) {
-    const auto service = location.adaptive->service.of(passage.request);
+[[gnu::noinline]] void protect_service(RequestContext& ctx, const LocationConfig& location) {
+    const auto service = location.adaptive->service.of(ctx.request);
     if (service.empty() || service == "off") {
         return;
     }
     if (!is_service_name(service)) {
-        passage.worker.complain(fmt::format("no adaptive limit applies: {}", service_name_rule));
+        ctx.worker.complain(fmt::format("no adaptive limit applies: {}", service_name_rule));
         return;
     }
-    protect_service(passage, service, settings_for(passage, *location.adaptive));
+    protect_service(ctx, service, settings_for(ctx, *location.adaptive));
 }
 
-[[gnu::noinline]] void protect_service(Passage& passage, std::string_view service,
+[[gnu::noinline]] void protect_service(RequestContext& ctx, std::string_view service,
                                        const AdaptiveSettings& settings) {
-    ngx_http_request_t* r = passage.request;
+    ngx_http_request_t* r = ctx.request;
     // A request that an earlier location has charged is not shed: it would have paid for nothing.
-    if (passage.refusal != Refusal::none || passage.limited || Place::of(r) != nullptr) {
+    if (ctx.refusal != Refusal::none || ctx.limited || Place::of(r) != nullptr) {
         return;
     }
-    Place& place = Place::add(passage, settings);
-    const Rank rank = rank_of(passage, location_config(r));
+    Place& place = Place::add(ctx, settings);
+    const Rank rank = rank_of(ctx, location_config(r));
     ServiceTable::Ticket ticket{};
     const auto outcome = LockedServices(*main_config(r).adaptive_zone)
-                             ->admit(service, tag_of_caller(passage), rank, place.settings,
+                             ->admit(service, tag_of_caller(ctx), rank, place.settings,
                                      nginx_now().monotonic, ticket);
     switch (outcome) {
         case ServiceTable::Outcome::admitted: place.ticket = ticket; break;
@@ -229,9 +227,9 @@ void install_shedding(MainConfig& config) {
             log(NGX_LOG_WARN, ngx_cycle->log,
                 fmt::format("service \"{}\" is slow or failing: shedding requests", service));
             [[fallthrough]];
-        case ServiceTable::Outcome::shed: passage.refusal = Refusal::shed; break;
+        case ServiceTable::Outcome::shed: ctx.refusal = Refusal::shed; break;
         case ServiceTable::Outcome::no_room:
-            passage.worker.complain(
+            ctx.worker.complain(
                 fmt::format("no adaptive limit applies to \"{}\": too many services", service));
             break;
     }

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 namespace headgate {
 
@@ -18,8 +18,9 @@ void enable_shedding(ngx_conf_t* cf);
 void install_shedding(MainConfig& config);
 
 // Refuses the request, or gives it a place until its reply begins. Only the first call counts.
-void protect_service(Passage& passage, const LocationConfig& location);
-void protect_service(Passage& passage, std::string_view service, const AdaptiveSettings& settings);
+void protect_service(RequestContext& ctx, const LocationConfig& location);
+void protect_service(RequestContext& ctx, std::string_view service,
+                     const AdaptiveSettings& settings);
 
 // Prometheus text.
 std::string shedding_exposition(const MainConfig& config);

@@ -44,22 +44,23 @@ std::string escaped_for_json(std::string_view text) {
 }
 
 // A key that is refused counts as its address, so that the table holds no trace of it.
-void note_callers_refusal(const Passage& passage, std::string_view service, Incidents& incidents) {
-    const ngx_http_request_t* r = passage.request;
-    const Identity* identity = passage.identity;
+void note_callers_refusal(const RequestContext& ctx, std::string_view service,
+                          Incidents& incidents) {
+    const ngx_http_request_t* r = ctx.request;
+    const Identity* identity = ctx.identity;
     const Caller caller = identity != nullptr && identity->settled
                               ? identity->caller
                               : caller_at(*r->connection->sockaddr);
-    const Counter* counter = passage.decision.status.counter;
+    const Counter* counter = ctx.decision.status.counter;
     const std::uint64_t key =
-        incident_key(static_cast<std::uint64_t>(passage.refusal),
+        incident_key(static_cast<std::uint64_t>(ctx.refusal),
                      {caller.bytes, service, counter != nullptr ? counter->suffix : ""});
     const bool is_consumer = caller.kind == CallerKind::consumer;
     const auto describe = [&] {
         return fmt::format(
             R"("caller":"{}","consumer":"{}",{})", caller_digest(caller),
             is_consumer ? escaped_for_json(caller.bytes) : "",
-            incident_members(r, service, status_of(passage.refusal), refusal_cause(passage)));
+            incident_members(r, service, status_of(ctx.refusal), refusal_cause(ctx)));
     };
     if (is_consumer) {
         incidents.consumers.note(key, monotonic_now(), describe);
@@ -68,12 +69,11 @@ void note_callers_refusal(const Passage& passage, std::string_view service, Inci
     }
 }
 
-void note_gates_failure(const Passage& passage, std::string_view service, Incidents& incidents) {
-    const std::string_view about = spares_service(passage.refusal) ? service : "";
+void note_gates_failure(const RequestContext& ctx, std::string_view service, Incidents& incidents) {
+    const std::string_view about = spares_service(ctx.refusal) ? service : "";
     incidents.failures.note(
-        incident_key(static_cast<std::uint64_t>(passage.refusal), {about}), monotonic_now(), [&] {
-            return incident_members(passage.request, about, status_of(passage.refusal),
-                                    refusal_cause(passage));
+        incident_key(static_cast<std::uint64_t>(ctx.refusal), {about}), monotonic_now(), [&] {
+            return incident_members(ctx.request, about, status_of(ctx.refusal), refusal_cause(ctx));
         });
 }
 
@@ -112,11 +112,11 @@ void note_services_failure(const ngx_http_request_t* r, std::string_view service
     Incidents& incidents = service.upstream().state().zone().incidents;
     const ngx_uint_t status = r->headers_out.status;
     const bool is_failure = status >= NGX_HTTP_INTERNAL_SERVER_ERROR;
-    if (const Passage* passage = Passage::find(r);
-        passage != nullptr && passage->refusal != Refusal::none) {
-        note_callers_refusal(*passage, name, incidents);
+    if (const RequestContext* ctx = RequestContext::find(r);
+        ctx != nullptr && ctx->refusal != Refusal::none) {
+        note_callers_refusal(*ctx, name, incidents);
         if (is_failure) {
-            note_gates_failure(*passage, name, incidents);
+            note_gates_failure(*ctx, name, incidents);
         }
         return false;
     }

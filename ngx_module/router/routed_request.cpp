@@ -209,7 +209,7 @@ bool RoutedRequest::take_place() {
 
 bool RoutedRequest::forward(std::string_view scheme, std::string_view request_id) {
     if (!take_place()) {
-        Passage::find(request_)->refusal = Refusal::service_full;
+        RequestContext::find(request_)->refusal = Refusal::service_full;
         found_no_place_ = true;
         return false;
     }

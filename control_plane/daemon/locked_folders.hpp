@@ -6,10 +6,10 @@ namespace headgate {
 
 // The state folder and the run folder, made and locked for the daemon's life. Throws with the cause
 // if either is in use or cannot be made, or if a program is missing.
-class Premises {
+class LockedFolders {
 public:
-    Premises(const Path& state, const Settings& settings);
-    ~Premises();
+    LockedFolders(const Path& state, const Settings& settings);
+    ~LockedFolders();
 
     [[nodiscard]] const Site& site() const { return site_; }
 

@@ -45,7 +45,7 @@ enum class Access : std::uint8_t { granted, pending, denied };
 
 using Digits = std::array<char, 20>;  // holds any 64-bit number
 
-class Passage;
+class RequestContext;
 struct RoutePolicy;
 
 // What a request with a JWT has last waited for.
@@ -59,13 +59,13 @@ struct SentToken {
 
 // Who is calling, as `headgate_auth` found.
 struct Identity final : KeyWaiter {
-    explicit Identity(Passage& its_passage) : passage(its_passage) {}
+    explicit Identity(RequestContext& its_ctx) : ctx(its_ctx) {}
     void on_key_known(const KeyAnswer& result) override;
 
     // Moves what `answer` has in the cache's memory to the request's.
     void keep_long_terms();
 
-    Passage& passage;
+    RequestContext& ctx;
     std::string_view key;            // empty for an anonymous caller
     std::optional<KeyShape> shape;   // worked out only off the hot path
     std::string_view ignored_token;  // while `answer` is about this, and not about `key`
@@ -96,14 +96,15 @@ struct Identity final : KeyWaiter {
 
 // One request's way through the gate. It lives in the request's pool, as a cleanup, and so outlasts
 // internal redirects, which clear a module's context.
-class Passage final : public Waiter {
+class RequestContext final : public Waiter {
 public:
-    static Passage* find(ngx_http_request_t* r) {
+    static RequestContext* find(ngx_http_request_t* r) {
         void* context = ngx_http_get_module_ctx(r, ngx_http_headgate_module);
-        return context != nullptr || !r->internal ? static_cast<Passage*>(context) : recover(r);
+        return context != nullptr || !r->internal ? static_cast<RequestContext*>(context)
+                                                  : recover(r);
     }
 
-    static Passage& start(ngx_http_request_t* r, Worker& worker);
+    static RequestContext& start(ngx_http_request_t* r, Worker& worker);
 
     // The phase handler runs again after `resume`. Meanwhile a client that leaves is noticed.
     [[gnu::noinline]] void park();
@@ -139,13 +140,13 @@ public:
     } digits;
 
     // Runs in place of the phases when the request resumes.
-    void (*continuation)(Passage&) = nullptr;
+    void (*continuation)(RequestContext&) = nullptr;
     void* continuation_data = nullptr;
 
 private:
-    Passage(ngx_http_request_t* r, Worker& its_worker);
+    RequestContext(ngx_http_request_t* r, Worker& its_worker);
 
-    static Passage* recover(ngx_http_request_t* r);
+    static RequestContext* recover(ngx_http_request_t* r);
     static void end(void* data) noexcept;
     static void on_resume(ngx_event_t* event) noexcept;
 

@@ -1,4 +1,4 @@
-#include "ngx_module/gate/passage.hpp"
+#include "ngx_module/gate/request_context.hpp"
 
 #include "ngx_module/gate/settlement.hpp"
 #include "ngx_module/gate/worker.hpp"
@@ -10,17 +10,17 @@ namespace headgate {
 void Identity::on_key_known(const KeyAnswer& result) {
     answer = result;
     keep_long_terms();
-    passage.arrival = nginx_now().monotonic;
-    passage.resume();
+    ctx.arrival = nginx_now().monotonic;
+    ctx.resume();
 }
 
 void Identity::keep_long_terms() {
     if (!answer.long_terms.empty()) [[unlikely]] {
-        answer.long_terms = view(copy_to(passage.request->pool, answer.long_terms));
+        answer.long_terms = view(copy_to(ctx.request->pool, answer.long_terms));
     }
 }
 
-Passage::Passage(ngx_http_request_t* r, Worker& its_worker)
+RequestContext::RequestContext(ngx_http_request_t* r, Worker& its_worker)
     : request(r),
       worker(its_worker),
       arrival(static_cast<Millis>(ngx_current_msec)),
@@ -29,21 +29,21 @@ Passage::Passage(ngx_http_request_t* r, Worker& its_worker)
     ngx_http_set_ctx(r, this, ngx_http_headgate_module);
 }
 
-Passage& Passage::start(ngx_http_request_t* r, Worker& worker) {
-    void* memory = ngx_palloc(r->pool, sizeof(Passage));
+RequestContext& RequestContext::start(ngx_http_request_t* r, Worker& worker) {
+    void* memory = ngx_palloc(r->pool, sizeof(RequestContext));
     if (memory == nullptr) {
         throw std::bad_alloc();
     }
-    return *new (memory) Passage(r, worker);
+    return *new (memory) RequestContext(r, worker);
 }
 
-[[gnu::noinline]] Passage* Passage::recover(ngx_http_request_t* r) {
-    void* passage = internals::find_cleanup(*r->pool, end);
-    ngx_http_set_ctx(r, passage, ngx_http_headgate_module);
-    return static_cast<Passage*>(passage);
+[[gnu::noinline]] RequestContext* RequestContext::recover(ngx_http_request_t* r) {
+    void* ctx = internals::find_cleanup(*r->pool, end);
+    ngx_http_set_ctx(r, ctx, ngx_http_headgate_module);
+    return static_cast<RequestContext*>(ctx);
 }
 
-void Passage::park() {
+void RequestContext::park() {
     waited = true;
     ngx_connection_t* connection = request->connection;
     if (resumption_ == nullptr) {
@@ -62,55 +62,55 @@ void Passage::park() {
     }
 }
 
-void Passage::park_for(Millis delay) {
+void RequestContext::park_for(Millis delay) {
     park();
     ngx_add_timer(resumption_, static_cast<ngx_msec_t>(delay));
 }
 
-void Passage::resume() {
+void RequestContext::resume() {
     ngx_post_event(resumption_, &ngx_posted_events);
 }
 
-void Passage::on_resume(ngx_event_t* event) noexcept {
-    Passage& passage = *static_cast<Passage*>(event->data);
-    ngx_http_request_t* r = passage.request;
+void RequestContext::on_resume(ngx_event_t* event) noexcept {
+    RequestContext& ctx = *static_cast<RequestContext*>(event->data);
+    ngx_http_request_t* r = ctx.request;
     ngx_connection_t* connection = r->connection;
     ngx_http_set_log_request(connection->log, r);
     r->read_event_handler = ngx_http_block_reading;
     r->write_event_handler = ngx_http_core_run_phases;
-    if (passage.continuation != nullptr) {
-        passage.continuation(passage);
+    if (ctx.continuation != nullptr) {
+        ctx.continuation(ctx);
     } else {
         ngx_http_core_run_phases(r);
     }
     ngx_http_run_posted_requests(connection);
 }
 
-[[gnu::hot]] void Passage::end(void* data) noexcept {
-    Passage& passage = *static_cast<Passage*>(data);
-    Worker& worker = passage.worker;
+[[gnu::hot]] void RequestContext::end(void* data) noexcept {
+    RequestContext& ctx = *static_cast<RequestContext*>(data);
+    Worker& worker = ctx.worker;
     const Now now = nginx_now();
-    if (passage.waited) {
-        worker.limiter().cancel(passage);
-        if (passage.identity != nullptr) {
-            worker.keys().cancel(*passage.identity);
+    if (ctx.waited) {
+        worker.limiter().cancel(ctx);
+        if (ctx.identity != nullptr) {
+            worker.keys().cancel(*ctx.identity);
         }
-        if (passage.resumption_ != nullptr) {
-            cancel_event(*passage.resumption_);
+        if (ctx.resumption_ != nullptr) {
+            cancel_event(*ctx.resumption_);
         }
     }
-    if (may_need_settling(passage)) [[unlikely]] {
-        settle_at_end(passage);
+    if (may_need_settling(ctx)) [[unlikely]] {
+        settle_at_end(ctx);
     }
-    if (passage.decision.holds_slots) {
-        worker.limiter().release(passage.charges, now);
+    if (ctx.decision.holds_slots) {
+        worker.limiter().release(ctx.charges, now);
     }
-    if (passage.counted) {
-        const ngx_http_request_t* r = passage.request;
+    if (ctx.counted) {
+        const ngx_http_request_t* r = ctx.request;
         worker.metrics().observe_latency(now.wall - (r->start_sec * second_ms) -
                                          static_cast<Millis>(r->start_msec));
         if (r->headers_out.status >= NGX_HTTP_INTERNAL_SERVER_ERROR &&
-            passage.refusal == Refusal::none) {
+            ctx.refusal == Refusal::none) {
             worker.metrics().add(Count::service_errors);
         }
     }

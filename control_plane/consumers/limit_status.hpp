@@ -43,7 +43,7 @@ Terms terms_of(const Subject& subject, const Settings& settings, const KnownPlan
 Plan plan_of(const ConsumerTerms& consumer, const KnownPlans& known);
 
 // The limits of the subject's own plan, and any other that it has drawn on.
-Json standing_of(Store& store, const Subject& subject, const Terms& terms);
+Json limit_status_of(Store& store, const Subject& subject, const Terms& terms);
 
 Json allowance_json(const Allowance& allowance);
 

@@ -1,4 +1,4 @@
-#include "control_plane/daemon/premises.hpp"
+#include "control_plane/daemon/locked_folders.hpp"
 
 #include <grp.h>
 #include <pwd.h>
@@ -88,7 +88,7 @@ void refuse_older_servers(const Path& state) {
 
 }  // namespace
 
-Premises::Premises(const Path& state, const Settings& settings) {
+LockedFolders::LockedFolders(const Path& state, const Settings& settings) {
     site_.state = fs::weakly_canonical(fs::absolute(state));
     site_.sidecar = settings.nginx.sidecar;
     locks_.push_back(lock_folder(site_.state, "state folder", 0700));
@@ -124,7 +124,7 @@ Premises::Premises(const Path& state, const Settings& settings) {
 
 // In the state folder, where nothing cleans it and every command finds it. What a killed daemon's
 // servers still use is kept, for this one to adopt.
-void Premises::open_private_run_folder(const Settings& settings) {
+void LockedFolders::open_private_run_folder(const Settings& settings) {
     const passwd* account = geteuid() == 0 ? &worker_account(settings.nginx.user) : nullptr;
     refuse_older_servers(site_.state);
     site_.run = site_.short_run = site_.nginx_folder() / "run";
@@ -150,7 +150,7 @@ void Premises::open_private_run_folder(const Settings& settings) {
 }
 
 // Not in a sidecar's run folder, which nginx shares.
-void Premises::leave_admin_note(const AdminSettings& admin) const {
+void LockedFolders::leave_admin_note(const AdminSettings& admin) const {
     SocketAddress address = admin.listen;
     if (address.ip.is_unspecified()) {
         address.ip = parse_listener(address.ip.is_v4() ? "127.0.0.1:1" : "[::1]:1").ip;
@@ -159,7 +159,7 @@ void Premises::leave_admin_note(const AdminSettings& admin) const {
                  json_text({{"url", "http://" + address.text()}, {"token", admin.token}}));
 }
 
-Premises::~Premises() {
+LockedFolders::~LockedFolders() {
     if (!site_.sidecar && !has_servers(site_.short_run)) {
         std::error_code ignored;
         fs::remove_all(site_.run, ignored);

@@ -1,4 +1,4 @@
-#include "control_plane/consumers/standing.hpp"
+#include "control_plane/consumers/limit_status.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -157,7 +157,7 @@ Terms terms_of(const Subject& subject, const Settings& settings, const KnownPlan
     return terms;
 }
 
-Json standing_of(Store& store, const Subject& subject, const Terms& terms) {
+Json limit_status_of(Store& store, const Subject& subject, const Terms& terms) {
     Json standing = {{"caller", subject.description},
                      {"plan", subject.plan.empty() ? Json() : Json(subject.plan)},
                      {"limits", Json::array()},
