@@ -12,6 +12,7 @@ from harness.system import ROOT, free_port
 
 PAGES = [*ROOT.glob("README.md"), *ROOT.glob("CONTRIBUTING.md"), *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+FILE = re.compile(r"(?<![\w/.])/(?:etc|run|var)/[\w./-]+|(?<=: )\w+\.(?:pem|key)\b")
 
 
 @dataclass
@@ -20,6 +21,12 @@ class Block:
     language: str
     text: str
     section: str  # all that stands under the same heading
+    output: str | None  # a `text` block that follows with no prose between
+
+
+def output_after(fence):
+    following = FENCE.match(fence.string, fence.end() + len("\n\n"))
+    return following[3] if following and following[2] == "text" else None
 
 
 def blocks_of(page):
@@ -27,7 +34,7 @@ def blocks_of(page):
     prose = FENCE.sub(lambda fence: " " * len(fence[0]), text)
     starts = [0, *(found.start() for found in re.finditer("^#", prose, re.MULTILINE)), len(text)]
     return [Block(f"{page.name}:{text.count(chr(10), 0, fence.start()) + 1}", fence[2],
-                  re.sub(f"(?m)^{fence[1]}", "", fence[3]), text[start:end])
+                  re.sub(f"(?m)^{fence[1]}", "", fence[3]), text[start:end], output_after(fence))
             for start, end in zip(starts, starts[1:]) for fence in FENCE.finditer(text, start, end)]
 
 
@@ -69,7 +76,7 @@ class StandIns:
         return str(path)
 
     def with_files(self, text):
-        return re.sub(r"(?<![\w/.])/(?:etc|run|var)/[\w./-]+", lambda it: self.file(it[0]), text)
+        return FILE.sub(lambda found: self.file(found[0]), text)
 
     def nginx_command(self, text):
         """Completes a whole config, a part of `http`, or one with parts of a server in it."""

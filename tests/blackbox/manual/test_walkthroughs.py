@@ -1,8 +1,10 @@
-"""A page's `sh` blocks that talk to a gateway run in order, in one shell, on free ports.
+"""A page's `sh` blocks that talk to a gateway run in order, on free ports.
 
-They run against the page's own nginx.conf if one with `load_module` comes before them, and
-otherwise against what `make run` serves. Every reply must be a 2xx, or have a status that the
-block's section mentions. A block that installs, builds or starts something is not run here.
+They run against the page's own nginx.conf if one with `load_module` comes before them, against its
+settings if a block that starts with `# headgate.yaml` does, and otherwise against what `make run`
+serves. Every reply must be a 2xx, or have a status that the block's section mentions. A `text`
+block right after one is what it must print, where `...` stands for any text. If it starts with
+`sleep`, it is repeated until it does. A block that installs, builds or starts something is not run.
 """
 
 import os
@@ -15,25 +17,31 @@ import pytest
 import yaml
 
 from harness.gateway import HEADGATE, Gateway
+from harness.issuer import Issuer
 from harness.manual import PAGES, StandIns, blocks_of
 from harness.nginx_log import assert_no_alerts
-from harness.system import ROOT, Process, is_listening
+from harness.stripe import KEY as STRIPE_KEY
+from harness.system import ROOT, Process, is_listening, wait_until
 
 TALKS = re.compile(r"\bcurl |\bheadgate [a-z]")
 SETS_UP = re.compile(
     r"(^|[;&|(] *)(make|cmake|sudo|apt|apt-get|git|docker|kubectl|k3d|systemctl|psql)\b"
     r"|headgate serve",
     re.MULTILINE)
+PAUSE = re.compile(r"^sleep \d+; ")
+
+# Variables pass from one block to the next, as in a reader's shell.
+STEP = "set -a; . ./variables; : >headers\n{script}export -p >variables"
 
 # No other program is on the shell's PATH.
 TOOLS = ["cat", "cut", "date", "grep", "head", "jq", "sed", "seq", "sleep", "sort", "tail", "tr",
          "uniq", "wc"]
 
-# Keeps each reply's header, and lets a change take effect as a reader's pause would.
+# Lets a change take effect as a reader's pause would, and keeps each reply's header.
 CURL = """#!/bin/sh
-{curl} -q --noproxy '*' --max-time 30 --dump-header header "$@" || exit
-cat header >>"headers-$BLOCK"
 {curl} -q --noproxy '*' -s -o /dev/null http://127.0.0.1:{admin_port}/readyz
+{curl} -q --noproxy '*' --max-time 30 --dump-header header "$@" || exit
+cat header >>headers
 """
 
 
@@ -41,9 +49,14 @@ def is_step(block):
     return block.language == "sh" and TALKS.search(block.text) and not SETS_UP.search(block.text)
 
 
-def own_nginx(blocks):
-    before = blocks[:blocks.index(next(filter(is_step, blocks)))]
-    return next((block for block in before if "load_module" in block.text), None)
+def first_with(text, blocks):
+    return next((block for block in blocks if text in block.text), None)
+
+
+def is_printed(shown, printed):
+    """Whatever the spacing, since a table's columns are as wide as its values."""
+    pieces = (re.escape(" ".join(piece.split())) for piece in shown.split("..."))
+    return re.fullmatch(".*".join(pieces), " ".join(printed.split()))
 
 
 def start_demo_service(stand_ins, port, admin, cleanup):
@@ -60,12 +73,36 @@ def start_nginx(stand_ins, block, cleanup):
     nginx.wait_for(lambda: is_listening(stand_ins.port(8085)), "nginx listens")
 
 
-def start_demo(stand_ins, cleanup):
-    settings = yaml.safe_load((ROOT / "examples" / "plans.yaml").read_text())
-    del settings["listen"], settings["admin"]
+def start_gateway(stand_ins, settings, cleanup):
+    settings.pop("listen", None)
+    settings.pop("admin", None)
     gateway = Gateway(stand_ins.folder, stand_ins.folder / "build" / "demo-state", **settings)
     cleanup.callback(gateway.close)
     stand_ins.ports.update({8085: gateway.start().port, 7777: gateway.admin_port})
+    gateway.settle()
+    return gateway
+
+
+def start_own_gateway(stand_ins, block, request, cleanup):
+    """With stand-ins for the reader's model, identity provider and Stripe. Returns variables."""
+    variables = {}
+    if "127.0.0.1:8000" in block.text:
+        stand_ins.ports[8000] = request.getfixturevalue("llm").port
+    settings = {"plans": None} | yaml.safe_load(stand_ins.with_ports(block.text))
+    for entry in settings.get("jwt", []):
+        issuer = Issuer()
+        cleanup.callback(issuer.stop)
+        entry["issuer"], variables["TOKEN"] = issuer.url, issuer.token()
+    if "billing" in settings:
+        settings["billing"]["stripe"].update(
+            key=STRIPE_KEY, url=request.getfixturevalue("stripe").server.uri)
+    start_gateway(stand_ins, settings, cleanup)
+    return variables
+
+
+def start_demo(stand_ins, cleanup):
+    settings = yaml.safe_load((ROOT / "examples" / "plans.yaml").read_text())
+    gateway = start_gateway(stand_ins, settings, cleanup)
     start_demo_service(stand_ins, 7776, f"http://127.0.0.1:{gateway.admin_port}", cleanup)
     gateway.wait_for_status("/api/resource", 200)
 
@@ -75,6 +112,7 @@ def furnish(stand_ins):
     folder = stand_ins.folder
     programs = folder / "build"
     programs.mkdir(exist_ok=True)
+    (folder / "variables").touch()
     (folder / "examples").symlink_to(ROOT / "examples")
     (programs / "headgate").symlink_to(HEADGATE)
     for tool in TOOLS:
@@ -86,30 +124,52 @@ def furnish(stand_ins):
             "STATE_DIRECTORY": str(programs / "demo-state")}
 
 
+def run(step, stand_ins, environment):
+    """Returns what it prints."""
+    script = stand_ins.with_files(stand_ins.with_ports(PAUSE.sub("", step.text)))
+    hosts = set(re.findall(r"https?://([^/\s\"']+)", script))
+    assert all(re.fullmatch(r"(127\.0\.0\.1|localhost):\d+", host) for host in hosts), hosts
+    done = subprocess.run(
+        [shutil.which("bash"), "-euc", STEP.format(script=script)],
+        cwd=stand_ins.folder, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, f"{step.place}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def check(step, stand_ins, environment):
+    shown = stand_ins.with_ports(step.output or "...")
+    if PAUSE.match(step.text):
+        wait_until(lambda: is_printed(shown, run(step, stand_ins, environment)),
+                   f"the output of {step.place}")
+    else:
+        printed = run(step, stand_ins, environment)
+        assert is_printed(shown, printed), f"{step.place} prints:\n{printed}"
+    if "curl " in step.text:
+        headers = (stand_ins.folder / "headers").read_text()
+        statuses = set(re.findall(r"^HTTP/\S+ (\d+)", headers, re.MULTILINE))
+        unmentioned = {status for status in statuses
+                       if status >= "300" and status not in step.section}
+        assert statuses and not unmentioned, step.place
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(map(is_step, blocks_of(page)))],
                          ids=lambda page: page.name)
-def test_the_commands_work_as_printed(page, new_folder, cleanup):
+def test_the_commands_work_as_printed(page, new_folder, cleanup, request):
     blocks = blocks_of(page)
     steps = list(filter(is_step, blocks))
+    setup = blocks[:blocks.index(steps[0])]
     stand_ins = StandIns(new_folder())
+    variables = {}
     start_demo_service(stand_ins, 3000, "", cleanup)
-    if config := own_nginx(blocks):
+    if certificate := first_with("openssl req", setup):
+        subprocess.run(["bash", "-ec", certificate.text], cwd=stand_ins.folder, check=True)
+    if config := first_with("load_module", setup):
         start_nginx(stand_ins, config, cleanup)
+    elif settings := first_with("# headgate.yaml\n", setup):
+        variables = start_own_gateway(stand_ins, settings, request, cleanup)
     else:
         start_demo(stand_ins, cleanup)
 
-    script = "".join(f"export BLOCK={number}\n{stand_ins.with_ports(step.text)}"
-                     for number, step in enumerate(steps))
-    hosts = set(re.findall(r"https?://([^/\s\"']+)", script))
-    assert all(re.fullmatch(r"(127\.0\.0\.1|localhost):\d+", host) for host in hosts), hosts
-    done = subprocess.run([shutil.which("bash"), "-euxc", script], cwd=stand_ins.folder,
-                          env=furnish(stand_ins), capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-    for number, step in enumerate(steps):
-        if "curl " in step.text:
-            headers = (stand_ins.folder / f"headers-{number}").read_text()
-            statuses = set(re.findall(r"^HTTP/\S+ (\d+)", headers, re.MULTILINE))
-            unmentioned = {status for status in statuses
-                           if status >= "300" and status not in step.section}
-            assert statuses and not unmentioned, f"{step.place}\n{done.stdout}"
+    environment = furnish(stand_ins) | variables
+    for step in steps:
+        check(step, stand_ins, environment)
