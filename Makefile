@@ -28,7 +28,7 @@ bench:
 	@$(MAKE) --no-print-directory build
 	PYTHONPATH=tests/blackbox $(PYTHON) -m bench $(ONLY)
 
-# `make chaos CHAOS="--seed 7 --store cluster --outage"`; docs/failure-modes.md has the options.
+# `make chaos CHAOS="--seed 7 --store cluster --outage"`; docs/testing.md has the options.
 chaos:
 	@scripts/install-packages build test
 	@$(MAKE) --no-print-directory build

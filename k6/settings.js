@@ -1,4 +1,4 @@
-// What is tested, from the environment. docs/operating.md describes each name.
+// What is tested, from the environment. docs/testing.md describes each name.
 
 function positive(name, otherwise) {
   const value = Number(__ENV[name] ?? otherwise);

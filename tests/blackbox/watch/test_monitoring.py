@@ -62,7 +62,7 @@ def test_every_alert_has_a_passing_test_and_advice():
     tests = yaml.safe_load((MONITORING / "alerts.test.yml").read_text())["tests"]
     fired = {case["alertname"] for test in tests for case in test["alert_rule_test"]
              if case.get("exp_alerts")}
-    advised = set(re.findall(r"`(Headgate\w+)`", (ROOT / "docs" / "operating.md").read_text()))
+    advised = set(re.findall(r"`(Headgate\w+)`", (ROOT / "docs" / "monitoring.md").read_text()))
     assert fired == advised == {rule["alert"] for rule in RULES}
 
 
