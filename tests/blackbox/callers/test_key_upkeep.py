@@ -32,12 +32,11 @@ def lookups(gateway):
     return gateway.metrics()["gateway_key_lookups_total"]
 
 
-def await_followed(gateway, key):
+def await_followed(gateway, redis, key):
+    """A key that is polled has its record read each second while it is in use."""
     def stays_cached():
         assert status(gateway, key) == 200
-        before = lookups(gateway)
-        time.sleep(2)
-        return status(gateway, key) == 200 and lookups(gateway) == before
+        return redis.object("idletime", f"hg:key:{digest(key)}") >= 3
 
     wait_until(stays_cached, "the key stays cached", timeout=40)
 
@@ -56,30 +55,34 @@ def test_unknown_keys_lock_no_imported_key_out(shop, count):
 
 def test_an_import_leaves_cached_keys_alone_except_those_that_it_revokes(shop, redis_server):
     import_keys(shop, ["kept-key", "revoked-key"])
-    await_followed(shop, "kept-key")
+    await_followed(shop, redis_server.client, "kept-key")
     assert status(shop, "revoked-key") == 200
     before, entries = lookups(shop), redis_server.client.xlen("hg:keys1:log")
     for batch in range(3):
         import_keys(shop, [f"imported-{batch}-{number}" for number in range(1000)])
     import_keys(shop, ["revoked-key", "new-and-revoked"], revokedAt="2020-01-01")
     assert redis_server.client.xlen("hg:keys1:log") == entries + 2
-    time.sleep(2)
-    assert [status(shop, "kept-key"), status(shop, "revoked-key")] == [200, 401]
+    wait_until(lambda: status(shop, "revoked-key") == 401, "the revocation")
+    assert status(shop, "kept-key") == 200
     assert lookups(shop) == before + 1
 
 
 def test_a_move_reaches_all_of_a_consumers_many_keys_on_a_cluster(start_shop, start_redis):
-    shop = start_shop(redis=ClusterSet(start_redis).url)
+    servers = ClusterSet(start_redis)
+    shop = start_shop(redis=servers.url)
     keys = sorted((f"many-keys-{number}" for number in range(2500)), key=digest)
     for start in range(0, len(keys), 1000):
         import_keys(shop, keys[start:start + 1000])
-    await_followed(shop, keys[0])
+    await_followed(shop, servers.primary_of(f"hg:key:{digest(keys[0])}").client, keys[0])
     moved = shop.operate("PUT", "/internal/consumer", {"consumer": "acme", "plan": "pro"})
     assert moved.status == 200
     assert shop.operate("DELETE", f"/internal/key/{digest(keys[1])}").status == 204
-    time.sleep(2)
-    for key in (keys[0], keys[1500], keys[-1]):
-        assert shop.get("/", key_header(key)).headers["X-RateLimit-Limit"] == "10"
+
+    def limit_of(key):
+        return shop.get("/", key_header(key)).headers["X-RateLimit-Limit"]
+
+    wait_until(lambda: limit_of(keys[0]) == "10", "the move")
+    assert [limit_of(keys[1500]), limit_of(keys[-1])] == ["10", "10"]
     assert status(shop, keys[1]) == 401
 
 
@@ -99,15 +102,14 @@ def test_keys_of_the_first_release_are_completed_once(start_shop, redis_server):
 
 def test_keys_are_polled_while_a_node_of_the_first_release_runs(shop, redis_server):
     redis, key = redis_server.client, shop.issue_key("acme", "large")
-    await_followed(shop, key)
+    await_followed(shop, redis, key["key"])
     redis.hset("hg:nodes", "0123456789abcdef", f'{redis.time()[0]}000 {{"format": 1}}')
     wait_until(lambda: "unlogged" in redis.xrevrange("hg:keys1:log", count=1)[0][1], "the notice")
     late = store_released_key(redis, "late")
     assert status(shop, key) == 200
     redis.hset(f"hg:key:{key['id']}", "revoked", 1)
-    time.sleep(2)
-    assert status(shop, key) == 401
+    wait_until(lambda: status(shop, key) == 401, "a revocation that the log lacks")
 
     redis.hset("hg:nodes", "0123456789abcdef", '1000 {"format": 1}')  # long silent
     wait_until(lambda: redis.hget(f"hg:key:{digest(late)}", "plan"), "the backfill")
-    await_followed(shop, late)
+    await_followed(shop, redis, late)

@@ -222,7 +222,7 @@ def test_books_that_redis_has_lost_bill_nothing_twice(shop, stripe, client):
 def test_on_a_cluster_each_unit_is_billed_once_through_faults_folds_and_crashes(
         start_shop, start_redis, stripe):
     cluster = ClusterSet(start_redis)
-    inbox = cluster.primaries[cluster.slot_of(INBOX) * 3 // 16384].client
+    inbox = cluster.primary_of(INBOX).client
     shops = [start_shop(redis=cluster.url, billing=stripe.settings) for _ in range(2)]
     chance, truth = random.Random(1), collections.Counter()
     for number in range(100):

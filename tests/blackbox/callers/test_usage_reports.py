@@ -6,11 +6,11 @@ import csv
 import datetime
 import http.client
 import io
+import itertools
 import json
 import random
 import signal
 import subprocess
-import time
 
 import pytest
 
@@ -18,6 +18,7 @@ from harness.callers import key_header, statuses
 from harness.gateway import HEADGATE
 from harness.redis_sets import ClusterSet
 from harness.system import wait_until
+from harness.traffic import every
 from harness.usage import INBOX, Row, add_batch, add_format1_batch, pack_row
 
 STATE = f"{INBOX}:state"
@@ -122,10 +123,10 @@ def test_the_day_of_an_upgrade_is_split_by_plan_and_by_key(shop):
     first, second = shop.issue_key("acme", "pro"), shop.issue_key("acme", "pro")
     assert statuses(shop, 2, first) + statuses(shop, 1, second) == [200] * 3
     shop.operate("PUT", "/internal/consumer", {"consumer": "acme", "plan": "large"})
-    on_old_plan = []
-    while shop.get("/", key_header(first)).headers["X-RateLimit-Limit"] != "100000":
-        on_old_plan.append(time.sleep(0.5))
-    expected = {("pro", first["id"]): 2 + len(on_old_plan), ("pro", second["id"]): 1,
+    replies = (shop.get("/", key_header(first)) for _ in every(0.25, lasting=20))
+    on_old_plan = [reply.status for reply in itertools.takewhile(
+        lambda reply: reply.headers["X-RateLimit-Limit"] != "100000", replies)]
+    expected = {("pro", first["id"]): 2 + on_old_plan.count(200), ("pro", second["id"]): 1,
                 ("large", first["id"]): 1}
     wait_until(lambda: {(row["plan"], row["key"]): row["units"]
                         for row in report(shop, "by=key,plan")} == expected, "the usage")
@@ -159,7 +160,7 @@ def test_on_a_cluster_reports_are_right_while_control_planes_migrate_fold_and_cr
     cluster = ClusterSet(start_redis)
 
     def client_for(key):
-        return cluster.primaries[cluster.slot_of(key) * 3 // 16384].client
+        return cluster.primary_of(key).client
 
     chance, truth = random.Random(1), collections.Counter()
 

@@ -13,6 +13,8 @@ from harness.system import wait_until
 FREEZE_SECONDS = 0.8
 PARTITION_SECONDS = 1.5
 
+UNSUPERVISED_SECONDS = 0.5  # for which nginx serves without its control plane
+
 
 @contextlib.contextmanager
 def kill_worker(fleet, number, chance):
@@ -28,7 +30,7 @@ def kill_control_plane(fleet, number, _chance):
     gateway = fleet.gateways[number]
     gateway.process.signal(signal.SIGKILL)
     wait_until(lambda: not gateway.process.running(), "the control plane is gone")
-    time.sleep(0.5)
+    time.sleep(UNSUPERVISED_SECONDS)
     gateway.start()
     yield f"gateway {number}"
 

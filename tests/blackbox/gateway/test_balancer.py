@@ -9,6 +9,7 @@ import pytest
 from harness.gateway import HEADGATE
 from harness.service import make_certificate
 from harness.system import wait_until
+from harness.traffic import every
 
 
 def served_by(gateway, requests):
@@ -141,9 +142,12 @@ def test_active_checks_eject_and_restore_without_a_request(start_gateway, start_
 
     gateway.admin("DELETE", "/internal/service/shop")
     gateway.wait_for_status("/", 404)
-    time.sleep(0.5)  # for the other worker
-    checks = len(well.requests)
-    time.sleep(1.5)
+    # Each of the two workers checks each second, so four checks are two rounds.
+    other = start_service("other", tls=tls)
+    gateway.register("other", other.uri, "/other", health={"path": "/healthz", "everySeconds": 1})
+    wait_until(lambda: len(other.requests) >= 4, "every worker has the change")
+    checks, others = len(well.requests), len(other.requests)
+    wait_until(lambda: len(other.requests) >= others + 4, "two more rounds of checks")
     assert len(well.requests) == checks
 
 
@@ -191,7 +195,6 @@ def test_a_post_is_not_sent_on_a_connection_that_is_about_to_close(start_gateway
 
     gateway = start_gateway(nginx={"workers": 1})
     gateway.register("shop", start_service(handlers={"/": serve}).uri, "/**")
-    for method in ("POST", "PATCH", "GET", "POST"):
+    for method, _ in zip(("POST", "PATCH", "GET", "POST"), every(0.85 * idle_limit)):
         assert gateway.request(method, "/", body="order").status == 200
-        time.sleep(0.85 * idle_limit)
     assert "ejected" not in gateway.log()

@@ -7,6 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.system import wait_until
+from harness.traffic import every
+
+TTL = 4  # seconds; a busy machine may take half of them to start a gateway
 
 
 @pytest.fixture
@@ -17,12 +20,10 @@ def pair(start_gateway, redis_server):
 
 def test_one_registry_for_all_nodes(pair, service):
     a, b = pair
-    assert a.post("shop", service.uri, "/shop", ttlSeconds=2).status == 201
+    assert a.post("shop", service.uri, "/shop", ttlSeconds=TTL).status == 201
     # Heartbeats on the other node alone keep it alive past its TTL.
-    until = time.monotonic() + 2.5
-    while time.monotonic() < until:
-        assert b.post("shop", service.uri, "/shop", ttlSeconds=2).status == 200
-        time.sleep(0.1)
+    for _ in every(0.1, lasting=TTL + 0.5):
+        assert b.post("shop", service.uri, "/shop", ttlSeconds=TTL).status == 200
     assert b.post("shop", service.uri, "/shop").status == 200
     assert a.reloads() == b.reloads() == 1
     assert a.get("/shop").status == b.get("/shop").status == 200
@@ -65,7 +66,7 @@ def test_an_outage_of_redis_expires_nothing(start_gateway, start_redis, service)
     redis_server = start_redis("--appendonly", "yes")
     gateway = start_gateway(redis=redis_server.url)
     gateway.register("shop", service.uri, "/shop")
-    gateway.post("shop", service.uri, "/shop", ttlSeconds=2)
+    gateway.post("shop", service.uri, "/shop", ttlSeconds=TTL)
     redis_server.stop()
     stopped_at = time.monotonic()
 
@@ -77,10 +78,10 @@ def test_an_outage_of_redis_expires_nothing(start_gateway, start_redis, service)
     # A node that starts now has the routes from its disk.
     gateway.stop()
     gateway.start()
-    assert gateway.services()["shop"]["instances"][0]["secondsLeft"] is None
-    assert (gateway.get("/shop").status, gateway.get("/other").status) == (503, 404)
+    for _ in every(0.1, lasting=stopped_at + TTL + 2 - time.monotonic()):
+        assert gateway.services()["shop"]["instances"][0]["secondsLeft"] is None
+        assert (gateway.get("/shop").status, gateway.get("/other").status) == (503, 404)
 
-    time.sleep(max(0, stopped_at + 4 - time.monotonic()))
     redis_server.start()
     assert wait_until(lambda: gateway.services()["shop"]["instances"][0]["secondsLeft"]) > 0.5
     assert gateway.post("shop", service.uri, "/shop").status == 200
@@ -89,13 +90,11 @@ def test_an_outage_of_redis_expires_nothing(start_gateway, start_redis, service)
 
 def test_traffic_outlives_the_control_plane_which_then_gives_one_ttl(gateway, service):
     gateway.register("shop", service.uri, "/shop")
-    gateway.post("shop", service.uri, "/shop", ttlSeconds=2)
+    gateway.post("shop", service.uri, "/shop", ttlSeconds=TTL)
     servers = gateway.pid_of("nginx"), gateway.pid_of("redis")
     gateway.stop(signal.SIGKILL)
-    until = time.monotonic() + 4
-    while time.monotonic() < until:
+    for _ in every(0.1, lasting=TTL + 2):
         assert gateway.get("/shop").status == 200
-        time.sleep(0.1)
 
     gateway.start()
     assert gateway.services()["shop"]["instances"][0]["secondsLeft"] > 0.5

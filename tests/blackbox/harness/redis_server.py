@@ -10,6 +10,11 @@ from harness.system import Process, free_port, wait_until
 REDIS_SERVER = os.environ.get("HEADGATE_REDIS_SERVER", "redis-server")
 
 
+def calls_of(client, *commands):
+    stats = client.info("commandstats")
+    return sum(stats.get(f"cmdstat_{name}", {}).get("calls", 0) for name in commands)
+
+
 class RedisServer:
     def __init__(self, folder, *options, port=None, host="127.0.0.1", password=None, config=None):
         folder.mkdir(parents=True, exist_ok=True)
@@ -54,5 +59,4 @@ class RedisServer:
         self.process.signal(signal.SIGCONT)
 
     def script_calls(self):
-        stats = self.client.info("commandstats")
-        return sum(stats.get(f"cmdstat_{name}", {}).get("calls", 0) for name in ("evalsha", "eval"))
+        return calls_of(self.client, "evalsha", "eval")

@@ -144,12 +144,13 @@ class ClusterSet:
     def slot_of(self, key):
         return cluster(self.primaries[0], "KEYSLOT", key)
 
+    def primary_of(self, key):
+        """The one that started with the key's slot."""
+        return self.primaries[((self.slot_of(key) + 1) * len(self.primaries) - 1) // SLOTS]
+
     def key_on(self, primary):
-        """A key in the slots that `primary` started with."""
-        number = self.primaries.index(primary)
         keys = (f"key{n}" for n in range(1000))
-        return next(key for key in keys
-                    if self.slot_of(key) * len(self.primaries) // SLOTS == number)
+        return next(key for key in keys if self.primary_of(key) is primary)
 
     @staticmethod
     def begin_move(slot, source, target):

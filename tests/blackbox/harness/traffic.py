@@ -17,6 +17,15 @@ def limited(arguments, path="/"):
     return f"location {path} {{ {limits} empty_gif; }}"
 
 
+def every(pause, lasting=float("inf")):
+    """Paces a loop: it runs at once, and then after each pause until `lasting` seconds are over."""
+    end = time.monotonic() + lasting
+    yield
+    while time.monotonic() < end:
+        time.sleep(pause)
+        yield
+
+
 def concurrently(ports, count, path="/", clients=24):
     """Sends `count` requests, spread over the ports. Returns how often each status came."""
     def client(number):

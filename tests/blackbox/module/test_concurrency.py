@@ -1,11 +1,11 @@
 """Plans that limit the requests in progress."""
 
 import socket
-import time
 
 import pytest
 
 from harness.system import free_port, wait_until
+from harness.traffic import every
 
 PLAN = "headgate_plan p concurrency=2;"
 
@@ -49,8 +49,7 @@ def test_slots_are_shared_by_the_fleet_for_longer_than_a_lease(start_fleet, serv
     nodes = start_fleet(3, PLAN, server)
     hold(nodes[0])
     hold(nodes[1])
-    until = time.monotonic() + 2
-    while time.monotonic() < until:
+    for _ in every(0.01, lasting=2):
         assert [node.get().status for node in nodes] == [429] * 3
     upstream.release.set()
     wait_until(lambda: nodes[2].get().status == 200)

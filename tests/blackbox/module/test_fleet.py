@@ -9,7 +9,7 @@ import pytest
 from harness.counters import counter_keys
 from harness.nginx import wrong_clock
 from harness.system import PRELOAD, wait_until
-from harness.traffic import Load, concurrently, limited
+from harness.traffic import Load, concurrently, every, limited
 
 HUNDRED = "headgate_plan p quota=100 window=1h;"
 
@@ -56,9 +56,8 @@ def test_a_flood_never_exceeds_burst_plus_rate(start_fleet, redis_server):
 
 def test_requests_further_apart_than_a_lease_are_charged_once_each(start_node, redis_server):
     node = start_node(f"headgate_redis {redis_server.url}; {HUNDRED}", limited("p"))
-    assert node.statuses(4) == [200] * 4
-    for remaining in range(95, 85, -1):
-        time.sleep(1.4)
+    assert node.statuses(3) == [200] * 3
+    for remaining, _ in zip(range(96, 85, -1), every(1.4)):
         assert node.get().headers["X-RateLimit-Remaining"] == str(remaining)
 
 

@@ -8,27 +8,24 @@ import pytest
 
 from harness.distance import DistantServer
 from harness.records import digest, log_key_step, store_key
+from harness.redis_server import calls_of
 from harness.system import wait_until
+from harness.traffic import every
 
 PLANS = "headgate_plan pro quota=500 window=1h; headgate_plan big rate=100000r/s;"
 SERVER = """headgate_auth required;
             location / { empty_gif; }
             location /limited { headgate_limit @caller; empty_gif; }"""
-PROMISED = 2  # seconds in which a change reaches a node
 
 
 def record_of(key):
     return f"hg:key:{digest(key['X-API-Key'])}"
 
 
-def calls(redis, command):
-    return redis.info("commandstats").get(f"cmdstat_{command}", {}).get("calls", 0)
-
-
-def await_log_read(redis):
-    """Returns once the node has taken in what the log holds now."""
-    before = calls(redis, "xrange")
-    wait_until(lambda: calls(redis, "xrange") >= before + 2, "the log is read")
+def await_log_read(redis, times=1):
+    """Returns once the node has taken in so many reads of the log, which are a second apart."""
+    before = calls_of(redis, "xrange", "xrevrange")
+    wait_until(lambda: calls_of(redis, "xrange", "xrevrange") > before + times, "the log is read")
 
 
 @pytest.fixture
@@ -41,7 +38,7 @@ def redis(redis_server):
 def start_gate(start_node, store, redis):
     def start(http="", **options):
         node = start_node(store + PLANS + http, SERVER, **options)
-        wait_until(lambda: calls(redis, "xrange"), "the log is followed")
+        wait_until(lambda: calls_of(redis, "xrange"), "the log is followed")
         return node
 
     return start
@@ -66,7 +63,7 @@ def test_a_key_is_read_once_until_the_log_names_it(start_gate, issue, redis):
     log_key_step(redis, "end", record_of(revoked))
     redis.hset("hg:consumer:b", "plan", "pro")
     log_key_step(redis, "end", "hg:consumer:b")
-    time.sleep(PROMISED)
+    await_log_read(redis)
     assert node.statuses(5, "/", kept) == [200] * 5
     assert node.get("/", revoked).status == 401
     assert node.get("/limited", moved).headers["X-RateLimit-Limit"] == "500"
@@ -75,15 +72,15 @@ def test_a_key_is_read_once_until_the_log_names_it(start_gate, issue, redis):
 
 def test_workers_share_one_read_a_second_and_go_on_when_they_are_killed(start_gate, issue, redis):
     node, key = start_gate(workers=4), issue("a")
-    started, reads = time.monotonic(), calls(redis, "xrange")
+    started, reads = time.monotonic(), calls_of(redis, "xrange")
     assert node.get("/", key).status == 200
     for worker in node.workers():
         node.kill_worker(worker)
     redis.hset(record_of(key), "revoked", 1)
     log_key_step(redis, "end", record_of(key))
-    time.sleep(PROMISED)
+    await_log_read(redis)
     assert node.get("/", key).status == 401
-    assert calls(redis, "xrange") - reads <= 1 + (time.monotonic() - started) / 0.9
+    assert calls_of(redis, "xrange") - reads <= 1 + (time.monotonic() - started) / 0.9
 
 
 @pytest.mark.parametrize("fault", ["flushed", "trimmed", "unlogged", "control plane died"])
@@ -101,19 +98,20 @@ def test_a_change_that_the_log_lacks_still_arrives(start_gate, issue, redis, fau
         redis.xadd("hg:keys1:log", {"end": "hg:consumer:other"}, maxlen=1, approximate=False)
     elif fault == "unlogged":
         log_key_step(redis, "unlogged")
-    time.sleep(PROMISED)
+    await_log_read(redis, times=2)  # which outlasts an answer that is polled
     assert node.get("/", key).status == 401
 
 
 def test_a_quiet_key_works_through_a_stall(start_gate, issue, redis_server, cleanup):
-    node, known, new = start_gate(), issue("a"), issue("b")
-    assert node.get("/", known).status == 200
+    node, known, busy, new = start_gate(), issue("a"), issue("b"), issue("c")
+    assert [node.get("/", key).status for key in (known, busy)] == [200] * 2
     await_log_read(redis_server.client)
     redis_server.freeze()
     cleanup.callback(redis_server.thaw)
-    time.sleep(5)
+    for _ in every(0.25, lasting=5):
+        assert node.get("/", busy).status == 200
     assert node.get("/", known).status == 200
-    assert node.metrics()["gateway_decision_redis_total"] == 1
+    assert node.metrics()["gateway_decision_redis_total"] == 2
     assert node.statuses(20, "/", new) == [503] * 20
     assert 1 <= node.log().count("503: Redis gave no readable record of its key") <= 3
 

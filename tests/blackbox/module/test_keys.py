@@ -8,6 +8,7 @@ import pytest
 
 from harness.records import digest, store_key
 from harness.system import wait_until
+from harness.traffic import every
 
 PLANS = """
     headgate_plan free quota=3 window=1h;
@@ -103,8 +104,7 @@ def test_changes_reach_a_busy_key_without_a_reload(start_gate, issue, redis_serv
     redis_server.client.hset("hg:consumer:acme", "plan", "pro")
     wait_until(lambda: node.get(headers=key).headers["X-RateLimit-Limit"] == "5")
     redis_server.client.hset(f"hg:key:{digest(key['X-API-Key'])}", "revoked", 1)
-    time.sleep(2)
-    assert node.get(headers=key).status == 401
+    wait_until(lambda: node.get(headers=key).status == 401, "the revocation")
 
 
 def test_a_key_expires(start_gate, issue):
@@ -138,8 +138,7 @@ def test_a_known_key_works_through_a_stall(start_gate, issue, redis_server, clea
     assert node.get("/unlimited", known).status == 200
     redis_server.freeze()
     cleanup.callback(redis_server.thaw)
-    until = time.monotonic() + 2.5
-    while time.monotonic() < until:
+    for _ in every(0.01, lasting=2.5):
         assert node.get("/unlimited", known).status == 200
     assert node.get("/unlimited", new).status == 503
 

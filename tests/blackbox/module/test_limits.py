@@ -5,9 +5,13 @@ import time
 
 import pytest
 
-from harness.traffic import limited
+from harness.traffic import every, limited
 
 THREE = "headgate_plan three quota=3 window=1h;"
+
+
+def obey_retry_after(refusal):
+    time.sleep(int(refusal.headers["Retry-After"]) + 0.01)
 
 
 def standing(reply):
@@ -39,18 +43,19 @@ def test_a_lone_client_that_obeys_retry_after_passes(start_node, any_store, plan
     node = start_node(f"{any_store} headgate_plan p {plan};", limited(f"p cost={cost}"))
     refusal = next(reply for reply in (node.get() for _ in range(1000)) if reply.status != 200)
     assert (refusal.status, refusal.headers["Retry-After"]) == (429, "1")
-    time.sleep(1)
+    obey_retry_after(refusal)
     assert node.get().status == 200
 
 
 def test_refusals_cost_nothing(start_node, any_store):
     node = start_node(f"{any_store} headgate_plan p rate=5r/s;", limited("p"))
     began, passed = time.monotonic(), 0
-    while passed < 12:
+    for _ in every(0.01, lasting=20):
         passed += node.get().status == 200
         assert passed <= 5 + 5 * (time.monotonic() - began) + 0.1
-        assert time.monotonic() - began < 20, "a client that keeps sending is starved"
-        time.sleep(0.01)
+        if passed == 12:
+            break
+    assert passed == 12, "a client that keeps sending is starved"
 
 
 def test_a_window_starts_at_the_first_request_and_ends(start_node, any_store):
@@ -58,7 +63,7 @@ def test_a_window_starts_at_the_first_request_and_ends(start_node, any_store):
     assert node.get().headers["X-RateLimit-Reset"] == "2"
     refusal = node.get()
     assert refusal.status == 429
-    time.sleep(int(refusal.headers["Retry-After"]) + 0.01)
+    obey_retry_after(refusal)
     assert node.statuses(2) == [200, 429]
 
 

@@ -1,7 +1,6 @@
 """The opt-in mode in which a node enforces its share while Redis is away."""
 
 import contextlib
-import time
 
 import pytest
 
@@ -54,7 +53,7 @@ def test_what_was_admitted_is_charged_even_after_a_reload(start_sharing, durable
     assert node.statuses(20) == [200] * 20
     old = node.begin_reload()
     wait_until(lambda: "gracefully shutting down" in node.log(), "the old worker")
-    time.sleep(0.5)  # in which a worker that owes nothing would leave
+    other.reload()  # whose old worker owes nothing, and leaves
 
     durable_redis.start()
     wait_until(lambda: not old & set(node.workers()), "the old worker exits")

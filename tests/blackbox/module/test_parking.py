@@ -74,7 +74,7 @@ def test_a_worker_that_was_paused_does_not_blame_redis(start_node, redis_server)
         wait_for_calls(node, 0)
         os.kill(worker, signal.SIGSTOP)
         redis_server.thaw()
-        time.sleep(1.2)
+        time.sleep(1.2)  # the fault itself: a pause that outlasts the time-out
         os.kill(worker, signal.SIGCONT)
         assert reply.result().status == 200
 

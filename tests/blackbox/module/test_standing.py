@@ -12,7 +12,7 @@ from harness.nginx import PATIENT
 from harness.records import digest, log_key_step, store_key
 from harness.redis_sets import ClusterSet, SentinelSet
 from harness.system import wait_until
-from harness.traffic import concurrently, limited
+from harness.traffic import concurrently, every, limited
 
 QUOTA = 100_000
 PLANS = f"""
@@ -53,12 +53,12 @@ def introduce(nodes, path, headers=None):
 
 def keep_asking(nodes, path, until, headers=None):
     """The statuses of a few requests a second on each node."""
-    statuses, is_too_late = set(), after(20)
-    while not until():
-        assert not is_too_late()
+    statuses = set()
+    for _ in every(0.25, lasting=20):
+        if until():
+            return statuses
         statuses |= {node.get(path, headers).status for node in nodes}
-        time.sleep(0.25)
-    return statuses
+    pytest.fail(f"timed out, after the statuses {statuses}")
 
 
 def after(seconds):
@@ -150,7 +150,7 @@ def test_a_failover_goes_unnoticed_and_lets_through_only_what_it_lost(start_node
 
 def test_a_dead_nodes_leases_come_back_on_any_shard(start_nodes, start_redis):
     servers = ClusterSet(start_redis)
-    terms_in = servers.primaries[servers.slot_of("terms") * 3 // 16384]
+    terms_in = servers.primary_of("terms")
     victim, other = nodes = start_nodes(2, servers.url, terms_in)
     keys = range(12)
     for key in keys:
@@ -163,14 +163,14 @@ def test_a_dead_nodes_leases_come_back_on_any_shard(start_nodes, start_redis):
     wait_until(lambda: other.metrics()["gateway_fleet_nodes"] == 1, "its term ends")
     for key in keys:
         wait_until(lambda: other.get(f"/?plan=ten&key={key}&cost=10").status == 200,
-                   "the whole burst", timeout=3)
+                   "the whole burst")
     assert other.get(f"/?plan=quota&cost={QUOTA - 4 - QUOTA // 1000}").status == 200
 
 
 def test_a_lost_shard_ends_only_the_standing_leases_on_it(start_nodes, start_redis):
     servers = ClusterSet(start_redis)
-    place = servers.slot_of("terms") * 3 // 16384
-    terms_in, lost = servers.primaries[place], servers.primaries[place - 1]
+    terms_in = servers.primary_of("terms")
+    lost = servers.primaries[servers.primaries.index(terms_in) - 1]
     [node] = start_nodes(1, servers.url, terms_in)
     paths = {True: [], False: []}  # by whether the counter is on the shard that will be lost
     for path in (f"/?plan=quota&key={key}" for key in range(40)):

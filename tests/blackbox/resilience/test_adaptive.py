@@ -11,6 +11,7 @@ import pytest
 from harness import websocket
 from harness.nginx import check_config
 from harness.system import free_port, wait_until
+from harness.traffic import every
 
 SHED = 'gateway_adaptive_shed_total{service="shop"}'
 IN_FLIGHT = 'gateway_adaptive_in_flight{service="shop"}'
@@ -112,10 +113,7 @@ def test_a_failing_service_is_spared_at_no_cost_to_callers_and_recovers(start_fr
 def test_nine_in_ten_are_shed_of_a_slow_trickle_and_none_of_other_callers(start_front):
     node = start_front()
     first_shed(node)
-    statuses = []
-    for _ in range(80):
-        statuses.append(node.get("/fail").status)
-        time.sleep(1 / 12)
+    statuses = [node.get("/fail").status for _ in zip(range(80), every(1 / 12))]
     assert 70 <= statuses.count(503) <= 74
     assert node.get("/", source="127.0.0.2").status == 200
 

@@ -31,11 +31,15 @@ struct Survivors {
     std::atomic<std::size_t> current;
 };
 
-bool add_request(Ledger& ledger, const std::string& service, Day day = 1) {
+RowName row_for(const Ledger& ledger, const std::string& service, Day day = 1) {
     static const Digest key_id{1};
     RowName name{"acme", service, "pro", &key_id, day};
     ledger.prepare(name);
-    return ledger.add(name, {1, 3});
+    return name;
+}
+
+bool add_request(Ledger& ledger, const std::string& service, Day day = 1) {
+    return ledger.add(row_for(ledger, service, day), {1, 3});
 }
 
 void send_all(Ledger& ledger, Survivors& survivors) {
@@ -93,6 +97,25 @@ TEST_CASE("a ledger gives each row back once, in batches that never change") {
     CHECK(refusals > 0);
     CHECK(ledger.used() == 0);
     CHECK(std::ranges::all_of(unsent, [](const auto& row) { return row.second == 0; }));
+}
+
+TEST_CASE("a full ledger still counts in a row that is open") {
+    const auto memory = std::make_unique<Survivors>();
+    Ledger ledger(memory->ledger);
+    std::uint64_t rows = 0;
+    while (add_request(ledger, std::to_string(rows))) {
+        ++rows;
+    }
+    REQUIRE(ledger.is_nearly_full());
+    CHECK_FALSE(ledger.has_open_row(row_for(ledger, std::to_string(rows))));
+    CHECK(ledger.has_open_row(row_for(ledger, "0")));
+    CHECK(add_request(ledger, "0"));
+
+    ledger.seal();
+    CHECK_FALSE(ledger.has_open_row(row_for(ledger, "0")));
+    CHECK_FALSE(add_request(ledger, "0"));
+    send_all(ledger, *memory);
+    CHECK(memory->taken[memory->current].counts.requests == rows + 1);
 }
 
 TEST_CASE("a process that is killed inside the ledger loses nothing and repeats nothing") {
