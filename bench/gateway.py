@@ -17,9 +17,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from bench.contenders import BARE, HEADGATE, LUA, LUA_REDIS, NEVER_REACHED, Arena, arena
+from bench.contenders import BARE, HEADGATE, LUA_REDIS, NEVER_REACHED, Arena, arena
 from bench.table import heading, row
-from bench.wrk import wrk
+from bench.wrk import wrk_as
 from harness.gateway import HEADGATE as PROGRAM, Gateway
 from harness.nginx import Node
 from harness.service import make_certificate
@@ -30,7 +30,6 @@ ROUNDS = int(os.environ.get("BENCH_ROUNDS", 11))
 SECONDS = 1  # of a turn: short ones even out a machine whose speed drifts
 HAPROXY = "HAProxy"
 PLAN = [{"rate": f"{NEVER_REACHED}/s"}, {"quota": 10 ** 12, "window": "month"}]
-FIRST_KEY = f"X-API-Key: pro_{0:038}"
 
 Tls = tuple[Path, Path] | None  # a certificate and its key
 
@@ -110,10 +109,19 @@ class Contest:
                 LUA_REDIS: self.start_nginx(LUA_REDIS, tls).port}
 
 
+def key_of(number: int) -> str:
+    return f"pro_{number:038}"
+
+
+def key_headers(count: int) -> list[str]:
+    """Of the first keys that `import_keys` stores."""
+    return [f"X-API-Key: {key_of(number)}" for number in range(count)]
+
+
 def import_keys(gateway: Gateway, file: Path, count: int = STORED_KEYS) -> float:
     """Returns the seconds that it took."""
     file.write_text("consumer,plan,key\n" + "".join(
-        f"consumer-{i},paid,pro_{i:038}\n" for i in range(count)))
+        f"consumer-{i},paid,{key_of(i)}\n" for i in range(count)))
     began = time.monotonic()
     subprocess.run([PROGRAM, "keys", "import", file, "--state-dir", gateway.state], check=True,
                    capture_output=True)
@@ -121,7 +129,7 @@ def import_keys(gateway: Gateway, file: Path, count: int = STORED_KEYS) -> float
 
 
 def over_http1(path: str, consumers: int, port: int) -> float:
-    load = wrk(port, path, SECONDS, LUA / "issued_keys.lua", (0, consumers))
+    load = wrk_as(key_headers(consumers), port, path, SECONDS)
     if load.failed:
         raise RuntimeError(f"some requests failed: {load}")
     return load.per_second
@@ -129,7 +137,7 @@ def over_http1(path: str, consumers: int, port: int) -> float:
 
 def over_http2(port: int) -> float:
     output = subprocess.run(
-        ["h2load", "-t1", "-c16", "-m4", f"-D{SECONDS}", "-H", FIRST_KEY,
+        ["h2load", "-t1", "-c16", "-m4", f"-D{SECONDS}", "-H", *key_headers(1),
          f"https://127.0.0.1:{port}/"], check=True, capture_output=True, text=True).stdout
     if "protocol: h2" not in output or " 0 4xx, 0 5xx" not in output:
         raise RuntimeError(output)
@@ -138,7 +146,7 @@ def over_http2(port: int) -> float:
 
 def megabytes_streamed(port: int) -> float:
     size, speed = subprocess.run(
-        ["curl", "-sSf", "--noproxy", "*", "-o", "/dev/null", "-H", FIRST_KEY, "-w",
+        ["curl", "-sSf", "--noproxy", "*", "-o", "/dev/null", "-H", *key_headers(1), "-w",
          "%{size_download} %{speed_download}", f"http://127.0.0.1:{port}/files/1g"],
         check=True, capture_output=True, text=True).stdout.split()
     if int(size) != 10 ** 9:

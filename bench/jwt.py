@@ -12,12 +12,11 @@ import statistics
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from bench.contenders import LUA, Arena, arena
-from bench.gateway import HAPROXY, Contest, import_keys
+from bench.contenders import arena
+from bench.gateway import HAPROXY, Contest, import_keys, key_headers
 from bench.table import heading, row
-from bench.wrk import Load, wrk
+from bench.wrk import wrk_as
 from harness.gateway import Gateway
 from harness.issuer import Issuer, SigningKey, with_bad_signature
 
@@ -38,22 +37,12 @@ HAPROXY_RULES = """
 """
 
 
-def file_of(ground: Arena, lines: Iterable[str]) -> Path:
-    file: Path = ground.folder() / "credentials"
-    file.write_text("".join(line + "\n" for line in lines))
-    return file
+def bearer_headers(tokens: Iterable[str]) -> list[str]:
+    return [f"Authorization: Bearer {token}" for token in tokens]
 
 
-def bearer_file(ground: Arena, tokens: Iterable[str]) -> Path:
-    return file_of(ground, (f"Authorization: Bearer {token}" for token in tokens))
-
-
-def load(port: int, credentials: Path) -> Load:
-    return wrk(port, "/", SECONDS, LUA / "credentials.lua", [credentials])
-
-
-def speed(port: int, credentials: Path) -> float:
-    result = load(port, credentials)
+def speed(port: int, callers: list[str]) -> float:
+    result = wrk_as(callers, port, "/", SECONDS)
     if result.failed:
         raise RuntimeError(f"some requests failed: {result}")
     return result.per_second
@@ -61,18 +50,17 @@ def speed(port: int, credentials: Path) -> float:
 
 def compare(contest: Contest, gateway: Gateway, issuer: Issuer, key: SigningKey) -> None:
     """Medians, each with the median of its ratios to issued keys in the same round."""
-    ground = contest.ground
     tokens = [issuer.token(key, sub=f"user-{i}", scope="orders") for i in range(CALLERS)]
-    keys = [f"X-API-Key: pro_{i:038}" for i in range(CALLERS)]
-    signed = bearer_file(ground, tokens)
-    public = ground.folder() / "public.pem"
+    keys = key_headers(CALLERS)
+    signed = bearer_headers(tokens)
+    public = contest.ground.folder() / "public.pem"
     public.write_bytes(key.public_bytes("PEM", "SubjectPublicKeyInfo"))
     haproxy = contest.start_haproxy(
         None, HAPROXY_RULES.format(algorithm=key.algorithm, issuer=issuer.url, key=public))
     padding = "\tX-Padding: " + "x" * (len(tokens[0]) - len(keys[0]) + len("Authorization"))
-    turns = {KEYS: (gateway.port, file_of(ground, keys)),
+    turns = {KEYS: (gateway.port, keys),
              TOKENS: (gateway.port, signed),
-             PADDED: (gateway.port, file_of(ground, (line + padding for line in keys))),
+             PADDED: (gateway.port, [line + padding for line in keys]),
              HAPROXY: (haproxy, signed)}
     for name in (KEYS, TOKENS, KEYS, TOKENS):
         speed(*turns[name])  # so that the callers are known, as they are in a steady state
@@ -83,13 +71,13 @@ def compare(contest: Contest, gateway: Gateway, issuer: Issuer, key: SigningKey)
         for name in turns))
 
 
-def flood(ground: Arena, gateway: Gateway, token: str) -> None:
-    valid = bearer_file(ground, [token])
-    wrong = bearer_file(ground, (with_bad_signature(token, i) for i in range(CALLERS)))
+def flood(gateway: Gateway, token: str) -> None:
+    valid = bearer_headers([token])
+    wrong = bearer_headers(with_bad_signature(token, i) for i in range(CALLERS))
     alone, began = speed(gateway.port, valid), time.monotonic()
     checks = -gateway.metrics()["gateway_jwt_signature_checks_total"]
     with ThreadPoolExecutor() as pool:
-        flooding = pool.submit(load, gateway.port, wrong)
+        flooding = pool.submit(wrk_as, wrong, gateway.port, "/", SECONDS)
         beside = speed(gateway.port, valid)
         flooding.result()
     checks += gateway.metrics()["gateway_jwt_signature_checks_total"]
@@ -107,7 +95,7 @@ def main() -> None:
         heading(f"Requests a second, of {CALLERS:,} callers", KEYS, TOKENS, PADDED, HAPROXY)
         for key in issuer.keys:
             compare(contest, gateway, issuer, key)
-        flood(ground, gateway, issuer.token())
+        flood(gateway, issuer.token())
 
 
 if __name__ == "__main__":

@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from bench.contenders import LUA, NEVER_REACHED, Arena, arena
+from bench.contenders import NEVER_REACHED, Arena, arena
+from bench.gateway import key_headers, key_of
 from bench.pipeline import send_all
 from bench.table import heading, row
-from bench.wrk import wrk
+from bench.wrk import wrk_as
 from harness.gateway import Gateway
 
 NODES, ROUNDS = 3, 3
@@ -36,10 +37,6 @@ for i = 2, #ARGV do
     redis.call('HSET', 'hg:consumer:' .. name, unpack(terms))
     redis.call('HSET', 'hg:key:' .. ARGV[i], 'consumer', name, unpack(terms))
 end"""
-
-
-def key_of(number: int) -> str:
-    return f"pro_{number:038}"
 
 
 @contextlib.contextmanager
@@ -66,8 +63,7 @@ def store_consumers(ground: Arena, least_quota: list[int]) -> None:
 
 
 def requests_per_second(gateways: list[Gateway], busy: int) -> float:
-    load_on = partial(wrk, path="/proxied", seconds=SECONDS, script=LUA / "issued_keys.lua",
-                      arguments=(0, busy))
+    load_on = partial(wrk_as, key_headers(busy), path="/proxied", seconds=SECONDS)
     with ThreadPoolExecutor(NODES) as pool:
         loads = list(pool.map(load_on, [gateway.port for gateway in gateways]))
     if any(load.failed for load in loads):
@@ -81,8 +77,8 @@ def main() -> None:
                 "Each with its own", "Ratio")
         for busy in (min(1000, CONSUMERS), min(20_000, CONSUMERS)):
             for gateway in (plain + private) * 2:
-                send_all(gateway.port, (("/proxied", f"X-API-Key: {key_of(number)}\r\n")
-                                        for number in range(busy)), connections=4)
+                send_all(gateway.port, (("/proxied", line + "\r\n") for line in key_headers(busy)),
+                         connections=4)
             rounds = [[requests_per_second(each, busy) for each in (plain, private)]
                       for _ in range(ROUNDS)]
             row(f"{busy:,} of them busy",

@@ -2,9 +2,12 @@
 
 import re
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from bench.contenders import LUA
 
 CONNECTIONS = 64
 
@@ -39,3 +42,11 @@ def wrk(port: int, path: str, seconds: int, script: Path | None = None,
                 per_second=float(re.findall(r"Requests/sec:\s*([\d.]+)", output)[0]),
                 refused=total_after("responses"), broken=total_after("Socket errors"),
                 p99_ms=float(p99) * {"us": 0.001, "ms": 1, "s": 1000}[unit])
+
+
+def wrk_as(callers: Iterable[str], port: int, path: str, seconds: int) -> Load:
+    """The requests go round the callers. Each is its header lines, with tabs between them."""
+    with tempfile.NamedTemporaryFile("w", prefix="hg-") as file:
+        file.writelines(line + "\n" for line in callers)
+        file.flush()
+        return wrk(port, path, seconds, LUA / "credentials.lua", [file.name])
