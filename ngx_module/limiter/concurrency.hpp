@@ -6,8 +6,13 @@ namespace headgate {
 
 // Requests in progress at once. The node leases slots as a whole, and a lease's tokens are those
 // that are free. The ledger is the worker's own count; see in_use.hpp. kinds.hpp explains the
-// functions.
+// members.
 struct Concurrency {
+    static constexpr Tokens cost_of_failure = 0;
+    static constexpr bool stands_as_slice = false;
+    static constexpr bool is_renewed_by_timer = true;
+    static constexpr bool lost_lease_is_spent = true;
+
     static Limit share_of(const Limit& limit, Tokens nodes);
 
     static bool affords(const Ledger& ledger, Tokens /*cost*/, const Zone::Access& zone) {
@@ -44,7 +49,7 @@ struct Concurrency {
                        Millis now);
     static Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
                              Millis now);
-    static bool has_news(const Entry& /*entry*/, bool /*was_slight*/) { return false; }
+    static bool has_news(const Entry& /*entry*/, bool /*was_small*/) { return false; }
     static bool can_stand(const Limit& limit, Tokens unit, std::int64_t nodes);
 };
 

@@ -6,8 +6,10 @@ namespace headgate {
 
 // A prepaid balance: a quota without a window, whose size only Redis knows. Redis gives back what a
 // silent node held, so leases are brief, every cost is reserved until its request has been served,
-// and no node spends a share in an outage. kinds.hpp explains the functions.
+// and no node spends a share in an outage. kinds.hpp explains the members.
 struct Credits : Quota {
+    static constexpr bool lost_lease_is_spent = false;
+
     // Time does not help, so this is the refusal to tell of.
     static LimitStatus refusal(const Ledger& ledger, Tokens /*cost*/,
                                const Zone::Access& /*zone*/) {

@@ -1,7 +1,12 @@
 #pragma once
 
-// The kinds of limit. Each is a type with these functions, and a script in lua/limits/. They run
-// under the zone's lock.
+// The kinds of limit. Each is a type with these members, and a script in lua/limits/. The
+// functions run under the zone's lock.
+//
+//     cost_of_failure                    what stays charged of a reserve whose request failed
+//     stands_as_slice                    its standing lease refills, and so holds no reservation
+//     is_renewed_by_timer                a brief lease has to outlast the requests that use it
+//     lost_lease_is_spent                Redis charges what a silent node held
 //
 //   On a node that counts alone, and within a node's share:
 //     share_of(limit, nodes)             one node's part, of at least one token

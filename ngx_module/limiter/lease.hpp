@@ -99,8 +99,8 @@ inline bool holds_tokens_ahead(const Entry& entry, const Zone::Access& zone) {
     return !entry.lease.renew_below.is_zero() && is_usable(entry, zone);
 }
 
-// Tokens that were spent from the node's share, for Redis to charge when it is back. Returns
-// whether they are the first that it has not heard of.
+// Tokens that no lease covered, for Redis to charge: those of the node's share, and what a reply
+// cost over its reserve. Returns whether they are the first that it has not heard of.
 [[gnu::noinline]] bool overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);
 
 // How long until the entry may be synced; zero if now. Another worker's claim may end at any

@@ -25,8 +25,9 @@ inline constexpr Millis longest_pause = 20;
 // So long a node that counts alone remembers that requests hold reservations of a bucket.
 inline constexpr Millis longest_request = day_ms;
 
-// With a whole lease on top, this still fits the 32 bits in which totals are reported.
-inline constexpr Tokens most_overdraft = 2'000'000'000;
+// Of an overdraft, and of refunds. With a whole lease on top, this still fits the 32 bits in which
+// totals are reported.
+inline constexpr Tokens most_unreported = 2'000'000'000;
 
 inline constexpr Tokens most_lease_tokens = std::numeric_limits<std::int32_t>::max();
 

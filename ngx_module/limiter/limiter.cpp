@@ -21,8 +21,9 @@ Limiter::Link::Link(Limiter& limiter, redis::Client& redis)
     : syncer(limiter.zone_, limiter.settings_, redis, limiter.host_,
              [&limiter] { limiter.retry_waiters_soon(); }),
       sweeper(limiter.zone_, syncer),
-      term_keeper(limiter.zone_, limiter.settings_, redis, limiter.host_,
-                  [this, &limiter] { syncer.on_reconnection(limiter.host_.now().monotonic); }) {
+      term_keeper(limiter.zone_, limiter.settings_, redis, limiter.host_, [this, &limiter] {
+          syncer.timers().on_reconnection(limiter.host_.now().monotonic);
+      }) {
     redis.subscribe(
         limiter.settings_.redis->notices(),
         [&limiter](std::string_view message) { limiter.on_notice(message); }, [] {});
@@ -141,7 +142,7 @@ void Limiter::retire(Now now) {
     if (!link_) {
         return;
     }
-    link_->syncer.retire(zone.now);
+    link_->syncer.timers().retire(zone.now);
     life_ = zone.header.is_stopping() ? Life::handing_back : Life::retiring;
     if (life_ == Life::handing_back) {
         link_->sweeper.begin_quick_round();
@@ -158,15 +159,15 @@ bool Limiter::may_exit(Now now) {
     }
     const Syncer& syncer = link_->syncer;
     const bool stays_to_report = Zone::Access(zone_, now).header.is_stopping()
-                                     ? syncer.has_timers()
-                                     : syncer.has_overdrafts();
+                                     ? !syncer.timers().empty()
+                                     : syncer.timers().has_overdrafts();
     return waiters_.empty() && syncer.backlog() == 0 && !stays_to_report &&
            life_ != Life::handing_back && !link_->term_keeper.is_leaving();
 }
 
 bool Limiter::idle() const {
     return !link_ || (waiters_.empty() && link_->syncer.backlog() == 0 &&
-                      !link_->syncer.has_timers() && !link_->sweeper.is_in_quick_round());
+                      link_->syncer.timers().empty() && !link_->sweeper.is_in_quick_round());
 }
 
 std::size_t& Limiter::waiting_in_room_of(std::span<const Charge> charges) {
@@ -261,11 +262,12 @@ void Limiter::wake_when_due(Now now) {
         return;
     }
     const Syncer& syncer = link_->syncer;
-    const Millis due = syncer.has_tasks()
-                           ? now.monotonic
-                           : std::max(std::min({next_tick_, syncer.next_due().value_or(next_tick_),
-                                                retry_at_.value_or(next_tick_)}),
-                                      now.monotonic);
+    const Millis due =
+        syncer.has_tasks()
+            ? now.monotonic
+            : std::max(std::min({next_tick_, syncer.timers().next_due().value_or(next_tick_),
+                                 retry_at_.value_or(next_tick_)}),
+                       now.monotonic);
     run_due_ = std::min(run_due_.value_or(due), due);
     host_.wake_by(due);
 }

@@ -56,7 +56,7 @@ bool Quota::refund(Entry& entry, Tokens cost, bool reusable) {
     QuotaLease& quota = entry.lease.quota;
     entry.meter.debt = std::max<Tokens>(entry.meter.debt - cost, 0);
     const auto refund =
-        static_cast<std::uint32_t>(std::min(cost, most_overdraft - quota.unsent_refund));
+        static_cast<std::uint32_t>(std::min(cost, most_unreported - quota.unsent_refund));
     // Tokens that went round without end would wrap the totals before Redis heard of them.
     if (reusable && quota.unsent_refund < max_cost) {
         entry.lease.tokens = as_lease_tokens(Tokens{entry.lease.tokens} + refund);

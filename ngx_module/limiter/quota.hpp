@@ -8,8 +8,13 @@ namespace headgate {
 Millis calendar_window_end(LimitKind kind, Millis wall, std::uint8_t first_day = 0);
 
 // So many tokens in a window. A node that dies takes its lease with it, so a lease stands only
-// while it is a thousandth of the quota. kinds.hpp explains the functions.
+// while it is a thousandth of the quota. kinds.hpp explains the members.
 struct Quota {
+    static constexpr Tokens cost_of_failure = 0;
+    static constexpr bool stands_as_slice = false;
+    static constexpr bool is_renewed_by_timer = false;
+    static constexpr bool lost_lease_is_spent = true;
+
     static Limit share_of(const Limit& limit, Tokens nodes);
 
     static bool affords(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
@@ -30,7 +35,7 @@ struct Quota {
     }
 
     static bool can_overdraw(const Entry& entry, Tokens cost) {
-        return entry.lease.overdraft + cost <= most_overdraft;
+        return entry.lease.overdraft + cost <= most_unreported;
     }
 
     static void overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now);
@@ -41,7 +46,7 @@ struct Quota {
                        Millis now);
     static Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
                              Millis now);
-    static bool has_news(const Entry& entry, bool /*was_slight*/) {
+    static bool has_news(const Entry& entry, bool /*was_small*/) {
         return entry.lease.quota.unsent_refund > 0;
     }
     static bool can_stand(const Limit& limit, Tokens unit, std::int64_t nodes);

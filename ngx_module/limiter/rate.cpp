@@ -5,7 +5,7 @@
 namespace headgate {
 namespace {
 
-// While that is a slight part of the bucket, a lease covers this many times the node's demand.
+// While that is a small part of the bucket, a lease covers this many times the node's demand.
 constexpr Tokens generous_horizons = 6;
 
 // Requests closer together than this may be a single batch, and show no pace.
@@ -24,7 +24,7 @@ Tokens brief_lease_size(const Limit& limit, Tokens demand, Tokens unit, Millis s
                     max_cost);
 }
 
-// A burst that ends within a pause misses its refill, so that is a slight part of the bucket.
+// A burst that ends within a pause misses its refill, so that is a small part of the bucket.
 Millis pause_for(const Limit& limit) {
     return std::clamp<Millis>(limit.capacity * limit.period / limit.amount / 32, 1, longest_pause);
 }
@@ -55,7 +55,7 @@ void Rate::start_share(const Ledger& share, const Entry& leased, const Zone::Acc
 void Rate::overdraw(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
     Lease& lease = entry.lease;
     // Past this it owes more than its bucket holds anyway.
-    const auto owed = static_cast<std::uint32_t>(std::min(cost, most_overdraft - lease.overdraft));
+    const auto owed = static_cast<std::uint32_t>(std::min(cost, most_unreported - lease.overdraft));
     lease.overdraft += owed;
     lease.spent_total += owed;
     if (entry.state.tenure != Tenure::slice) {

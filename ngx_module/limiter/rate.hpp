@@ -6,8 +6,14 @@
 namespace headgate {
 
 // A token bucket. A caller that is far from its rate is served from a slice. A busy one gets brief
-// leases of tokens, whose spends are reported with their times. kinds.hpp explains the functions.
+// leases of tokens, whose spends are reported with their times. kinds.hpp explains the members.
 struct Rate {
+    // A rate guards the service, so requests that fail must not be without bound.
+    static constexpr Tokens cost_of_failure = 1;
+    static constexpr bool stands_as_slice = true;
+    static constexpr bool is_renewed_by_timer = false;
+    static constexpr bool lost_lease_is_spent = true;
+
     static Limit share_of(const Limit& limit, Tokens nodes);
 
     static bool affords(const Ledger& ledger, Tokens cost, const Zone::Access& zone) {
@@ -44,9 +50,9 @@ struct Rate {
     static Millis quiet_time(const Entry& entry, const SyncRequest& request, const SyncReply& reply,
                              Millis now);
 
-    // When tokens were spent matters only where they are no slight part of the bucket.
-    static bool has_news(const Entry& entry, bool was_slight) {
-        return (!was_slight || entry.refusing) && !entry.lease.spends.empty();
+    // When tokens were spent matters only where they are a large part of the bucket.
+    static bool has_news(const Entry& entry, bool was_small) {
+        return (!was_small || entry.refusing) && !entry.lease.spends.empty();
     }
 
     static bool can_stand(const Limit& limit, Tokens unit, std::int64_t nodes);

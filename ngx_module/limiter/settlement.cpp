@@ -11,8 +11,7 @@ namespace {
 
 Tokens final_cost(const Charge& charge, const Settlement& settlement) {
     if (!settlement.served) {
-        // A rate guards the service, so requests that fail must not be without bound.
-        return charge.counter->limit.kind == LimitKind::rate ? 1 : 0;
+        return with_kind(charge.counter->limit, [](auto kind) { return kind.cost_of_failure; });
     }
     return charge.is_reported ? settlement.reported.value_or(charge.cost) : charge.cost;
 }
@@ -25,7 +24,7 @@ void spend_held_tokens(Entry& entry, const Limit& limit, Tokens cost, Millis now
 
 // Returns whether it is the first that Redis has not heard of.
 bool run_into_debt(Entry& entry, const Limit& limit, Tokens cost, Millis now) {
-    cost = std::min(cost, most_overdraft - entry.lease.overdraft);
+    cost = std::min(cost, most_unreported - entry.lease.overdraft);
     entry.meter.refill(limit, now);
     entry.meter.charge(limit, cost);
     return overdraw(entry, limit, cost, now);
@@ -94,9 +93,9 @@ void Admission::settle_in_lease(Charge& charge, Tokens cost, Zone::Access& zone)
     Entry* entry = zone.find(charge.key);
     const bool has_its_lease =
         entry != nullptr && entry->lease.incarnation == charge.epoch && !charge.from_share;
-    // Redis counts a lease that was lost as spent, unless it is of credits.
+    const auto loss_is_spent = [](auto kind) { return kind.lost_lease_is_spent; };
     const bool is_held =
-        has_its_lease || (!charge.from_share && charge.counter->limit.kind != LimitKind::credits);
+        has_its_lease || (!charge.from_share && with_kind(charge.counter->limit, loss_is_spent));
     const Tokens excess = is_held ? std::max<Tokens>(cost - charge.cost, 0) : cost;
     if (!has_its_lease && excess == 0) {
         return;

@@ -47,7 +47,8 @@ void Sweeper::step_quickly(Now now) {
          done += places_under_one_lock) {
         const Zone::Access zone(zone_, now);
         zone.table.for_each_live(*quick_place_, places_under_one_lock, zone.now, [&](Entry& entry) {
-            if (entry.kind == EntryKind::leased && syncer_.adopt_if_unsettled(entry, zone)) {
+            if (entry.kind == EntryKind::leased &&
+                syncer_.timers().adopt_if_unsettled(entry, zone)) {
                 ++found;
             }
         });

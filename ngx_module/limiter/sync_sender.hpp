@@ -19,7 +19,7 @@ struct Flight {
     CounterId counter;
     SyncRequest request;
     std::string former_quota;  // the key; empty if there is none to read
-    int stand_tries = 0;       // see Syncer
+    int stand_tries = 0;       // see LeaseTimers
     bool is_first = false;     // of a caller that nothing is known of
 };
 
