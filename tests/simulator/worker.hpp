@@ -1,0 +1,185 @@
+#pragma once
+
+#include <algorithm>
+#include <list>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tests/simulator/connection.hpp"
+
+namespace headgate::simulator {
+
+inline std::string plan_name(std::size_t limit) {
+    return "p" + std::to_string(limit);
+}
+
+// Stands for an nginx worker around the production limiter.
+class World::Worker final : public Host, public std::enable_shared_from_this<Worker> {
+public:
+    Worker(World& world, Node& node)
+        : world_(world),
+          node_(node),
+          id_(++world.last_worker_),
+          has_lowered_limits_(node.has_lowered_limits),
+          connection_(world, node),
+          limiter_(node.zone, {.redis = RedisNames(), .store = "", .outage = world.fleet.outage},
+                   &connection_, *this, id_) {
+        for (const Limit& limit :
+             has_lowered_limits_ ? world.fleet.lowered_limits : world.fleet.limits) {
+            counters_.push_back(limiter_.counter_for(plan_name(counters_.size()), limit));
+        }
+    }
+
+    void start() { limiter_.start(now()); }
+
+    void submit(Request request) {
+        const auto place = open_.emplace(open_.end(), *this, std::move(request), world_.now_);
+        place->place = place;
+        for (const Item& item : place->request.items) {
+            const Caller caller = item.caller();
+            place->charges.push_back(
+                Limiter::charge(counters_[item.limit], caller, limiter_.fingerprint(caller),
+                                item.cost, false, CounterScope::plan, place->request.is_reported));
+        }
+        const Decision decision = limiter_.admit(place->charges, now().monotonic, now());
+        place->waited = decision.verdict == Verdict::waiting;
+        if (place->waited) {
+            limiter_.park(*place, place->charges, now().monotonic, now());
+        } else {
+            place->on_decided(decision);
+        }
+    }
+
+    void on_notice(const std::string& message) const {
+        if (connection_.available("")) {
+            connection_.on_notice(message);
+        }
+    }
+
+    void retire() {
+        is_retiring_ = true;
+        limiter_.retire(now());
+    }
+
+    [[nodiscard]] bool idle() const { return limiter_.idle() && open_.empty(); }
+
+    void die() {
+        Zone::Access(node_.zone, now()).remove_worker(id_);
+        for (const Open& open : open_) {
+            if (open.admitted) {
+                world_.observer_.on_ended(open.request, open.outcome, true);
+            }
+        }
+    }
+
+    // Runs `action` unless the worker has gone by then.
+    std::function<void()> if_alive(std::function<void(Worker&)> action) {
+        return [weak = weak_from_this(), action = std::move(action)] {
+            if (const auto worker = weak.lock()) {
+                action(*worker);
+            }
+        };
+    }
+
+private:
+    struct Open final : Waiter {
+        Open(Worker& its_worker, Request its_request, Micros now)
+            : worker(its_worker), request(std::move(its_request)), arrived(now) {}
+
+        void on_decided(const Decision& decision) override {
+            World& world = worker.world_;
+            outcome = {decision.verdict,           waited, arrived, worker.has_lowered_limits_,
+                       worker.predates_failover(), {}};
+            for (const Charge& charge : charges) {
+                outcome.from_share.push_back(charge.from_share);
+            }
+            admitted = decision.verdict == Verdict::allowed;
+            world.observer_.on_decided(request, outcome, world.now_);
+            if (request.on_decided) {
+                world.after(0, [tell = request.on_decided, told = outcome] { tell(told); });
+            }
+            world.after(admitted ? request.lasts : 0,
+                        worker.if_alive([this](Worker& alive) { alive.end(*this); }));
+        }
+
+        Worker& worker;
+        Request request;
+        Micros arrived;
+        std::vector<Charge> charges;
+        std::list<Open>::iterator place;
+        Outcome outcome{};
+        bool waited = false;
+        bool admitted = false;
+    };
+
+    Now now() override { return {node_.clock_at(world_.now_) / millisecond_us, 0}; }
+    void count_syncs(std::size_t sent, std::size_t /*failed*/) override { world_.syncs_ += sent; }
+    void complain(std::string_view text) override { throw std::logic_error(std::string(text)); }
+
+    void on_new_primary() override {
+        if (std::exchange(node_.failovers_noticed, world_.failovers_) != world_.failovers_) {
+            node_.noticed_at = world_.now_;
+        }
+    }
+
+    // As docs/redis.md bounds it: for 2 s after the node has met the new primary, and a term at
+    // most.
+    [[nodiscard]] bool predates_failover() const {
+        constexpr Micros grace = 2020 * millisecond_us;
+        return world_.failovers_ > 0 &&
+               world_.now_ < world_.failed_over_at_ + (term_length * millisecond_us) &&
+               (node_.failovers_noticed != world_.failovers_ ||
+                world_.now_ < node_.noticed_at + grace);
+    }
+
+    void wake() {
+        wake_at_.reset();
+        limiter_.run(now());
+        if (is_retiring_ && open_.empty() && limiter_.may_exit(now())) {
+            die();
+            std::erase(node_.retiring, shared_from_this());
+        }
+    }
+
+    void end(Open& open) {
+        if (open.admitted) {
+            LimitStatus status;
+            limiter_.settle(open.charges, open.request.settlement, status, now());
+            limiter_.release(open.charges, now());
+            world_.observer_.on_ended(open.request, open.outcome, false);
+        }
+        open_.erase(open.place);
+    }
+
+    void wake_by(Millis time) override {
+        if (wake_at_ && *wake_at_ <= time) {
+            return;
+        }
+        wake_at_ = time;
+        const Micros on_its_clock = (time * millisecond_us) - node_.clock_at(world_.now_);
+        // Timers fire a little late; and even the end of a turn of the loop is not at once.
+        const Micros delay = std::max<Micros>(on_its_clock, 0) + world_.random.between(10, 100);
+        world_.after(delay, if_alive([time](Worker& worker) {
+                         if (worker.wake_at_ == time) {
+                             worker.wake();
+                         }
+                     }));
+    }
+
+    World& world_;
+    Node& node_;
+    WorkerId id_;
+    bool has_lowered_limits_;
+    bool is_retiring_ = false;
+    Connection connection_;
+    Limiter limiter_;
+    std::vector<Counter> counters_;
+    std::list<Open> open_;
+    std::optional<Millis> wake_at_;
+};
+
+}  // namespace headgate::simulator
