@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
 #include "shared/text/named_value.hpp"
 
@@ -38,6 +39,16 @@ std::optional<std::string_view> Parameters::find(std::string_view name) const {
 
 std::optional<std::string> Parameters::copy(std::string_view name) const {
     return std::optional<std::string>(find(name));
+}
+
+std::vector<std::string> Parameters::list(std::string_view name) const {
+    std::vector<std::string> names;
+    routing::for_each_piece(find(name).value_or(""), ",",
+                            [&](std::string_view each) { names.emplace_back(each); });
+    if (names.empty() && find(name)) {
+        throw InvalidInput("{} needs at least one name", name);
+    }
+    return names;
 }
 
 }  // namespace headgate

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ngx_module/nginx/nginx.hpp"
 
@@ -19,6 +20,9 @@ public:
     // By its entry in `known`. A bare word has an empty value.
     [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
     [[nodiscard]] std::optional<std::string> copy(std::string_view name) const;
+
+    // The names between commas. Throws InvalidInput if the word is there without any.
+    [[nodiscard]] std::vector<std::string> list(std::string_view name) const;
 
 private:
     std::span<ngx_str_t> words_;

@@ -1,0 +1,137 @@
+// The directives that a location may have, and inherit.
+
+#include <algorithm>
+
+#include "ngx_module/config/checks.hpp"
+#include "ngx_module/config/directives.hpp"
+#include "ngx_module/config/parameters.hpp"
+#include "shared/text/invalid_input.hpp"
+
+namespace headgate {
+namespace {
+
+CostSource read_cost_source(const Parameters& parameters, const LocationConfig& location) {
+    const auto name = parameters.find("from=");
+    if (!name) {
+        return CostSource::fixed;
+    }
+    if (!parameters.find("cost=")) {
+        throw InvalidInput("from= needs cost=N, which is reserved until the reply is there");
+    }
+    const CostSource source = parse_cost_source(*name);
+    const auto disagrees = [&](const auto* rule) {
+        return rule->cost.source != CostSource::fixed && rule->cost.source != source;
+    };
+    if ((location.usage != nullptr && disagrees(location.usage)) ||
+        (location.rules != nullptr && std::ranges::any_of(*location.rules, disagrees))) {
+        throw InvalidInput("all from= in one block must name the same source");
+    }
+    return source;
+}
+
+Cost read_cost(ngx_conf_t* cf, const Parameters& parameters, const LocationConfig& location) {
+    const Value value(cf, parameters.find("cost=").value_or("1"));
+    const CostSource source = read_cost_source(parameters, location);
+    if (!value.is_fixed()) {
+        return {1, value, source};
+    }
+    return {parse_count("cost", value.text(), 0, max_cost), std::nullopt, source};
+}
+
+void check_cost(const Rule& rule) {
+    const Tokens highest = rule.plan->plan.highest_cost();
+    if (rule.cost.fixed > highest) {
+        throw InvalidInput("cost {} can never pass: plan \"{}\" holds at most {}", rule.cost.fixed,
+                           rule.plan->plan.name, highest);
+    }
+}
+
+}  // namespace
+
+void read_limit(ngx_conf_t* cf, LocationConfig& location) {
+    const auto plan = view(arguments(cf)[0]);
+    const Parameters parameters(arguments(cf).subspan(1),
+                                {"key=", "cost=", "from=", "shadow", "shadow="});
+    if (location.rules == nullptr) {
+        location.rules = make_in<std::vector<Rule*>>(cf->pool);
+    }
+    if (plan == exempt_plan) {
+        return;
+    }
+    if (location.rules->size() == most_rules) {
+        throw InvalidInput("one block takes at most {} headgate_limit directives", most_rules);
+    }
+    const auto key = parameters.find("key=");
+    if (plan == identified_caller && key) {
+        throw InvalidInput("the plan {} brings its own key", identified_caller);
+    }
+
+    Rule& rule = *location.rules->emplace_back(make_in<Rule>(cf->pool));
+    rule.plan_name = Value(cf, plan);
+    rule.by_caller = plan == identified_caller || key == identified_caller;
+    if (key && !rule.by_caller) {
+        rule.key = Value(cf, *key);
+    }
+    rule.cost = read_cost(cf, parameters, location);
+    rule.shadow = parameters.find("shadow").has_value();
+    if (const auto condition = parameters.find("shadow=")) {
+        rule.shadow_if = Value(cf, *condition);
+    }
+    if (rule.plan_name.is_fixed() && plan != identified_caller) {
+        link_plan(cf, plan, rule.plan);
+        check_later(cf, [&rule] { check_cost(rule); });
+    }
+    main_config(cf).in_use = true;
+}
+
+void read_auth(ngx_conf_t* cf, LocationConfig& location) {
+    if (location.auth != nullptr) {
+        throw InvalidInput("\"headgate_auth\" is given twice");
+    }
+    const Value mode(cf, view(arguments(cf)[0]));
+    if (mode.is_fixed() && mode.text() != "required" && mode.text() != "optional" &&
+        mode.text() != "ignored" && mode.text() != "off") {
+        throw InvalidInput("headgate_auth takes required, optional, ignored or off, not \"{}\"",
+                           mode.text());
+    }
+    const Parameters parameters(arguments(cf).subspan(1), {"key=", "plans=", "scopes="});
+    routing::Requirement requirement{parameters.list("plans="), parameters.list("scopes=")};
+    requirement.normalize();
+    if (!requirement.empty() && mode.is_fixed() && mode.text() != "required") {
+        throw InvalidInput(R"(plans= and scopes= go with "required", not "{}")", mode.text());
+    }
+    for (const std::string& plan : requirement.plans) {
+        check_later(cf, [&config = main_config(cf), plan] { plan_named(config, plan); });
+    }
+    const auto key = parameters.find("key=");
+    location.auth = make_in<AuthRule>(
+        cf->pool, AuthRule{mode, key ? std::optional(Value(cf, *key)) : std::nullopt,
+                           std::move(requirement)});
+    main_config(cf).in_use = main_config(cf).keys.in_use = true;
+}
+
+void read_usage(ngx_conf_t* cf, LocationConfig& location) {
+    if (location.usage != nullptr) {
+        throw InvalidInput("\"headgate_usage\" is given twice");
+    }
+    const Parameters parameters(arguments(cf).subspan(1), {"cost=", "from="});
+    location.usage = make_in<UsageRule>(cf->pool, UsageRule{Value(cf, view(arguments(cf)[0])),
+                                                            read_cost(cf, parameters, location)});
+    main_config(cf).in_use = true;
+    require_redis(cf, "headgate_usage");
+}
+
+void inherit(const LocationConfig& parent, LocationConfig& location) {
+    location.rules = location.rules != nullptr ? location.rules : parent.rules;
+    location.auth = location.auth != nullptr ? location.auth : parent.auth;
+    location.usage = location.usage != nullptr ? location.usage : parent.usage;
+    location.adaptive = location.adaptive != nullptr ? location.adaptive : parent.adaptive;
+    ngx_conf_merge_value(location.ietf_headers, parent.ietf_headers, 0);
+    location.has_gate =
+        location.routed || (location.rules != nullptr && !location.rules->empty()) ||
+        (location.auth != nullptr && location.auth->mode.text() != "off") ||
+        (location.usage != nullptr && location.usage->service.text() != "off") ||
+        (location.adaptive != nullptr && location.adaptive->service.text() != "off");
+}
+
+}  // namespace headgate
