@@ -9,6 +9,8 @@
 #include "control_plane/api/service_endpoints.hpp"
 #include "control_plane/api/store_jobs.hpp"
 #include "control_plane/daemon/ballast.hpp"
+#include "control_plane/daemon/daemon_metrics.hpp"
+#include "control_plane/daemon/nginx_upgrade.hpp"
 #include "control_plane/daemon/private_redis.hpp"
 #include "control_plane/docs/password_file.hpp"
 #include "control_plane/net/lookup.hpp"
@@ -41,17 +43,6 @@ logging::Level level_of(redis::Severity severity) {
     }
 }
 
-Metric key_set_metric(const jwt::IssuerKeys& keys) {
-    Metric metric{Metric::Kind::gauge,
-                  "gateway_jwks_current",
-                  "0 if the last fetch of the issuer's keys failed.",
-                  {}};
-    for (const auto& [issuer, failure] : keys.failures()) {
-        metric.samples.push_back({failure.empty() ? 1.0 : 0.0, {{"issuer", issuer}}});
-    }
-    return metric;
-}
-
 Supervised::Program nginx_program(const Site& site) {
     return {"nginx", nginx_command(site, site.config()), site.control_socket(),
             site.run / "nginx.process", site.nginx_version};
@@ -70,10 +61,14 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
                                    logging::write(level_of(severity), text);
                                }
                            })),
-      hosts_(loop_, look_up, [this](const std::string& host) { on_new_addresses(host); }),
+      hosts_(loop_, look_up,
+             [this](const std::string& host) { publisher_.on_new_addresses(host); }),
       registry_(loop_, *redis_, RedisNames(settings_->redis.prefix),
                 load_snapshot(snapshot_file(folders_.site())),
-                [this](const std::string& name) { on_registry_change(name); }),
+                [this](const std::string& name) {
+                    snapshots_.changed();
+                    publisher_.on_change(name);
+                }),
       snapshots_(loop_, snapshot_file(folders_.site()), [this] { return registry_.snapshot(); }),
       reloader_(loop_, [this](const Reloader::Proceed& proceed) { on_config_installed(proceed); }),
       documentation_(loop_, folders_.site().docs_folder()),
@@ -104,15 +99,7 @@ Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
     add_audit_endpoints(api_, node_);
     add_own_description(api_);
     console_.add_endpoints(api_);
-    add_health_endpoints(api_, node_, [this] {
-        std::vector<Metric> metrics = own_metrics();
-        metrics.push_back(write_probe_.metric());
-        metrics.push_back(key_set_metric(issuer_keys_));
-        std::ranges::move(state_of_disk(node_.site.state).metrics(), std::back_inserter(metrics));
-        std::ranges::move(docs_metrics(documentation_.figures()), std::back_inserter(metrics));
-        std::ranges::move(billing_metrics(billing_.figures()), std::back_inserter(metrics));
-        return metrics;
-    });
+    add_health_endpoints(api_, node_, [this] { return metrics(); });
 }
 
 void Daemon::run() {
@@ -154,6 +141,7 @@ void Daemon::continue_startup() {
         if (!hosts_.settling()) {
             startup_timer_.cancel();
             phase_ = Phase::serving;
+            publisher_.start();
             publish_all();
             reloader_.when_applied([this](const std::string& error) { on_first_config(error); });
             reloader_.start();
@@ -192,46 +180,12 @@ void Daemon::tend_disk() const {
 void Daemon::publish_all() {
     reloader_.set_all({node_.site, settings_, edition(), plans_.beyond_settings()},
                       node_.catalog());
-    catalog_followers_.run();
+    publisher_.on_all_published();
     billing_.follow(*settings_);
-}
-
-void Daemon::publish_service(const std::string& name) {
-    if (phase_ == Phase::serving) {
-        const auto service = node_.service(name);
-        reloader_.set_service(name, service ? &*service : nullptr);
-    }
 }
 
 void Daemon::publish_key_sets() {
     reloader_.set_key_sets(issuer_keys_.key_sets());
-}
-
-void Daemon::follow_catalog() {
-    const Catalog catalog = node_.catalog();
-    hosts_.watch(hosts_in(catalog), settings_->proxy.resolve_every);
-    documentation_.follow(catalog, settings_, guard_);
-}
-
-void Daemon::on_registry_change(const std::string& name) {
-    snapshots_.changed();
-    if (phase_ != Phase::serving) {
-        return;
-    }
-    catalog_followers_.request();
-    // A service that another node took goes live once a host of it has been looked up.
-    const RecordPtr record = registry_.find(name);
-    bool is_routable = !record || record->dormant();
-    for (const Instance& instance : record ? record->instances : std::span<const Instance>()) {
-        if (hosts_.answer(instance.origin.host).addresses.empty()) {
-            hosts_.resolve(instance.origin.host, [this, name](auto&) { publish_service(name); });
-        } else {
-            is_routable = true;
-        }
-    }
-    if (is_routable) {
-        publish_service(name);
-    }
 }
 
 void Daemon::on_plans_change() {
@@ -240,45 +194,15 @@ void Daemon::on_plans_change() {
     }
 }
 
-void Daemon::on_new_addresses(const std::string& host) {
-    const Rosters rosters = registry_.rosters();
-    for (const Roster* roster : {&rosters.fixed, &rosters.fleet}) {
-        for (const auto& [name, record] : roster->records()) {
-            if (std::ranges::any_of(record->instances, [&](const Instance& instance) {
-                    return instance.origin.host == host;
-                })) {
-                publish_service(name);
-            }
-        }
-    }
-}
-
 void Daemon::on_config_installed(const Reloader::Proceed& proceed) {
     if (nginx_) {
         nginx_->start();
     }
-    if (!nginx_ || !nginx_->outdated()) {
+    if (nginx_ && nginx_->outdated()) {
+        replace_nginx(*nginx_, node_.site, upgrade_steps_, proceed);
+    } else {
         proceed(false, {});
-        return;
     }
-    const pid_t old_master = nginx_->pid();
-    upgrade_steps_.run(
-        [site = node_.site, old_master] { return start_new_master(site, old_master); },
-        [this, old_master, proceed](std::future<pid_t> new_master) {
-            try {
-                const pid_t successor = new_master.get();
-                if (nginx_->pid() != old_master) {
-                    throw std::runtime_error("the old nginx ended during the upgrade");
-                }
-                nginx_->hand_over(successor, SIGQUIT);
-            } catch (const std::exception& error) {
-                proceed(false, error.what());
-                return;
-            }
-            logging::info("a new nginx (pid {}) has taken over; the old one finishes its requests",
-                          nginx_->pid());
-            proceed(true, {});
-        });
 }
 
 std::string Daemon::edition() const {
@@ -372,6 +296,7 @@ void Daemon::upgrade() {
 void Daemon::become_new_program() {
     logging::info("upgrading in place");
     phase_ = Phase::upgrading;
+    publisher_.stop();
     console_.leave();
     plans_.leave();
     reloader_.stop([this] {
@@ -389,24 +314,14 @@ void Daemon::become_new_program() {
     });
 }
 
-std::vector<Metric> Daemon::own_metrics() const {
-    const auto restarts = [](const std::optional<Supervised>& server) {
-        return server ? static_cast<double>(server->restarts()) : 0;
-    };
-    return {redis_shard_metric(*redis_),
-            {Metric::Kind::counter,
-             "gateway_restarts_total",
-             "Times that a server of the gateway's own ended and was started again.",
-             {{restarts(nginx_), {{"program", "nginx"}}},
-              {restarts(private_redis_), {{"program", "redis"}}}}},
-            {Metric::Kind::gauge,
-             "gateway_plans_disagreeing",
-             "Plans that the running nodes' settings do not all have alike.",
-             {{static_cast<double>(plans_.disagreements().size())}}},
-            {Metric::Kind::gauge,
-             "gateway_settings_current",
-             "0 if the settings file was refused at the last SIGHUP.",
-             {{settings_refused_ ? 0.0 : 1.0}}}};
+std::vector<Metric> Daemon::metrics() const {
+    std::vector<Metric> all{redis_shard_metric(*redis_), restart_metric(nginx_, private_redis_),
+                            plan_metric(plans_),         settings_metric(settings_refused_),
+                            write_probe_.metric(),       key_set_metric(issuer_keys_)};
+    std::ranges::move(state_of_disk(node_.site.state).metrics(), std::back_inserter(all));
+    std::ranges::move(docs_metrics(documentation_.figures()), std::back_inserter(all));
+    std::ranges::move(billing_metrics(billing_.figures()), std::back_inserter(all));
+    return all;
 }
 
 // A second signal cuts the draining short.
@@ -415,6 +330,7 @@ void Daemon::shut_down() {
         stop_nginx(0);
     } else if (phase_ < Phase::stopping) {
         phase_ = Phase::stopping;
+        publisher_.stop();
         startup_timer_.cancel();
         disk_timer_.cancel();
         drop_ballast(node_.site.state);

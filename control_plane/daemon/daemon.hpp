@@ -8,10 +8,10 @@
 #include "control_plane/daemon/access_log.hpp"
 #include "control_plane/daemon/locked_folders.hpp"
 #include "control_plane/daemon/redis_health.hpp"
+#include "control_plane/daemon/service_publisher.hpp"
 #include "control_plane/daemon/snapshot_keeper.hpp"
 #include "control_plane/daemon/upgrade.hpp"
 #include "control_plane/jwt/issuer_keys.hpp"
-#include "control_plane/system/paced_task.hpp"
 #include "control_plane/system/supervised.hpp"
 #include "control_plane/usage/upkeep.hpp"
 
@@ -33,12 +33,8 @@ private:
     void tend_disk() const;
 
     void publish_all();
-    void publish_service(const std::string& name);
     void publish_key_sets();
-    void follow_catalog();
-    void on_registry_change(const std::string& name);
     void on_plans_change();
-    void on_new_addresses(const std::string& host);
     void on_config_installed(const Reloader::Proceed& proceed);
 
     void reload_settings();
@@ -46,7 +42,7 @@ private:
     [[nodiscard]] std::string edition() const;
     void upgrade();
     void become_new_program();
-    [[nodiscard]] std::vector<Metric> own_metrics() const;
+    [[nodiscard]] std::vector<Metric> metrics() const;
 
     void shut_down();
     void stop_nginx(Millis patience);
@@ -98,7 +94,7 @@ private:
     AdminApi self_service_;
     std::optional<SocketServer> server_;
 
-    PacedTask catalog_followers_{loop_, [this] { follow_catalog(); }};
+    ServicePublisher publisher_{node_, documentation_};
     WorkQueue upgrade_steps_{loop_, 1};
     Timer startup_timer_;
     Timer disk_timer_;

@@ -1,0 +1,42 @@
+#include "control_plane/daemon/daemon_metrics.hpp"
+
+namespace headgate {
+
+Metric restart_metric(const std::optional<Supervised>& nginx,
+                      const std::optional<Supervised>& private_redis) {
+    const auto restarts = [](const std::optional<Supervised>& server) {
+        return server ? static_cast<double>(server->restarts()) : 0;
+    };
+    return {Metric::Kind::counter,
+            "gateway_restarts_total",
+            "Times that a server of the gateway's own ended and was started again.",
+            {{restarts(nginx), {{"program", "nginx"}}},
+             {restarts(private_redis), {{"program", "redis"}}}}};
+}
+
+Metric plan_metric(const FleetPlans& plans) {
+    return {Metric::Kind::gauge,
+            "gateway_plans_disagreeing",
+            "Plans that the running nodes' settings do not all have alike.",
+            {{static_cast<double>(plans.disagreements().size())}}};
+}
+
+Metric settings_metric(bool were_refused) {
+    return {Metric::Kind::gauge,
+            "gateway_settings_current",
+            "0 if the settings file was refused at the last SIGHUP.",
+            {{were_refused ? 0.0 : 1.0}}};
+}
+
+Metric key_set_metric(const jwt::IssuerKeys& keys) {
+    Metric metric{Metric::Kind::gauge,
+                  "gateway_jwks_current",
+                  "0 if the last fetch of the issuer's keys failed.",
+                  {}};
+    for (const auto& [issuer, failure] : keys.failures()) {
+        metric.samples.push_back({failure.empty() ? 1.0 : 0.0, {{"issuer", issuer}}});
+    }
+    return metric;
+}
+
+}  // namespace headgate

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "control_plane/api/health_endpoints.hpp"
+#include "control_plane/jwt/issuer_keys.hpp"
+#include "control_plane/system/supervised.hpp"
+
+namespace headgate {
+
+Metric restart_metric(const std::optional<Supervised>& nginx,
+                      const std::optional<Supervised>& private_redis);
+Metric plan_metric(const FleetPlans& plans);
+Metric settings_metric(bool were_refused);
+Metric key_set_metric(const jwt::IssuerKeys& keys);
+
+}  // namespace headgate

@@ -1,0 +1,54 @@
+#include "control_plane/daemon/service_publisher.hpp"
+
+#include <algorithm>
+#include <span>
+
+namespace headgate {
+
+void ServicePublisher::on_change(const std::string& name) {
+    if (!is_running_) {
+        return;
+    }
+    catalog_followers_.request();
+    // A service that another node took goes live once a host of it has been looked up.
+    const RecordPtr record = node_.registry.find(name);
+    bool is_routable = !record || record->dormant();
+    for (const Instance& instance : record ? record->instances : std::span<const Instance>()) {
+        if (node_.hosts.answer(instance.origin.host).addresses.empty()) {
+            node_.hosts.resolve(instance.origin.host, [this, name](auto&) { publish(name); });
+        } else {
+            is_routable = true;
+        }
+    }
+    if (is_routable) {
+        publish(name);
+    }
+}
+
+void ServicePublisher::on_new_addresses(const std::string& host) {
+    const Rosters rosters = node_.registry.rosters();
+    for (const Roster* roster : {&rosters.fixed, &rosters.fleet}) {
+        for (const auto& [name, record] : roster->records()) {
+            if (std::ranges::any_of(record->instances, [&](const Instance& instance) {
+                    return instance.origin.host == host;
+                })) {
+                publish(name);
+            }
+        }
+    }
+}
+
+void ServicePublisher::publish(const std::string& name) {
+    if (is_running_) {
+        const auto service = node_.service(name);
+        node_.reloader.set_service(name, service ? &*service : nullptr);
+    }
+}
+
+void ServicePublisher::follow_catalog() {
+    const Catalog catalog = node_.catalog();
+    node_.hosts.watch(hosts_in(catalog), node_.settings->proxy.resolve_every);
+    documentation_.follow(catalog, node_.settings, node_.guard);
+}
+
+}  // namespace headgate

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "control_plane/api/node.hpp"
+#include "control_plane/system/paced_task.hpp"
+
+namespace headgate {
+
+// Takes each change of a service, or of its hosts' addresses, to nginx and to the documentation.
+class ServicePublisher {
+public:
+    ServicePublisher(Node& node, docs::Documentation& documentation)
+        : node_(node), documentation_(documentation) {}
+
+    // Only between these two does nginx hear of a change.
+    void start() { is_running_ = true; }
+    void stop() { is_running_ = false; }
+
+    void on_change(const std::string& name);
+    void on_new_addresses(const std::string& host);
+
+    // nginx has been given the whole catalog.
+    void on_all_published() { catalog_followers_.run(); }
+
+private:
+    void publish(const std::string& name);
+    void follow_catalog();
+
+    Node& node_;
+    docs::Documentation& documentation_;
+    PacedTask catalog_followers_{node_.loop, [this] { follow_catalog(); }};
+    bool is_running_ = false;
+};
+
+}  // namespace headgate
