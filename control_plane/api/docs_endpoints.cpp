@@ -1,8 +1,8 @@
 #include "control_plane/api/docs_endpoints.hpp"
 
-#include "control_plane/openapi/convert/urls.hpp"
 #include "control_plane/openapi/tree/read.hpp"
 #include "embedded/admin_description.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -14,7 +14,7 @@ std::string own_description(const AdminApi& api) {
     for (const AdminApi::Operation& operation : api.operations()) {
         const std::string name = operation.method + ' ' + operation.path.text();
         const auto& item = field(field(document, "paths"), operation.path.text());
-        const auto& described = field(item, openapi::lower_case(operation.method));
+        const auto& described = field(item, lower_case(operation.method));
         if (described.is_null()) {
             undocumented.push_back(name);
         }

@@ -11,6 +11,7 @@
 #include "shared/callers/names.hpp"
 #include "shared/callers/records.hpp"
 #include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -72,8 +73,7 @@ std::optional<Millis> read_imported_time(const Field& field) {
 
 // Also a whole SHA-256, and in either case.
 std::string parse_imported_id(std::string text) {
-    std::ranges::transform(text, text.begin(),
-                           [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+    text = lower_case(text);
     if (text.size() == 2 * key_id_length) {
         parse_key_id(text.substr(key_id_length));
         text.resize(key_id_length);

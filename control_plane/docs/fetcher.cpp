@@ -14,15 +14,17 @@ constexpr std::size_t most_fetches_at_once = 32;
 constexpr std::size_t most_repeats_at_once = 24;
 constexpr int longest_chain_of_files = 16;
 
-class Turn {
+class Permit {
 public:
-    explicit Turn(std::counting_semaphore<>& turns) : turns_(turns) { turns_.acquire(); }
-    ~Turn() { turns_.release(); }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
+    explicit Permit(std::counting_semaphore<>& semaphore) : semaphore_(semaphore) {
+        semaphore_.acquire();
+    }
+    ~Permit() { semaphore_.release(); }
+    Permit(const Permit&) = delete;
+    Permit& operator=(const Permit&) = delete;
 
 private:
-    std::counting_semaphore<>& turns_;
+    std::counting_semaphore<>& semaphore_;
 };
 
 }  // namespace
@@ -62,8 +64,8 @@ void Fetcher::start_due() {
     }
 }
 
-// On a worker's thread. No turn is held while a service is waited for, so a document is read again
-// for each further step of references to files.
+// On a worker's thread. No permit is held while a service is waited for, so a document is read
+// again for each further step of references to files.
 Copy Fetcher::fetch_copy(const Collection::Job& job, const FetchRules& rules,
                          const std::stop_token& stop) {
     DocumentFiles fetched(rules, stop);
@@ -82,7 +84,7 @@ Copy Fetcher::fetch_copy(const Collection::Job& job, const FetchRules& rules,
     for (int step = 0; step < longest_chain_of_files; ++step) {
         Copy copy;
         openapi::Description description;
-        if (const Turn turn(conversions_); !stop.stop_requested()) {
+        if (const Permit permit(conversions_); !stop.stop_requested()) {
             description = openapi::describe(job.service, job.urls, fetched.files(), copy.missing);
         }
         if (fetched.fetch_referred(copy.missing)) {

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/input/spelling.hpp"
+#include "shared/text/strings.hpp"
 #include "shared/text/units.hpp"
 
 namespace headgate {
@@ -144,9 +145,7 @@ bool Field::flag() const {
         return value_->get<bool>();
     }
     if (typing_ == Typing::text && *this && value_->is_string()) {
-        std::string word = text();
-        std::ranges::transform(word, word.begin(),
-                               [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+        const std::string word = lower_case(text());
         if (word == "true" || word == "yes" || word == "on") {
             return true;
         }

@@ -11,6 +11,7 @@
 #include "control_plane/net/ip_address.hpp"
 #include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/strings.hpp"
 #include "shared/text/units.hpp"
 
 namespace headgate {
@@ -46,8 +47,7 @@ private:
 
 // Stricter than curl, since a host goes into nginx's config.
 std::string parse_host(std::string host) {
-    std::ranges::transform(host, host.begin(),
-                           [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+    host = lower_case(host);
     if (host.starts_with('[') && host.ends_with(']')) {
         if (const auto address = IpAddress::parse(host.substr(1, host.size() - 2))) {
             return address->text();

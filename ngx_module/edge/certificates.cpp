@@ -6,17 +6,11 @@
 #include <openssl/x509v3.h>
 
 #include "ngx_module/nginx/boundary.hpp"
-#include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::edge {
 namespace {
-
-std::string in_lower_case(std::string_view name) {
-    std::string lower(name);
-    std::ranges::transform(lower, lower.begin(), routing::fold_case);
-    return lower;
-}
 
 // Its DNS names or, without any, its common name.
 std::vector<std::string> names_in(const X509* certificate) {
@@ -58,7 +52,7 @@ void Certificates::add(const std::string& certificate_file, const std::string& k
                            key_file);
     }
     for (const std::string& name : names_in(SSL_CTX_get0_certificate(holder.get()))) {
-        by_name_[in_lower_case(name)].push_back(holder);
+        by_name_[lower_case(name)].push_back(holder);
     }
 }
 
@@ -73,7 +67,7 @@ void Certificates::serve_in(SSL_CTX* context) {
 
 bool Certificates::choose(SSL* connection) const {
     const char* const sent = SSL_get_servername(connection, TLSEXT_NAMETYPE_host_name);
-    std::string name = in_lower_case(sent != nullptr ? sent : "");
+    std::string name = lower_case(sent != nullptr ? sent : "");
     name.resize(name.size() - (name.ends_with('.') ? 1 : 0));
     auto found = by_name_.find(name);
     if (found == by_name_.end()) {

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::openapi {
 namespace {

@@ -8,6 +8,7 @@
 #include "control_plane/openapi/convert/converters.hpp"
 #include "control_plane/openapi/convert/path_parameters.hpp"
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::openapi {
 namespace {

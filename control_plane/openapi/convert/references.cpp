@@ -1,6 +1,7 @@
 #include "control_plane/openapi/convert/references.hpp"
 
 #include "control_plane/openapi/convert/urls.hpp"
+#include "shared/text/strings.hpp"
 #include "shared/text/units.hpp"
 
 namespace headgate::openapi {

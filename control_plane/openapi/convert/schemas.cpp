@@ -6,6 +6,8 @@
 
 #include "control_plane/openapi/convert/converters.hpp"
 
+#include "shared/text/strings.hpp"
+
 namespace headgate::openapi {
 namespace {
 

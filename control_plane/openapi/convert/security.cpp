@@ -1,5 +1,7 @@
 #include "control_plane/openapi/convert/converters.hpp"
 
+#include "shared/text/strings.hpp"
+
 namespace headgate::openapi {
 namespace {
 

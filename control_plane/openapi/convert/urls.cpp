@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <vector>
+#include <filesystem>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
-#include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::openapi {
 namespace {
@@ -39,23 +39,19 @@ LooseUrl LooseUrl::parse(std::string_view text) {
         return {"", std::string(text)};
     }
     const std::size_t path = std::min(text.find('/'), text.size());
-    return {lower_case(std::string(text.substr(0, path))),
+    return {lower_case(text.substr(0, path)),
             path == text.size() ? "/" : std::string(text.substr(path))};
 }
 
 std::string resolve_path(std::string_view base, std::string_view path) {
     const std::string whole =
         std::string(path.starts_with('/') ? "" : base.substr(0, base.rfind('/') + 1)).append(path);
-    std::vector<std::string_view> segments;
-    routing::for_each_piece(whole, "/", [&](std::string_view segment) {
-        if (segment == ".." && !segments.empty()) {
-            segments.pop_back();
-        } else if (segment != "." && segment != "..") {
-            segments.push_back(segment);
-        }
-    });
-    const bool is_folder = whole.ends_with('/') && !segments.empty();
-    return fmt::format("/{}{}", fmt::join(segments, "/"), is_folder ? "/" : "");
+    std::string resolved = std::filesystem::path("/./" + whole).lexically_normal().string();
+    // That ends "a/." and "a/b/.." in a slash too.
+    if (resolved.size() > 1 && resolved.ends_with('/') && !whole.ends_with('/')) {
+        resolved.pop_back();
+    }
+    return resolved;
 }
 
 std::string as_uri(std::string_view text) {
@@ -77,22 +73,6 @@ std::string as_uri(std::string_view text) {
 std::string pointer_step(std::string_view key) {
     const std::string step = replace_all(replace_all(key, "~", "~0"), "/", "~1");
     return as_uri(replace_all(replace_all(step, "%", "%25"), "#", "%23"));
-}
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-    std::string result;
-    for (std::size_t at = 0; (at = text.find(from)) != std::string_view::npos;) {
-        result.append(text.substr(0, at)).append(to);
-        text.remove_prefix(at + from.size());
-    }
-    return result.append(text);
-}
-
-std::string lower_case(std::string text) {
-    for (char& letter : text) {
-        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    }
-    return text;
 }
 
 }  // namespace headgate::openapi

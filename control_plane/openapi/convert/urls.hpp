@@ -25,7 +25,4 @@ std::string as_uri(std::string_view text);
 // One step of a JSON pointer in a URI fragment.
 std::string pointer_step(std::string_view key);
 
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
-std::string lower_case(std::string text);
-
 }  // namespace headgate::openapi

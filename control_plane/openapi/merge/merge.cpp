@@ -4,13 +4,13 @@
 
 #include <fmt/format.h>
 
-#include "control_plane/openapi/merge/chapter.hpp"
 #include "control_plane/openapi/merge/gateway_parts.hpp"
+#include "control_plane/openapi/merge/partial_document.hpp"
 
 namespace headgate::openapi {
 namespace {
 
-using Entries = std::vector<const Chapter::Entry*>;
+using Entries = std::vector<const PartialDocument::Entry*>;
 
 void append_key(std::string& text, const std::string& key) {
     text.append(text.back() == '{' ? "" : ",").append(into_text(key)).append(":");
@@ -19,7 +19,7 @@ void append_key(std::string& text, const std::string& key) {
 void append_object(std::string& text, const std::string& key, const Entries& entries) {
     append_key(text, key);
     text += '{';
-    for (const Chapter::Entry* entry : entries) {
+    for (const PartialDocument::Entry* entry : entries) {
         append_key(text, entry->name);
         text += entry->json;
     }
@@ -28,7 +28,7 @@ void append_object(std::string& text, const std::string& key, const Entries& ent
 
 void append_groups(std::string& text, const std::string& key, const Entries& entries) {
     MemberList<std::string, Entries> groups;
-    for (const Chapter::Entry* entry : entries) {
+    for (const PartialDocument::Entry* entry : entries) {
         groups[entry->group].push_back(entry);
     }
     append_key(text, key);
@@ -39,10 +39,11 @@ void append_groups(std::string& text, const std::string& key, const Entries& ent
     text += '}';
 }
 
-Entries entries_of(std::span<const Chapter> chapters, std::vector<Chapter::Entry> Chapter::* part) {
+Entries entries_of(std::span<const PartialDocument> partials,
+                   std::vector<PartialDocument::Entry> PartialDocument::* part) {
     Entries entries;
-    for (const Chapter& chapter : chapters) {
-        for (const Chapter::Entry& entry : chapter.*part) {
+    for (const PartialDocument& partial : partials) {
+        for (const PartialDocument::Entry& entry : partial.*part) {
             entries.push_back(&entry);
         }
     }
@@ -50,59 +51,61 @@ Entries entries_of(std::span<const Chapter> chapters, std::vector<Chapter::Entry
 }
 
 // It heads the service's other tags, and holds the operations that have none.
-Json own_tag(const Chapter& chapter) {
-    const Description& description = *chapter.source->description;
-    Json tag = {{"name", chapter.service},
+Json own_tag(const PartialDocument& partial) {
+    const Description& description = *partial.source->description;
+    Json tag = {{"name", partial.service},
                 {"description",
                  fmt::format("{} {}{}", description.title, description.version,
-                             chapter.source->is_failing ? " (stale: may be out of date)" : "")}};
-    if (chapter.source->is_failing) {
+                             partial.source->is_failing ? " (stale: may be out of date)" : "")}};
+    if (partial.source->is_failing) {
         tag["x-headgate-stale"] = true;
     }
     return tag;
 }
 
-void append_tags(std::string& text, std::span<const Chapter> chapters) {
+void append_tags(std::string& text, std::span<const PartialDocument> partials) {
     std::vector<std::string> tags;
     Json groups = Json::array();
-    for (const Chapter& chapter : chapters) {
-        tags.push_back(own_tag(chapter).dump());
-        Json names = Json::array({chapter.service});
-        for (const Chapter::Entry& tag : chapter.tags) {
+    for (const PartialDocument& partial : partials) {
+        tags.push_back(own_tag(partial).dump());
+        Json names = Json::array({partial.service});
+        for (const PartialDocument::Entry& tag : partial.tags) {
             tags.push_back(tag.json);
             names.push_back(tag.name);
         }
-        groups.push_back({{"name", chapter.service}, {"tags", std::move(names)}});
+        groups.push_back({{"name", partial.service}, {"tags", std::move(names)}});
     }
     text += fmt::format(R"(,"tags":[{}],"x-tagGroups":{})", fmt::join(tags, ","), groups.dump());
 }
 
-std::string assemble(const Json& info, const Json& security, const Chapter& gateway,
-                     std::span<const Chapter> chapters) {
+std::string assemble(const Json& info, const Json& security, const PartialDocument& gateway,
+                     std::span<const PartialDocument> partials) {
     std::string text =
         fmt::format(R"({{"openapi":"3.1.0","info":{},"servers":[{{"url":"/"}}],"security":{})",
                     info.dump(), security.dump());
-    append_tags(text, chapters);
-    append_groups(text, "paths", entries_of(chapters, &Chapter::operations));
-    if (const Entries webhooks = entries_of(chapters, &Chapter::webhooks); !webhooks.empty()) {
+    append_tags(text, partials);
+    append_groups(text, "paths", entries_of(partials, &PartialDocument::operations));
+    if (const Entries webhooks = entries_of(partials, &PartialDocument::webhooks);
+        !webhooks.empty()) {
         append_object(text, "webhooks", webhooks);
     }
-    Entries components = entries_of({&gateway, 1}, &Chapter::components);
-    std::ranges::copy(entries_of(chapters, &Chapter::components), std::back_inserter(components));
+    Entries components = entries_of({&gateway, 1}, &PartialDocument::components);
+    std::ranges::copy(entries_of(partials, &PartialDocument::components),
+                      std::back_inserter(components));
     append_groups(text, "components", components);
     text += '}';
     return text;
 }
 
-Chapter gateway_chapter(const Gateway& gateway) {
-    Chapter chapter;
+PartialDocument gateway_partial(const Gateway& gateway) {
+    PartialDocument partial;
     const Json components = gateway_components(gateway);
     for (const auto& [section, named] : members(components)) {
         for (const auto& [name, component] : members(named)) {
-            chapter.components.push_back({section, name, component.dump()});
+            partial.components.push_back({section, name, component.dump()});
         }
     }
-    return chapter;
+    return partial;
 }
 
 // The cause is for the operator, and stays on the admin side.
@@ -124,30 +127,30 @@ std::string notices(const Services& services) {
     return text;
 }
 
-Json service_info(const Chapter& chapter, const std::string& terms) {
-    const Description& description = *chapter.source->description;
-    return {{"title", description.title.empty() ? chapter.service : description.title},
+Json service_info(const PartialDocument& partial, const std::string& terms) {
+    const Description& description = *partial.source->description;
+    return {{"title", description.title.empty() ? partial.service : description.title},
             {"version", description.version},
             {"description", description.introduction +
                                 (description.introduction.empty() ? "" : "\n\n---\n\n") + terms +
-                                notices({{chapter.service, *chapter.source}})}};
+                                notices({{partial.service, *partial.source}})}};
 }
 
 }  // namespace
 
 Merged merge(const Gateway& gateway, const Services& services, std::string_view host) {
-    const std::vector<Chapter> chapters = write_chapters(gateway, services, host);
-    const Chapter own = gateway_chapter(gateway);
+    const std::vector<PartialDocument> partials = write_partial_documents(gateway, services, host);
+    const PartialDocument own = gateway_partial(gateway);
     const Json security = default_security(gateway);
     const std::string terms = introduction(gateway);
     Merged merged;
     merged.json = assemble(
         {{"title", gateway.title}, {"version", "1"}, {"description", terms + notices(services)}},
-        security, own, chapters);
-    for (const Chapter& chapter : chapters) {
-        merged.by_service[chapter.service] = {
-            assemble(service_info(chapter, terms), security, own, {&chapter, 1}),
-            chapter.operations.size(), chapter.unrouted, chapter.warnings, chapter.loss};
+        security, own, partials);
+    for (const PartialDocument& partial : partials) {
+        merged.by_service[partial.service] = {
+            assemble(service_info(partial, terms), security, own, {&partial, 1}),
+            partial.operations.size(), partial.unrouted, partial.warnings, partial.loss};
     }
     return merged;
 }

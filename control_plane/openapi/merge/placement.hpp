@@ -20,6 +20,9 @@ struct Placement {
     const routing::Route* route;
 };
 
+// Of each operation of a description, in its order. One that is not published has none.
+using Placements = std::vector<std::vector<Placement>>;
+
 // Runs the gateway's routing backwards: from the path that a service receives to the paths that
 // callers send. Every answer is confirmed by the router that serves the traffic.
 class Placer {

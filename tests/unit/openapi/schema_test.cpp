@@ -1,5 +1,7 @@
 #include "helpers.hpp"
 
+#include "shared/text/strings.hpp"
+
 using namespace headgate::openapi;
 using namespace headgate::openapi::testing;
 using Catch::Contains;

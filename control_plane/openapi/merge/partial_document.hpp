@@ -8,7 +8,7 @@
 namespace headgate::openapi {
 
 // One service's share of the merged document, as JSON text that is ready to be joined.
-struct Chapter {
+struct PartialDocument {
     // The member `name` of the object `group`: a method of a path, a component of a section.
     struct Entry {
         std::string group;
@@ -28,7 +28,8 @@ struct Chapter {
 };
 
 // One for each service that has a description.
-std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services,
-                                    std::string_view host);
+std::vector<PartialDocument> write_partial_documents(const Gateway& gateway,
+                                                     const Services& services,
+                                                     std::string_view host);
 
 }  // namespace headgate::openapi

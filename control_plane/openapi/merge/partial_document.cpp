@@ -1,4 +1,4 @@
-#include "control_plane/openapi/merge/chapter.hpp"
+#include "control_plane/openapi/merge/partial_document.hpp"
 
 #include <deque>
 
@@ -6,6 +6,9 @@
 
 #include "control_plane/openapi/convert/urls.hpp"
 #include "control_plane/openapi/merge/gateway_parts.hpp"
+#include "control_plane/openapi/merge/links.hpp"
+#include "control_plane/openapi/merge/shown_components.hpp"
+#include "control_plane/openapi/merge/variable_names.hpp"
 #include "control_plane/openapi/tree/read.hpp"
 #include "shared/routing/path.hpp"
 
@@ -14,53 +17,6 @@ namespace {
 
 // Each is a copy of the operation, so routes must not be able to multiply a document at will.
 constexpr std::size_t most_placements = 8;
-
-using Renames = std::map<std::string, std::string, std::less<>>;
-
-Renames renamed_variables(const Operation& operation, const Placement& placement) {
-    const auto& own = operation.path.variables;
-    const auto& published = placement.path.variables;
-    Renames renames;
-    for (std::size_t i = 0; i < own.size(); ++i) {
-        renames.emplace(own[i], published[published.size() - own.size() + i]);
-    }
-    return renames;
-}
-
-// In the runtime expressions that links and callbacks hold. `text` is JSON.
-std::string with_renamed_variables(std::string_view text, const Renames& renames) {
-    constexpr std::string_view marker = "$request.path.";
-    std::string result;
-    for (std::size_t at = 0; (at = text.find(marker)) != std::string_view::npos;) {
-        result += text.substr(0, at + marker.size());
-        text.remove_prefix(at + marker.size());
-        if (const auto found = renames.find(text.substr(0, text.find_first_of("}\"\\")));
-            found != renames.end()) {
-            const std::string quoted = Json(found->second).dump();
-            result += quoted.substr(1, quoted.size() - 2);
-            text.remove_prefix(found->first.size());
-        }
-    }
-    return result.append(text);
-}
-
-void declare_variables(Json& object, const Placement& placement, const Renames& renames) {
-    const auto& variables = placement.path.variables;
-    if (variables.empty()) {
-        return;
-    }
-    Json parameters = Json::array();
-    for (std::size_t i = 0; i < variables.size() - renames.size(); ++i) {
-        parameters.push_back(plain_path_parameter(variables[i]));
-    }
-    for (Json& parameter : object["parameters"]) {
-        if (field(parameter, "in") == "path") {
-            parameter["name"] = renames.at(text_of(parameter["name"]));
-        }
-        parameters.push_back(std::move(parameter));
-    }
-    object["parameters"] = std::move(parameters);
-}
 
 // An operation's id, and those of its callbacks, may stand only once in a document.
 void forget_ids(Json& operation) {
@@ -79,15 +35,15 @@ void forget_ids(Json& operation) {
     }
 }
 
-class ChapterWriter {
+class PartialWriter {
 public:
-    ChapterWriter(const Gateway& gateway, const std::string& name, const Service& service,
+    PartialWriter(const Gateway& gateway, const std::string& name, const Service& service,
                   Placer& placer)
         : gateway_(gateway), description_(*service.description), placer_(placer) {
-        chapter_.service = name;
-        chapter_.source = &service;
-        chapter_.warnings = description_.warnings;
-        chapter_.loss = description_.loss;
+        partial_.service = name;
+        partial_.source = &service;
+        partial_.warnings = description_.warnings;
+        partial_.loss = description_.loss;
     }
 
     void take_places() {
@@ -111,15 +67,15 @@ public:
             }
         }
         for (const NamedPiece& webhook : description_.webhooks) {
-            chapter_.webhooks.push_back({"", webhook.name, text_with_links(webhook.piece)});
+            partial_.webhooks.push_back({"", webhook.name, links().resolved_text(webhook.piece)});
         }
         write_tags();
         write_components();
     }
 
-    // A failure, as when conversion took an operation past a limit, leaves this chapter empty. The
+    // A failure, as when conversion took an operation past a limit, leaves this part empty. The
     // others must not suffer.
-    void attempt(void (ChapterWriter::*step)()) {
+    void attempt(void (PartialWriter::*step)()) {
         try {
             if (!has_failed_) {
                 (this->*step)();
@@ -127,18 +83,20 @@ public:
         } catch (const std::exception& error) {
             const std::string cause =
                 fmt::format("the document cannot be merged: {}", error.what());
-            chapter_ = {chapter_.service, chapter_.source, {}, {}, {}, {}, 0, {cause}, cause};
+            partial_ = {partial_.service, partial_.source, {}, {}, {}, {}, 0, {cause}, cause};
             has_failed_ = true;
         }
     }
 
-    Chapter finish() && { return std::move(chapter_); }
+    PartialDocument finish() && { return std::move(partial_); }
 
 private:
+    [[nodiscard]] Links links() const { return {description_, placements_}; }
+
     // Says it of the first operation only.
     void warn_once(std::string_view problem, const Operation& operation, const PathTemplate& base) {
         if (problems_.insert(problem).second) {
-            chapter_.warnings.push_back(
+            partial_.warnings.push_back(
                 fmt::format("{}, such as {} {}", problem, routing::parse_method(operation.method),
                             Json(base.text() + operation.path.text()).dump()));
         }
@@ -148,7 +106,7 @@ private:
     // path starts with what a route strips.
     [[nodiscard]] std::vector<Placement> find(std::string_view method, const BasePath& base,
                                               const PathTemplate& path) const {
-        const std::string& service = chapter_.service;
+        const std::string& service = partial_.service;
         if (const auto rest =
                 base.is_received ? std::nullopt : placer_.without_prefix(service, base.path)) {
             if (auto found = placer_.find(service, method, rest->followed_by(path));
@@ -163,7 +121,7 @@ private:
     [[nodiscard]] PathTemplate without_context(PathTemplate path) const {
         const std::string whole = path.shape();
         std::size_t longest = 0;
-        for (const std::string& context : chapter_.source->context_paths) {
+        for (const std::string& context : partial_.source->context_paths) {
             longest = routing::is_within(whole, context) ? context.size() : longest;
         }
         path.literals.front().erase(0, longest);
@@ -193,7 +151,7 @@ private:
                 return taken;
             }
         }
-        ++chapter_.unrouted;
+        ++partial_.unrouted;
         warn_once("operations are left out as no route reaches them", operation,
                   operation.base_paths.front().path);
         return {};
@@ -207,69 +165,11 @@ private:
             forget_ids(object);
         }
         if (operation.piece.has_links) {
-            aim_links(object);
+            links().resolve_all(object);
         }
-        add_gateway_terms(object, gateway_, *placement.route, chapter_.source->is_failing);
-        chapter_.operations.push_back(
+        add_gateway_terms(object, gateway_, *placement.route, partial_.source->is_failing);
+        partial_.operations.push_back(
             {placement.path.text(), operation.method, into_text(std::move(object))});
-    }
-
-    // False if the link's operation is not published.
-    bool aim(Json& link) const {
-        const Json& target = field(link, link_target_key);
-        const auto position = target.is_number_unsigned() ? target.get<std::size_t>() : SIZE_MAX;
-        if (position >= placements_.size() || placements_[position].empty()) {
-            return false;
-        }
-        const Operation& operation = description_.operations[position];
-        const Placement& placement = placements_[position].front();
-        link.erase(link_target_key);
-        if (has(link, "operationId")) {
-            link["operationId"] = operation.id;
-        } else if (has(link, "operationRef")) {
-            link["operationRef"] =
-                fmt::format("#/paths/{}/{}", pointer_step(placement.path.text()), operation.method);
-        }
-        const Renames renames = renamed_variables(operation, placement);
-        Json parameters;
-        for (const auto& [name, value] : members(field(link, "parameters"))) {
-            const std::string place = name.starts_with("path.") ? "path." : "";
-            const auto found = renames.find(name.substr(place.size()));
-            parameters[found == renames.end() ? name : place + found->second] = value;
-        }
-        if (!parameters.is_null()) {
-            link["parameters"] = std::move(parameters);
-        }
-        return true;
-    }
-
-    // Aims every link below `value`, and removes those that lead nowhere.
-    void aim_links(Json& value) const {
-        if (!value.is_structured()) {
-            return;
-        }
-        const auto& links = members(field(value, "links"));
-        if (!links.empty() && has(links.front().second, link_target_key)) {
-            Json live = Json::object();
-            for (auto& [name, link] : value["links"].get_ref<Json::object_t&>()) {
-                if (aim(link)) {
-                    live[name] = std::move(link);
-                }
-            }
-            value["links"] = std::move(live);
-        }
-        for (Json& part : value) {
-            aim_links(part);
-        }
-    }
-
-    [[nodiscard]] std::string text_with_links(const Piece& piece) const {
-        if (!piece.has_links) {
-            return piece.json;
-        }
-        Json value = Json::parse(piece.json);
-        aim_links(value);
-        return value.dump();
     }
 
     // A tag goes with its operations. One that never had any is a page of prose, and stays.
@@ -280,50 +180,17 @@ private:
                 is_shown[tag] |= !placements_[i].empty();
             }
         }
-        std::set<std::string> written{chapter_.service};
+        std::set<std::string> written{partial_.service};
         for (const NamedPiece& tag : description_.tags) {
             if (is_shown.emplace(tag.name, true).first->second && written.insert(tag.name).second) {
-                chapter_.tags.push_back({"", tag.name, tag.piece.json});
+                partial_.tags.push_back({"", tag.name, tag.piece.json});
             }
         }
         for (const auto& [tag, shown] : is_shown) {
             if (shown && written.insert(tag).second) {
-                chapter_.tags.push_back({"", tag, Json::object({{"name", tag}}).dump()});
+                partial_.tags.push_back({"", tag, Json::object({{"name", tag}}).dump()});
             }
         }
-    }
-
-    void mark(std::vector<std::size_t> pending, std::vector<bool>& marked) const {
-        while (!pending.empty()) {
-            const std::size_t position = pending.back();
-            pending.pop_back();
-            if (!marked[position]) {
-                marked[position] = true;
-                const auto& uses = description_.components[position].piece.uses;
-                pending.insert(pending.end(), uses.begin(), uses.end());
-            }
-        }
-    }
-
-    // All but those that serve only unrouted operations, which are the service's own business.
-    [[nodiscard]] std::vector<bool> components_to_show() const {
-        std::vector<bool> serves_unrouted(description_.components.size());
-        std::vector<bool> is_shown(description_.components.size());
-        for (std::size_t i = 0; i < placements_.size(); ++i) {
-            mark(description_.operations[i].piece.uses,
-                 placements_[i].empty() ? serves_unrouted : is_shown);
-        }
-        for (const auto* pieces : {&description_.webhooks, &description_.tags}) {
-            for (const NamedPiece& named : *pieces) {
-                mark(named.piece.uses, is_shown);
-            }
-        }
-        for (std::size_t i = 0; i < is_shown.size(); ++i) {
-            if (!serves_unrouted[i]) {
-                mark({i}, is_shown);
-            }
-        }
-        return is_shown;
     }
 
     // A login endpoint of the service itself is reached through the gateway too.
@@ -354,18 +221,18 @@ private:
     }
 
     void write_components() {
-        const std::vector<bool> is_shown = components_to_show();
+        const std::vector<bool> is_shown = components_to_show(description_, placements_);
         for (std::size_t i = 0; i < is_shown.size(); ++i) {
             const auto& [section, name, piece] = description_.components[i];
             if (!is_shown[i]) {
                 continue;
             }
             if (section == "securitySchemes") {
-                chapter_.components.push_back({section, name, scheme_text(piece)});
+                partial_.components.push_back({section, name, scheme_text(piece)});
             } else if (section != "links") {
-                chapter_.components.push_back({section, name, text_with_links(piece)});
-            } else if (Json link = Json::parse(piece.json); aim(link)) {
-                chapter_.components.push_back({section, name, link.dump()});
+                partial_.components.push_back({section, name, links().resolved_text(piece)});
+            } else if (Json link = Json::parse(piece.json); links().resolve(link)) {
+                partial_.components.push_back({section, name, link.dump()});
             }
         }
     }
@@ -373,30 +240,31 @@ private:
     const Gateway& gateway_;
     const Description& description_;
     Placer& placer_;
-    Chapter chapter_;
-    std::vector<std::vector<Placement>> placements_;  // of each operation
+    PartialDocument partial_;
+    Placements placements_;
     std::set<std::string_view> problems_;
     bool has_failed_ = false;
 };
 
 }  // namespace
 
-std::vector<Chapter> write_chapters(const Gateway& gateway, const Services& services,
-                                    std::string_view host) {
+std::vector<PartialDocument> write_partial_documents(const Gateway& gateway,
+                                                     const Services& services,
+                                                     std::string_view host) {
     Placer placer(services, host);
-    std::deque<ChapterWriter> writers;
+    std::deque<PartialWriter> writers;
     for (const auto& [name, service] : services) {
         if (service.description) {
             writers.emplace_back(gateway, name, service, placer)
-                .attempt(&ChapterWriter::take_places);
+                .attempt(&PartialWriter::take_places);
         }
     }
-    std::vector<Chapter> chapters;
+    std::vector<PartialDocument> partials;
     for (; !writers.empty(); writers.pop_front()) {
-        writers.front().attempt(&ChapterWriter::write);
-        chapters.push_back(std::move(writers.front()).finish());
+        writers.front().attempt(&PartialWriter::write);
+        partials.push_back(std::move(writers.front()).finish());
     }
-    return chapters;
+    return partials;
 }
 
 }  // namespace headgate::openapi
