@@ -36,6 +36,7 @@ struct LeaseState {
     bool recalled : 1;     // and has not handed back since
     bool of_consumer : 1;  // its caller has an issued key
     bool reserves : 1;     // requests may hold reservations, or Redis has yet to hear of their end
+    bool used_share : 1;   // in an outage, and Redis has not answered for it since
 };
 
 // A limit's kind and amounts. A quota's period does not fit, and stands in `QuotaLease`.

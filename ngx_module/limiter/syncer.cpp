@@ -26,12 +26,13 @@ CounterId counter_id_of(const Charge& charge) {
     return counter_id(charge.caller, charge.counter->labels[static_cast<int>(charge.scope)]);
 }
 
-void end_outage(const Flight& flight, const Zone::Access& zone) {
-    const Entry* share = zone.find(Admission::share_bucket(flight.entry_key));
+// Redis has answered for `key`. Its share may have been evicted, and so the lease tells of it too.
+void end_outage(const Fingerprint& key, bool used_share, const Zone::Access& zone) {
+    const Entry* share = zone.find(Admission::share_bucket(key));
     if (share != nullptr) {
         zone.table.erase(*share);
     }
-    if (share != nullptr || flight.request.overdraft > 0 ||
+    if (share != nullptr || used_share ||
         zone.now - zone.header.outage_last_seen > outage_afterglow) {
         zone.header.outage_began = 0;
     }
@@ -75,6 +76,7 @@ void Syncer::follow_up(const Charge& charge, Now now) {
     const Zone::Access zone(zone_, now);
     if (Entry* entry = zone.find(charge.key)) {
         entry->lease.counter = job.counter;
+        entry->state.used_share = true;
         timers_.adopt(*entry, zone);
     }
     drop_if_done(job);
@@ -245,16 +247,17 @@ void Syncer::on_reply(const Flight& flight, const SyncReply* reply) {
     drop_if_done(job);
 
     const Zone::Access zone(zone_, host_.now());
-    if (reply != nullptr && zone.header.outage_began != 0) {
-        end_outage(flight, zone);
-    }
     Entry* entry = zone.find(flight.entry_key);
+    if (reply != nullptr && zone.header.outage_began != 0) {
+        end_outage(flight.entry_key, entry != nullptr && entry->state.used_share, zone);
+    }
     if (entry == nullptr || !is_latest(*entry, flight.request.holder, flight.request.sequence)) {
         return;
     }
     if (reply == nullptr) {
         fail_sync(*entry, zone.now);
     } else {
+        entry->state.used_share = false;
         const bool stood = entry->state.tenure != Tenure::brief;
         finish_sync(*entry, flight.request, *reply, reserved_in(*entry, flight.entry_key, zone),
                     zone.now);

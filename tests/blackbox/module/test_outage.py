@@ -1,13 +1,16 @@
 """The opt-in mode in which a node enforces its share while Redis is away."""
 
 import contextlib
+import itertools
+import signal
 
 import pytest
 
 from harness.counters import counter_keys
 from harness.nginx import PATIENT
+from harness.redis_sets import ClusterSet
 from harness.system import wait_until
-from harness.traffic import limited
+from harness.traffic import every, limited
 
 
 @pytest.fixture
@@ -91,3 +94,30 @@ def test_the_mode_ends_after_its_time_and_serves_the_next_outage(start_sharing, 
         assert node.get("/?key=new").status == 503
         durable_redis.start()
         wait_until(lambda: node.get(f"/?key={outage}").status == 200, "service to resume")
+
+
+def test_dear_replies_on_another_shard_do_not_prolong_the_mode(start_node, start_redis, llm):
+    servers = ClusterSet(start_redis)
+    alive = servers.primary_of("terms")
+    lost = servers.primaries[servers.primaries.index(alive) - 1]
+    node = start_node(
+        f"headgate_redis {servers.url} {PATIENT}; headgate_outage nodes=1 for=2s;"
+        "headgate_plan p quota=100000 window=1h; headgate_plan small quota=500 window=1h;",
+        limited("small key=$arg_key") + f"""location /search {{
+            headgate_limit p key=$arg_key cost=1 from=header; proxy_pass {llm.uri}; }}""")
+
+    def first_on(shard, path):
+        for key in itertools.count():
+            before = len(counter_keys(shard.client))
+            assert node.get(f"{path}{key}").status == 200
+            if len(counter_keys(shard.client)) > before:
+                return f"{path}{key}"
+
+    stranded, dear = first_on(lost, "/?key="), first_on(alive, "/search?cost=1000&key=")
+    lost.stop(signal.SIGKILL)
+    for _ in every(0.25, lasting=15):
+        assert node.get(dear).status == 200
+        if node.get(stranded).status == 503:
+            break
+    assert node.get(stranded).status == 503
+    assert node.metrics()["gateway_decision_outage_total"] > 0
