@@ -5,6 +5,7 @@
 #include "ngx_module/cost/inflater.hpp"
 #include "ngx_module/gate/key_headers.hpp"
 #include "ngx_module/gate/settlement.hpp"
+#include "ngx_module/http/fields.hpp"
 #include "ngx_module/nginx/module.hpp"
 
 namespace headgate {
@@ -12,9 +13,21 @@ namespace {
 
 ngx_http_output_body_filter_pt filter_after_cost = nullptr;
 
-bool equals_in_any_case(ngx_str_t text, std::string_view lower) {
-    return text.len == lower.size() &&
-           ngx_strncasecmp(text.data, to_ngx(lower).data, text.len) == 0;
+std::optional<Tokens> take_cost(ngx_list_t& received, ngx_list_t& passed_on) {
+    const auto is_cost = [](const ngx_table_elt_t& field) {
+        return field.hash != 0 && http::equal_in_any_case(view(field.key), "x-cost");
+    };
+    std::optional<Tokens> cost;
+    std::size_t count = 0;
+    for_each_header(received, [&](const ngx_table_elt_t& field) {
+        if (is_cost(field)) {
+            cost = whole_number(view(field.value));
+            ++count;
+        }
+    });
+    for_each_header(passed_on,
+                    [&](ngx_table_elt_t& field) { field.hash = is_cost(field) ? 0 : field.hash; });
+    return count == 1 && cost <= max_cost ? cost : std::nullopt;
 }
 
 // It lives in the request's pool, and is its context for the filter while the cost is open.
@@ -29,6 +42,24 @@ public:
 
     // Returns whether it has settled the request.
     bool read(const ngx_chain_t* buffers) {
+        return ctx_.cost_source == CostSource::usage ? read_usage(buffers) : read_trailers(buffers);
+    }
+
+private:
+    bool read_trailers(const ngx_chain_t* buffers) {
+        while (buffers != nullptr && !buffers->buf->last_buf) {
+            buffers = buffers->next;
+        }
+        if (buffers == nullptr) {
+            return false;
+        }
+        ngx_http_request_t* r = ctx_.request;
+        settle_request(ctx_, {.reported = take_cost(r->upstream->headers_in.trailers,
+                                                    r->headers_out.trailers)});
+        return true;
+    }
+
+    bool read_usage(const ngx_chain_t* buffers) {
         for (; buffers != nullptr; buffers = buffers->next) {
             const ngx_buf_t* buffer = buffers->buf;
             const auto size = ngx_buf_in_memory(buffer) ? buffer->last - buffer->pos : 0;
@@ -44,7 +75,6 @@ public:
         return false;
     }
 
-private:
     RequestContext& ctx_;
     off_t bytes_left_;  // negative if the length is unknown
     cost::UsageReader reader_;
@@ -88,30 +118,24 @@ void announce_reserve(RequestContext& ctx) {
 }
 
 std::optional<Tokens> take_cost_header(ngx_http_request_t* r) {
-    constexpr std::string_view name = "x-cost";
-    std::optional<Tokens> cost;
-    std::size_t count = 0;
     // With `proxy_hide_header` it is only among the upstream's.
     const bool is_proxied = r->upstream != nullptr && r->upstream->headers_in.status_n != 0;
-    for_each_header(is_proxied ? r->upstream->headers_in.headers : r->headers_out.headers,
-                    [&](const ngx_table_elt_t& header) {
-                        if (header.hash != 0 && equals_in_any_case(header.key, name)) {
-                            cost = whole_number(view(header.value));
-                            ++count;
-                        }
-                    });
-    for_each_header(r->headers_out.headers, [&](ngx_table_elt_t& header) {
-        header.hash = header.hash != 0 && equals_in_any_case(header.key, name) ? 0 : header.hash;
-    });
-    return count == 1 && cost <= max_cost ? cost : std::nullopt;
+    return take_cost(is_proxied ? r->upstream->headers_in.headers : r->headers_out.headers,
+                     r->headers_out.headers);
+}
+
+bool may_have_trailers(const ngx_http_request_t* r) {
+    return r->upstream != nullptr && r->upstream->conf != nullptr &&
+           r->upstream->conf->pass_trailers;
 }
 
 void watch_reply_body(RequestContext& ctx) {
     ngx_http_request_t* r = ctx.request;
     bool is_compressed = false;  // in an encoding other than zlib's, inflating fails at once
     for_each_header(r->headers_out.headers, [&](const ngx_table_elt_t& header) {
-        is_compressed |= header.hash != 0 && equals_in_any_case(header.key, "content-encoding") &&
-                         header.value.len > 0 && !equals_in_any_case(header.value, "identity");
+        is_compressed |=
+            header.hash != 0 && http::equal_in_any_case(view(header.key), "content-encoding") &&
+            header.value.len > 0 && !http::equal_in_any_case(view(header.value), "identity");
     });
     r->filter_need_in_memory = 1;
     ngx_http_set_ctx(r, make_in<ReplyBody>(r->pool, ctx, is_compressed),

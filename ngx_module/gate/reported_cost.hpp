@@ -16,7 +16,11 @@ namespace headgate {
 // The reply's X-Cost, unless it is missing or nonsense. The caller will not see it.
 std::optional<Tokens> take_cost_header(ngx_http_request_t* r);
 
-// With the reply's header. The request is settled when its body has told its usage.
+// As from a gRPC service, which knows what a stream has cost only at its end.
+bool may_have_trailers(const ngx_http_request_t* r);
+
+// With the reply's header. The request is settled when its body has told its usage, or its
+// trailers their X-Cost.
 void watch_reply_body(RequestContext& ctx);
 
 }  // namespace headgate

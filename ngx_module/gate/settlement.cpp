@@ -67,7 +67,7 @@ void settle_by_header(RequestContext& ctx) {
         return;
     }
     const std::optional<Tokens> in_header = take_cost_header(ctx.request);
-    if (ctx.cost_source == CostSource::header) {
+    if (ctx.cost_source == CostSource::header && (in_header || !may_have_trailers(ctx.request))) {
         settle_request(ctx, {.reported = in_header});
     } else if (!is_unserved) {
         watch_reply_body(ctx);

@@ -119,6 +119,20 @@ def test_a_services_own_status_passes_and_its_faults_are_not_billed(gateway, sta
     wait_for_usage(gateway, 1, 2)
 
 
+def test_a_call_pays_the_cost_in_its_metadata_or_its_trailers(gateway, start_server, call):
+    gateway.register("echo", start_server(),
+                     {"path": ROUTE, "cost": {"reserve": 50, "from": "header"}})
+    key = {"x-api-key": gateway.issue_key("acme", "free")["key"]}
+    results = call(gateway, *({"send": sent, "metadata": key} for sent in (
+        {"headers": {"x-cost": "1"}}, {"trailers": {"x-cost": "2", "own": "kept"}}, {"fail": 13},
+        {}, {})))
+    assert codes(results) == ["OK", "OK", "INTERNAL", "OK", "RESOURCE_EXHAUSTED"]
+    assert results[0]["replies"][0]["metadata"]["x-cost-limit"] == "50"
+    assert results[1]["trailers"] == {"own": "kept"}
+    wait_for_usage(gateway, 3, 1)
+    assert gateway.operate("GET", "/internal/usage?by=consumer").json()[0]["units"] == 53
+
+
 def test_a_dead_instance_is_passed_over(gateway, start_server, call):
     live = start_server()
     for uri in (f"grpc://127.0.0.1:{free_port()}", live):

@@ -4,12 +4,22 @@ import { readFileSync } from "node:fs";
 import grpc from "@grpc/grpc-js";
 import { methods } from "./methods.mjs";
 
+function metadataOf(fields) {
+  const metadata = new grpc.Metadata();
+  Object.entries(fields).forEach(([name, value]) => metadata.set(name, value));
+  return metadata;
+}
+
 const [port, certificate, key] = process.argv.slice(2);
 const server = new grpc.Server();
 server.addService(methods, {
   Once(call, answer) {
     const seen = { sent: call.request, metadata: call.metadata.getMap(), host: call.getHost() };
-    answer(call.request.fail ? { code: call.request.fail, details: "as asked" } : null, seen);
+    if (call.request.headers) {
+      call.sendMetadata(metadataOf(call.request.headers));
+    }
+    const failure = call.request.fail ? { code: call.request.fail, details: "as asked" } : null;
+    answer(failure, seen, metadataOf(call.request.trailers ?? {}));
   },
   Chat(call) {
     call.sendMetadata(new grpc.Metadata());
