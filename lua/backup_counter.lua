@@ -7,10 +7,13 @@
 local VERSION, ALL_HELD, HOLDERS = 1, 2, 3
 local USED, WINDOW_END, FORMER, INHERITED = 9, 10, 12, 13
 local BALANCE, TOPPED_UP_AT, TOPPED_UP_TO = 9, 10, 12
+local HELD, ANSWERS_UNTIL, PARDONED = 3, 6, 10  -- of a holder
 
 local counter, top_ups, call = KEYS[1], KEYS[2], redis.call
 local stored = call('HGET', counter, 'totals')
 local totals = stored and cmsgpack.unpack(stored)
+local time = call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local steps = {}
 
 -- The nodes that held leases at the time of the backup hold none now.
@@ -26,18 +29,38 @@ local function save()
     return totals[HOLDERS]
 end
 
+-- A node that has spent all of a brief lease does not report it. That is used too, although the
+-- totals take it in only at a later sync.
+local function lapsed_tokens()
+    local tokens, fields = 0, call('HGETALL', counter)
+    for i = 1, #fields, 2 do
+        local holder = fields[i] ~= 'totals' and cmsgpack.unpack(fields[i + 1])
+        if holder and now >= holder[ANSWERS_UNTIL] and holder[PARDONED] == 0 then
+            tokens = tokens + holder[HELD]
+        end
+    end
+    return tokens
+end
+
+function steps.read_quota()
+    if not totals then
+        return ''
+    end
+    totals[USED] = totals[USED] + lapsed_tokens()
+    return cmsgpack.pack(totals)
+end
+
 function steps.restore_quota(bytes)
-    local saved, time = read_saved(bytes), call('TIME')
-    local now = time[1] * 1000 + math.floor(time[2] / 1000)
+    local saved, lapsed = read_saved(bytes), lapsed_tokens()
     if now >= saved[WINDOW_END] then
         return 0
     end
     if not totals or now >= totals[WINDOW_END] then
         call('DEL', counter)
         totals = saved
-    elseif saved[USED] > totals[USED] then
+    elseif saved[USED] > totals[USED] + lapsed then
         totals[USED], totals[FORMER], totals[INHERITED] =
-            saved[USED], saved[FORMER], saved[INHERITED]
+            saved[USED] - lapsed, saved[FORMER], saved[INHERITED]
     end
     local holders = save()
     call('PEXPIRE', counter, totals[WINDOW_END] - now)

@@ -23,7 +23,7 @@ void save_quotas(Store& store, const Names& names, ArchiveWriter& out) {
     std::vector<Store::Call> calls;
     calls.reserve(keys.size());
     for (const std::string& key : keys) {
-        calls.push_back({key, {"HGET", key, "totals"}});
+        calls.push_back(counter_step(store, key, "read_quota"));
     }
     const auto totals = store.run_all(std::move(calls));
     for (std::size_t i = 0; i < names.size(); ++i) {

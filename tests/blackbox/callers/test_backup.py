@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness.callers import key_header, status, statuses
+from harness.counters import consumer_counter
 from harness.records import store_key
 from harness.redis_sets import ClusterSet
 from harness.steady_load import BackgroundLoop, SteadyLoad
@@ -190,6 +191,23 @@ def test_a_newer_backup_brings_a_standby_up_to_date(shop, start_shop, cli, file)
     assert (balance_of(standby, "acme"), requests_of(standby, "acme")) == (20, 4)
     assert "newer data" in cli(standby, "restore", older, succeeds=False)
     assert statuses(standby, 7, key) == [200] * 6 + [429]
+
+
+def test_a_quotas_last_request_stays_used(shop, start_shop, redis_server, cli, file):
+    key = shop.issue_key("acme", "free")
+    assert statuses(shop, 3, key) == [200] * 3
+    client = redis_server.client
+    last_answer = "return cmsgpack.unpack(redis.call('HGET', KEYS[1], 'totals'))[5]"
+    wait_until(lambda: client.time()[0] * 1000 > client.eval(
+        last_answer, 1, consumer_counter("acme", "q1h")), "its lease has run out unreported")
+    cli(shop, "backup", file)
+    other = start_shop(redis={})
+    cli(other, "restore", file)
+    assert status(other, key) == 429
+    cli(shop, "restore", file, "--force")
+    cli(shop, "consumers", "set", "acme", "--plan", "pro")
+    wait_until(lambda: status(shop, key) == 200, "the larger quota")
+    assert statuses(shop, 7, key) == [200] * 6 + [429]
 
 
 def test_usage_of_format_1_counts_once(shop, start_shop, redis_server, cli, file):
