@@ -157,8 +157,10 @@ std::string read_usable_name(Store& store, const Field& field, const JwtSettings
     std::string name = field.parsed(parse_consumer_name);
     const jwt::Issuer* issuer = jwt::issuer_of_caller(jwt.issuers, name);
     if (issuer != nullptr && !read_consumer(store, name).exists()) {
-        field.fail(fmt::format("names that start with \"{}\" are for callers with a JWT",
-                               issuer->prefix()));
+        field.fail(
+            fmt::format("names that start with \"{}\" are for callers with a JWT; to bill such "
+                        "callers, have their tokens name consumers with \"consumers: true\"",
+                        issuer->prefix()));
     }
     return name;
 }

@@ -8,6 +8,7 @@ import time
 
 from harness.callers import key_header, status, statuses
 from harness.counters import consumer_counter
+from harness.redis_sets import ClusterSet
 from harness.system import wait_until
 
 MONTHLY = {"free": {"quota": 3, "window": "1h"}, "monthly": {"quota": 1000, "window": "month"}}
@@ -70,6 +71,24 @@ def test_a_changed_limit_keeps_what_was_used(start_shop):
     wait_until(lambda: second.get("/", key_header(key)).headers["X-RateLimit-Limit"] == "10",
                "the plan's limit")
     assert status(second, key) == 429
+
+
+def test_own_terms_and_credits_hold_on_a_cluster(start_shop, start_redis, cli):
+    cluster = ClusterSet(start_redis)
+    first, second = (start_shop(redis=cluster.url, plans=MONTHLY) for _ in range(2))
+    for name in ("acme", "globex", "initech"):
+        change(first, name, plan="monthly", billingDay=31,
+               limits=[{"quota": 4, "window": "month"}, {"credits": True}])
+        key = second.issue_key(name, None)
+        cli(second, "credit", name, 3, "--id", "first")
+        reset = int(first.get("/", key_header(key)).headers["X-RateLimit-Reset"])
+        assert abs(reset - seconds_until_day(31)) < 60
+        assert statuses(second, 3, key) == [200, 200, 402]
+        cli(second, "credit", name, 9, "--id", "second")
+        assert statuses(first, 2, key) == [200, 429]
+        change(second, name, limits=None)
+        wait_until(lambda: status(first, key) == 200, "the plan's limit")
+        assert limits_of(second, name)[0]["remaining"] == 995
 
 
 def test_an_own_concurrency(shop, service):

@@ -18,9 +18,10 @@ def script_text(kind):
     return "".join((ROOT / f"lua/limits/{part}.lua").read_text() for part in ("prelude", name))
 
 
-def sync_request(kind, amount, holder=1, sequence=1, spent_total=0, need=0, spare=0, term=0):
+def sync_request(kind, amount, holder=1, sequence=1, spent_total=0, need=0, spare=0, term=0,
+                 billing_day=0):
     """For a limit of `amount` a second, whose burst is the same."""
-    period = 0 if kind == MONTHLY_QUOTA else 1000  # of a month, it is the billing day
+    period = billing_day if kind == MONTHLY_QUOTA else 1000
     common = struct.pack("<16s2B3d3I2BHd7Id", holder.to_bytes(16), 0, kind, amount, amount, period,
                          1000, 1000, 50, 1, 0, sequence, term, 1_200_000, spent_total, 0, 0, 1,
                          need, spare, 0)

@@ -58,6 +58,18 @@ def test_every_month_ends_when_the_calendar_says(ask, raw, year):
         assert ask(first, MONTHLY_QUOTA, need=1).window_left == days * 86_400_000
 
 
+@pytest.mark.parametrize("day, starts", [
+    (31, [(2027, 1, 31), (2027, 2, 28), (2027, 3, 31), (2027, 4, 30), (2027, 5, 31)]),
+    (30, [(2027, 12, 30), (2028, 1, 30), (2028, 2, 29), (2028, 3, 30)])])
+def test_a_billing_day_that_a_month_lacks_falls_on_its_last(ask, day, starts):
+    times = [calendar.timegm((*start, 0, 0, 0)) * 1000 for start in starts]
+    for number, (start, end) in enumerate(zip(times, times[1:])):
+        first = ask(start, MONTHLY_QUOTA, holder=2 * number + 1, need=10, billing_day=day)
+        last = ask(end - 1, MONTHLY_QUOTA, holder=2 * number + 2, need=1, billing_day=day)
+        assert [(reply.held, reply.window_left) for reply in (first, last)] == [
+            (10, end - start), (0, 1)]
+
+
 def test_a_clock_that_steps_back_neither_makes_tokens_nor_stops_the_refill(ask):
     assert ask(NOW, RATE, need=10).held == 10
     assert ask(NOW + 1, RATE, need=10, sequence=2, spent_total=10).held == 0
