@@ -13,8 +13,11 @@ constexpr std::size_t restore_id_segment = 2;
 
 Response get_backup(Job& job) {
     Response response{200, "application/octet-stream"};
-    response.stream = [store = job.store, began = backup::redis_time(job.store)](
-                          const Write& write) mutable { backup::save_all(store, began, write); };
+    const bool is_billed = job.settings->billing.stripe.has_value();
+    response.stream = [store = job.store, began = backup::redis_time(job.store),
+                       is_billed](const Write& write) mutable {
+        backup::save_all(store, began, is_billed, write);
+    };
     return response;
 }
 

@@ -48,16 +48,17 @@ Response erase_the_rest(Job& job) {
     const Consumer consumer = read_consumer(job.store, name);
     erase_keys_of(job.store, name);     // any that was issued meanwhile
     bring_books_up_to_date(job, name);  // so that Stripe still gets what it has used
-    const bool had_usage = usage::erase_usage(job.store, name, usage::day_of(job.now));
-    if (!consumer.exists() && !had_usage) {
-        return problem(404, fmt::format("no consumer is named \"{}\"", name), "consumer");
-    }
     const Subject subject = consumer_subject(consumer);
     const std::vector<Plan> plans = plans_drawn_on(job, subject);
     reset_counters(job.store, subject.account(plans));
     erase_counters(job.store, subject.account(plans));
+    // The record first: beside it, what is left of a day's usage would be taken for a refund.
     erase_consumer_record(job.store, name);
+    const bool had_usage = usage::erase_usage(job.store, name, usage::day_of(job.now));
     bring_books_up_to_date(job, name);  // which closes them
+    if (!consumer.exists() && !had_usage) {
+        return problem(404, fmt::format("no consumer is named \"{}\"", name), "consumer");
+    }
     logging::info("consumer \"{}\": erased", name);
     return {};
 }

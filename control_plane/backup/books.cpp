@@ -3,6 +3,7 @@
 #include "control_plane/backup/subjects.hpp"
 #include "control_plane/billing/stored_books.hpp"
 #include "control_plane/billing/stripe_export.hpp"
+#include "control_plane/text/calendar.hpp"
 
 namespace headgate::backup {
 namespace {
@@ -19,13 +20,11 @@ billing::UnitsByDay booked_to_anyone(const Books& books) {
     return sums;
 }
 
-// What was pending may have gone to Stripe after the backup.
+// What was pending or refused may have gone to Stripe after the backup.
 Books books_in_doubt(const std::string& text, Millis backup_created) {
     Books books = Books::parse(text);
     for (billing::Event& event : books.events) {
-        if (event.refusal.empty()) {
-            event.begin_try(backup_created);
-        }
+        event.doubt_since_backup(backup_created);
     }
     return books;
 }
@@ -58,6 +57,19 @@ void merge_books(Books& live, const Books& saved) {
 
 }  // namespace
 
+void book_saved_usage(Store& store, const usage::Inbox& inbox, std::size_t partition) {
+    try {
+        billing::book_usage(store, inbox, {{.partitions = {partition}}, {}}, wall_clock(),
+                            [](const std::string&, const Books&) {});
+    } catch (const Declined& error) {
+        // A Redis whose memory or disk is full is the one that most needs a backup.
+        const std::string cause = error.what();
+        if (cause.find("OOM") == std::string::npos && cause.find("MISCONF") == std::string::npos) {
+            throw;
+        }
+    }
+}
+
 void restore_books(Store& store, Entries entries, Millis backup_created) {
     std::vector<std::string> consumers;
     std::vector<Books> saved;
@@ -80,9 +92,9 @@ void restore_books(Store& store, Entries entries, Millis backup_created) {
 void hold_billing(Store& store) {
     const std::string turn = billing::export_turn_key(store.names());
     const std::string state = billing::export_state_key(store.names());
-    store.run({turn, {"SET", turn, "restore"}});
+    store.run({turn, {"SET", turn, billing::restore_as_holder}});
     Json status = billing::stripe_status(store);
-    status["problem"] = "a restore has not finished; if it was interrupted, run it again";
+    status["problem"] = billing::held_by_restore;
     store.run({state, {"HSET", state, "status", json_text(status)}});
 }
 

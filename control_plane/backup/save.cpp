@@ -66,11 +66,11 @@ public:
 
     // A restore goes in this order too, so a key works only once its terms and counters are back.
     // Books are read after usage: were they behind it, a restore would bill the difference twice.
-    void run() {
+    void run(bool is_billed) {
         save_plans();
         save_services();
         scan("*", {Way::consumer, Way::quota, Way::balance});
-        save_usage(store_, out_);
+        save_usage(store_, is_billed, out_);
         save_first_billed_day();
         scan("*", {Way::books, Way::keep, Way::replace});
         scan("key:*", {Way::key});
@@ -177,9 +177,10 @@ Millis redis_time(Store& store) {
            (whole_number(time.elements.at(1).text).value_or(0) / 1000);
 }
 
-void save_all(Store& store, Millis began, const std::function<void(std::string_view)>& write) {
+void save_all(Store& store, Millis began, bool is_billed,
+              const std::function<void(std::string_view)>& write) {
     ArchiveWriter out(began, write);
-    Saver(store, out).run();
+    Saver(store, out).run(is_billed);
     out.finish();
 }
 

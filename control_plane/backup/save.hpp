@@ -8,7 +8,9 @@ namespace headgate::backup {
 // By the clock that times the audit trail. Throws Declined.
 Millis redis_time(Store& store);
 
-// Writes the file of a backup, a piece at a time. Throws Declined.
-void save_all(Store& store, Millis began, const std::function<void(std::string_view)>& write);
+// Writes the file of a backup, a piece at a time. `is_billed` says whether the fleet's usage goes
+// to Stripe. Throws Declined.
+void save_all(Store& store, Millis began, bool is_billed,
+              const std::function<void(std::string_view)>& write);
 
 }  // namespace headgate::backup

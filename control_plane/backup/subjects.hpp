@@ -5,6 +5,7 @@
 
 #include "control_plane/backup/archive.hpp"
 #include "control_plane/store/store.hpp"
+#include "shared/usage/inbox.hpp"
 
 namespace headgate::backup {
 
@@ -52,10 +53,13 @@ void save_quotas(Store& store, const Names& names, ArchiveWriter& out);
 void save_balances(Store& store, const Names& names, ArchiveWriter& out);
 void restore_counters(Store& store, Entries entries);
 
-void save_usage(Store& store, ArchiveWriter& out);
+void save_usage(Store& store, bool is_billed, ArchiveWriter& out);
 void restore_usage(Store& store, Entries entries);
 void restore_former_usage(Store& store, Entries entries);
 
+// Usage that a backup has without its event would go to Stripe under one id from this fleet, and
+// under another after a restore.
+void book_saved_usage(Store& store, const usage::Inbox& inbox, std::size_t partition);
 void restore_books(Store& store, Entries entries, Millis backup_created);
 
 // With usage in place and its books yet to come, the export would bill all of it again.

@@ -118,7 +118,7 @@ bool merge_partition(Store& store, const usage::Inbox& inbox, std::size_t partit
 
 }  // namespace
 
-void save_usage(Store& store, ArchiveWriter& out) {
+void save_usage(Store& store, bool is_billed, ArchiveWriter& out) {
     for (const Day day : usage::find_format1_days(store)) {
         Table table;
         usage::add_format1_day(store, day, {}, table, [] {});
@@ -132,6 +132,9 @@ void save_usage(Store& store, ArchiveWriter& out) {
             Table table;
             usage::add_totals(store, inbox, selection, table, [] {});
             save_table(table, Entry::Kind::usage, out);
+        }
+        if (is_billed) {
+            book_saved_usage(store, inbox, partition);
         }
     }
 }

@@ -9,8 +9,9 @@
 
 namespace headgate::billing {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Event, id, customer, day, units, timestamp, booked_at,
-                                   unanswered, first_try, last_try, refusal, refused_at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Event, id, customer, day, units, timestamp,
+                                                booked_at, unanswered, first_try, last_try, refusal,
+                                                refused_at, backed_up_at)
 
 namespace {
 
@@ -52,6 +53,14 @@ void Event::begin_try(Millis now) {
         }
     }
     last_try = now;
+}
+
+void Event::doubt_since_backup(Millis created) {
+    backed_up_at = backed_up_at != 0 ? backed_up_at : created;
+    refusal.clear();
+    if (unanswered == 0) {
+        begin_try(backed_up_at);
+    }
 }
 
 Books Books::parse(std::string_view text) {
@@ -135,13 +144,17 @@ void Books::book(const Reading& reading, Millis now) {
 // A mended billingId gets what Stripe refused under the wrong one.
 void Books::redirect_refused(const std::string& customer) {
     for (Event& event : events) {
-        if (is_refused(event) && event.unanswered == 0 && event.units > 0 && !customer.empty() &&
-            event.customer != customer) {
+        const bool is_restored = event.backed_up_at != 0;
+        if (is_refused(event) && (event.unanswered == 0 || is_restored) && event.units > 0 &&
+            !customer.empty() && event.customer != customer) {
             Units& was_booked = booked[event.customer][event.day];
             booked[customer][event.day] += std::min(was_booked, event.units);
             was_booked -= std::min(was_booked, event.units);
             event.customer = customer;
             event.refusal.clear();
+            if (is_restored) {
+                event.doubt_since_backup(event.backed_up_at);  // it may have been mended there too
+            }
         }
     }
 }
@@ -217,7 +230,10 @@ void Books::reconcile(const std::string& id, std::optional<Units> total, Millis 
     }
     const bool is_comparable = days != booked.end() && event->day >= first_day_kept(booked) &&
                                usage::day_of(event->timestamp) == event->day;
-    if (is_comparable && total == without_it + event->units) {
+    // The fleet of a backup sent a day's later usage only after this.
+    const bool has_later_usage =
+        event->backed_up_at != 0 && total != without_it && total > without_it + event->units;
+    if (is_comparable && (total == without_it + event->units || has_later_usage)) {
         events.erase(event);
     } else if (is_comparable && total == without_it) {
         event->unanswered = 0;

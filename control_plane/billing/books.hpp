@@ -43,11 +43,14 @@ struct Event {
 
     std::string refusal{};
     Millis refused_at = 0;
+    // Zero unless it comes out of a backup, whose fleet may have sent it at any time since.
+    Millis backed_up_at = 0;
 
     // Whether Stripe may have the event and have forgotten its id, so that it would take it again.
     [[nodiscard]] bool is_past_repeating(Millis now) const;
 
     void begin_try(Millis now);
+    void doubt_since_backup(Millis created);
 
     bool operator==(const Event&) const = default;
 };

@@ -77,6 +77,13 @@ std::set<std::string> all_consumers(Store& store, const StoredUsage& stored,
     return consumers;
 }
 
+void decline_during_restore(Store& store) {
+    const std::string turn = export_turn_key(store.names());
+    if (store.run({turn, {"GET", turn}}).text == restore_as_holder) {
+        throw Declined(Declined::Why::conflict, held_by_restore);
+    }
+}
+
 void tell_exporter(Store& store, const std::string& consumer) {
     const std::string key = changed_books_key(store.names());
     store.run({key, {"SADD", key, consumer}});
@@ -158,6 +165,7 @@ void book_usage(Store& store, const usage::Inbox& inbox, Booking booking, Millis
     usage::DayRange& days = booking.selection.days;
     days = {std::max({days.first, start.day, today - billable_days}), today};
     StoredUsage stored = read_usage(store, inbox, booking.selection);
+    decline_during_restore(store);  // only now, or one could begin before the reading
     if (booking.consumers.empty()) {
         booking.consumers = all_consumers(store, stored, booking.selection.partitions);
     }
@@ -166,6 +174,9 @@ void book_usage(Store& store, const usage::Inbox& inbox, Booking booking, Millis
     std::vector<Consumer> records;
     bool has_closed_books = false;
     const auto book = [&](std::size_t i, Books& books) {
+        if (!records[i].exists() && !booking.writes_off_strays && books == Books{}) {
+            return;
+        }
         const Units moved = books.moved;
         const std::size_t partition = usage::partition_of(consumers[i]);
         books.book(
@@ -190,7 +201,9 @@ void book_usage(Store& store, const usage::Inbox& inbox, Booking booking, Millis
 }
 
 void book_consumer(Store& store, const std::string& consumer, Millis now) {
-    book_usage(store, usage::read_inbox(store), {{.consumer = consumer}, {consumer}}, now,
+    Booking booking{{.consumer = consumer}, {consumer}};
+    booking.writes_off_strays = true;
+    book_usage(store, usage::read_inbox(store), std::move(booking), now,
                [&](const std::string&, const Books& books) {
                    if (!books.events.empty()) {
                        tell_exporter(store, consumer);

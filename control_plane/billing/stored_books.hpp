@@ -15,6 +15,12 @@ std::string export_turn_key(const RedisNames& names);
 // A set of the consumers whose books were changed by another than the exporter.
 std::string changed_books_key(const RedisNames& names);
 
+// A restore brings usage back before its books, so what is booked meanwhile would be billed again.
+// It has the export's turn under this name.
+inline constexpr const char* restore_as_holder = "restore";
+inline constexpr const char* held_by_restore =
+    "a restore has not finished; if it was interrupted, run it again";
+
 // What the fleet fixed when the export was first turned on.
 struct ExportStart {
     usage::Day day = 0;
@@ -33,9 +39,12 @@ std::vector<Books> change_books(
 struct Booking {
     usage::Selection selection;       // of usage; it may span months
     std::set<std::string> consumers;  // none for all in the selection's partitions
+    // Otherwise the usage of a name without a record waits: a restore may yet bring the record.
+    bool writes_off_strays = false;
 };
 
-// Books the usage that is not yet booked, and shows each consumer's books to `visit`.
+// Books the usage that is not yet booked, and shows each consumer's books to `visit`. It is
+// declined during a restore.
 void book_usage(Store& store, const usage::Inbox& inbox, Booking booking, Millis now,
                 const std::function<void(const std::string&, Books)>& visit);
 

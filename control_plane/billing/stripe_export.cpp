@@ -29,13 +29,16 @@ StripeExport::StripeExport(const RedisNames& names, std::string holder, StripeSe
 
 Millis StripeExport::step(Store& store) {
     try {
-        if (turn_.take(store)) {
+        const bool has_turn = turn_.take(store);
+        if (turn_.was_interrupted()) {
+            backlog_ = {};
+            published_.clear();
+            next_round_ = next_full_round_ = 0;
+        }
+        if (has_turn) {
             work(store);
             return backlog_.has_line() ? std::min(sender_.rest(), longest_rest) : second_ms;
         }
-        backlog_ = {};
-        published_.clear();
-        next_round_ = next_full_round_ = 0;
         take_figures(stripe_status(store));
         return longest_rest;
     } catch (const std::exception& error) {

@@ -8,8 +8,12 @@ namespace headgate::billing {
 
 bool Turn::take(Store& store) {
     asked_at_ = steady_now();
-    return store.run({key_, {holder_, std::to_string(length)}, embedded::billing_turn_lua})
-               .integer == 1;
+    constexpr int anothers = 0;
+    constexpr int prolonged = 2;
+    const auto outcome =
+        store.run({key_, {holder_, std::to_string(length)}, embedded::billing_turn_lua}).integer;
+    was_interrupted_ |= outcome != prolonged;
+    return outcome != anothers;
 }
 
 void Turn::keep(Store& store) {

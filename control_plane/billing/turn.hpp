@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "control_plane/store/store.hpp"
 
 namespace headgate::billing {
@@ -19,10 +21,15 @@ public:
     // For the midst of long work. It asks Redis at most once a second.
     void keep(Store& store);
 
+    // Whether the turn has been free or another's since this was last asked. Whatever the job
+    // remembers may then be out of date.
+    bool was_interrupted() { return std::exchange(was_interrupted_, false); }
+
 private:
     std::string key_;
     std::string holder_;
     Millis asked_at_ = 0;
+    bool was_interrupted_ = false;
 };
 
 // On a clock that never steps.

@@ -10,6 +10,7 @@ import threading
 import pytest
 
 from harness.callers import statuses
+from harness.counters import consumer_counter
 from harness.issuer import Issuer, bearer
 from harness.redis_sets import ClusterSet
 from harness.stripe import DAY, fail_afterwards, lose_reply, lose_request, refuse
@@ -96,6 +97,16 @@ def test_an_erased_consumers_last_usage_is_billed_and_its_books_go(shop, stripe,
     assert shop.operate("DELETE", "/internal/consumer?consumer=acme").status == 204
     await_billed(stripe, cus_acme=7)
     wait_until(lambda: not books_of(client), "its books are gone", timeout=90)
+
+
+def test_an_erasure_that_stops_midway_refunds_nothing(shop, stripe, client):
+    use(client, "acme", 7)
+    await_billed(stripe, cus_acme=7)
+    client.set(consumer_counter("acme", "q1h"), "no counter")
+    assert shop.operate("DELETE", "/internal/consumer?consumer=acme").status == 503
+    use(client, "acme", 1)
+    wait_until(lambda: len(stripe.events) == 2, "the late usage")
+    assert stripe.billed() == {"cus_acme": 8}
 
 
 def test_late_usage_has_its_own_day_and_none_is_older_than_the_export(start_shop, stripe, client):
@@ -217,6 +228,90 @@ def test_books_that_redis_has_lost_bill_nothing_twice(shop, stripe, client):
     wait_until(lambda: stripe.tries == 2, "the same event again")
     await_rest(shop)
     assert stripe.billed() == {"cus_acme": 5}
+
+
+@pytest.fixture
+def file(new_folder):
+    return new_folder() / "fleet.backup"
+
+
+@pytest.fixture
+def new_redis(start_redis):
+    return start_redis()
+
+
+@pytest.fixture
+def new_shop(start_shop, stripe, new_redis):
+    return start_shop(redis=new_redis.url, billing=stripe.settings)
+
+
+@pytest.mark.parametrize("is_sent, billed", [(True, 7 + 100), (False, 5 + 100)])
+def test_what_a_backup_owes_is_billed_once(shop, new_shop, new_redis, stripe, client, cli, file,
+                                           is_sent, billed):
+    client.set("hg:stripe1:turn", "another")  # so it is between two rounds
+    use(client, "acme", 5)
+    cli(shop, "backup", file)
+    if is_sent:
+        use(client, "acme", 2)
+        client.delete("hg:stripe1:turn")
+        await_billed(stripe, cus_acme=7)
+    shop.stop()
+    tries = stripe.tries
+    cli(new_shop, "restore", file)
+    wait_until(lambda: stripe.tries > tries, "the restored event")
+    use(new_redis.client, "acme", 100)
+    wait_until(lambda: 100 in [event["value"] for event in stripe.events], "the new usage")
+    await_rest(new_shop)
+    assert stripe.billed() == {"cus_acme": billed}
+
+
+def test_what_was_refused_in_a_backup_and_mended_since_is_billed_once(
+        shop, new_shop, new_redis, stripe, client, cli, file):
+    set_id(shop, "acme", "cux_1")
+    use(client, "acme", 5)
+    wait_until(lambda: status_of(shop)["refused"], "the refusal")
+    cli(shop, "backup", file)
+    set_id(shop, "acme", "cus_1")
+    await_billed(stripe, cus_1=5)
+    use(client, "acme", 2)
+    await_billed(stripe, cus_1=7)
+    shop.stop()
+
+    cli(new_shop, "restore", file)
+    wait_until(lambda: status_of(new_shop)["refused"], "the refusal is back")
+    let_a_day_pass(new_redis.client, stripe)
+    set_id(new_shop, "acme", "cus_1")
+    await_rest(new_shop)
+    assert stripe.billed() == {"cus_1": 7}
+
+
+def test_usage_that_reaches_an_empty_redis_is_billed_after_the_restore(
+        shop, new_shop, new_redis, stripe, cli, file):
+    cli(shop, "backup", file)
+    set_id(new_shop, "witness", "cus_witness")
+    use(new_redis.client, "acme", 5)
+    use(new_redis.client, "witness", 1)
+    await_billed(stripe, cus_witness=1)
+    cli(new_shop, "restore", file, "--force")
+    await_billed(stripe, cus_witness=1, cus_acme=5)
+
+
+def test_nothing_is_booked_during_a_restore(shop, client):
+    begun = shop.operate("POST", "/internal/restore",
+                         {"createdAt": "2020-01-01T00:00:00Z", "force": True})
+    assert begun.status == 200
+    use(client, "acme", 5)
+    reply = shop.operate("PUT", "/internal/consumer", {"consumer": "acme", "billingId": "cus_2"})
+    assert reply.status == 409 and "restore has not finished" in reply.text
+    assert not books_of(client)
+
+
+def test_a_redis_that_is_full_can_be_backed_up(shop, client, cli, file):
+    client.set("hg:stripe1:turn", "another")
+    use(client, "acme", 5)
+    client.config_set("maxmemory", 1)
+    assert json.loads(cli(shop, "backup", file, "--json"))["consumers"] == 1
+    client.config_set("maxmemory", 0)
 
 
 def test_on_a_cluster_each_unit_is_billed_once_through_faults_folds_and_crashes(

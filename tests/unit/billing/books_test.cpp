@@ -73,6 +73,32 @@ TEST_CASE("whatever is lost and however long Stripe is away, it ends with each d
     }
 }
 
+TEST_CASE("an event from an old backup goes again only if Stripe's sum lacks it", "[billing]") {
+    const auto [total, is_owed] =
+        GENERATE(std::pair(40, true), std::pair(47, false), std::pair(900, false));
+    Books books;
+    books.book(reading({{first_day, 40}}, "cus"), noon);
+    books.events.clear();
+    books.book(reading({{first_day, 47}}, "cus"), noon);
+    books.events.front().refusal = GENERATE("", "no such meter");
+    books.events.front().doubt_since_backup(noon);
+    books = Books::parse(books.text());
+
+    const Millis now = noon + (2 * day_ms);
+    REQUIRE(books.events.front().is_past_repeating(now));
+    books.reconcile(Event(books.events.front()).id, total, now);
+    CHECK(books.events.size() == (is_owed ? 1U : 0U));
+    CHECK((books.next_event(now, 0) != nullptr) == is_owed);
+}
+
+TEST_CASE("an event that was stored without the time of a backup opens", "[billing]") {
+    const Books books = Books::parse(R"({"booked": {"cus": [20000, 7]}, "moved": 7, "as_of": "1-0",
+        "events": [{"id": "hg-1", "customer": "cus", "day": 20000, "units": 7, "timestamp": 1,
+                    "booked_at": 1, "unanswered": 0, "first_try": 0, "last_try": 0,
+                    "refusal": "", "refused_at": 0}]})");
+    CHECK(books.events == std::vector<Event>{{"hg-1", "cus", first_day, 7, 1, 1}});
+}
+
 TEST_CASE("a reading that is older than the books changes nothing", "[billing]") {
     Books books;
     books.book(reading({{first_day, 9}}, "cus", 2), noon);
