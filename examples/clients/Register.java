@@ -12,6 +12,8 @@ import java.util.concurrent.TimeUnit;
 
 /** Keeps a service registered with Headgate until SIGTERM or Ctrl-C. Java 17 or later. */
 public class Register {
+    static final String NAME = "shop";
+    static final String ROUTES = "[\"/products/**\"]";
     static final String ADMIN = setting("HEADGATE_ADMIN", "http://127.0.0.1:7777");
     static final String TOKEN = setting("HEADGATE_REGISTRATION_TOKEN", "");
     static final HttpClient CLIENT =
@@ -42,9 +44,9 @@ public class Register {
     /** In a service, call this once the service listens. */
     static void stayRegistered(URI uri, int ttlSeconds) {
         var registration = """
-                {"name": "shop", "uri": "%s", "routes": ["/products/**"], "ttlSeconds": %s}
-                """.formatted(uri, ttlSeconds);
-        var leave = "/internal/service/shop?uri="
+                {"name": "%s", "uri": "%s", "routes": %s, "ttlSeconds": %s}
+                """.formatted(NAME, uri, ROUTES, ttlSeconds);
+        var leave = "/internal/service/" + NAME + "?uri="
                 + URLEncoder.encode(uri.toString(), StandardCharsets.UTF_8);
         // One thread makes every call, so that no heartbeat comes after the DELETE.
         var thread = Executors.newSingleThreadScheduledExecutor();

@@ -16,6 +16,10 @@ import (
 	"time"
 )
 
+const serviceName = "shop"
+
+var routes = []string{"/products/**"}
+
 func setting(name, otherwise string) string {
 	if value := os.Getenv(name); value != "" {
 		return value
@@ -46,7 +50,7 @@ func call(method, path string, body []byte) {
 // In a service, run this in a goroutine once the service listens.
 func stayRegistered(ctx context.Context, uri string, ttlSeconds int) {
 	registration, _ := json.Marshal(map[string]interface{}{
-		"name": "shop", "uri": uri, "routes": []string{"/products/**"}, "ttlSeconds": ttlSeconds,
+		"name": serviceName, "uri": uri, "routes": routes, "ttlSeconds": ttlSeconds,
 	})
 	for ctx.Err() == nil {
 		call("POST", "/internal/service", registration)
@@ -55,7 +59,7 @@ func stayRegistered(ctx context.Context, uri string, ttlSeconds int) {
 		case <-time.After(time.Duration(ttlSeconds) * time.Second / 3):
 		}
 	}
-	call("DELETE", "/internal/service/shop?uri="+url.QueryEscape(uri), nil)
+	call("DELETE", "/internal/service/"+serviceName+"?uri="+url.QueryEscape(uri), nil)
 }
 
 func main() {

@@ -2,6 +2,8 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
+const name = "shop";
+const routes = ["/products/**"];
 const admin = process.env.HEADGATE_ADMIN ?? "http://127.0.0.1:7777";
 const token = process.env.HEADGATE_REGISTRATION_TOKEN ?? "";
 const uri = process.env.SERVICE_URI ?? "http://localhost:3000";
@@ -27,12 +29,12 @@ async function call(method, path, body) {
 
 // In a service, start this once the service listens.
 async function stayRegistered(signal) {
-  const registration = { name: "shop", uri, routes: ["/products/**"], ttlSeconds };
+  const registration = { name, uri, routes, ttlSeconds };
   while (!signal.aborted) {
     await call("POST", "/internal/service", registration);
     await sleep(ttlSeconds * 1000 / 3, null, { signal }).catch(() => {});
   }
-  await call("DELETE", `/internal/service/shop?${new URLSearchParams({ uri })}`);
+  await call("DELETE", `/internal/service/${name}?${new URLSearchParams({ uri })}`);
 }
 
 const stop = new AbortController();

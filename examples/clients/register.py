@@ -11,6 +11,8 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
+NAME = "shop"
+ROUTES = ["/products/**"]
 ADMIN = os.environ.get("HEADGATE_ADMIN", "http://127.0.0.1:7777")
 TOKEN = os.environ.get("HEADGATE_REGISTRATION_TOKEN", "")
 URI = os.environ.get("SERVICE_URI", "http://localhost:3000")
@@ -31,13 +33,16 @@ def call(method: str, path: str, body: object = None) -> None:
 
 
 def stay_registered(stop: threading.Event) -> None:
-    """In a service, run this in a thread once the service listens."""
-    registration = {"name": "shop", "uri": URI, "routes": ["/products/**"],
-                    "ttlSeconds": TTL_SECONDS}
+    """In a service, run this in a thread once the service listens.
+
+    Run it once for each URI. Where workers share a port, as gunicorn's do, each one that stops
+    would remove the whole instance: run this file beside the server instead.
+    """
+    registration = {"name": NAME, "uri": URI, "routes": ROUTES, "ttlSeconds": TTL_SECONDS}
     while not stop.is_set():
         call("POST", "/internal/service", registration)
         stop.wait(TTL_SECONDS / 3)
-    call("DELETE", "/internal/service/shop?" + urlencode({"uri": URI}))
+    call("DELETE", f"/internal/service/{NAME}?" + urlencode({"uri": URI}))
 
 
 if __name__ == "__main__":

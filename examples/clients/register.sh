@@ -2,6 +2,8 @@
 # Keeps a service registered with Headgate until SIGTERM or Ctrl-C. Run it beside a service that
 # you cannot change. It needs curl 7.76 or later.
 set -u
+name=shop
+routes='["/products/**"]'
 admin=${HEADGATE_ADMIN:-http://127.0.0.1:7777}
 uri=${SERVICE_URI:-http://localhost:3000}
 ttl=${TTL_SECONDS:-30}
@@ -13,10 +15,10 @@ call() {
         curl -sS --fail-with-body --max-time 5 -H @- "$@" 2>&1) || echo "headgate: $reply" >&2
 }
 
-trap 'call -X DELETE -G --data-urlencode "uri=$uri" "$admin/internal/service/shop"; exit' INT TERM
+trap 'call -X DELETE -G --data-urlencode "uri=$uri" "$admin/internal/service/$name"; exit' INT TERM
 while true; do
     call "$admin/internal/service" -H 'Content-Type: application/json' -d '
-        {"name": "shop", "uri": "'"$uri"'", "routes": ["/products/**"], "ttlSeconds": '"$ttl"'}'
+        {"name": "'"$name"'", "uri": "'"$uri"'", "routes": '"$routes"', "ttlSeconds": '"$ttl"'}'
     sleep $(((ttl + 2) / 3)) &
     wait $!
 done
