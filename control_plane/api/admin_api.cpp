@@ -86,7 +86,9 @@ void AdminApi::handle(const Request& request, const AdminSettings& admin,
         }
     }
     if (allowed.empty()) {
-        respond(problem(404, "the admin API has no such endpoint"));
+        respond(problem(404,
+                        "the admin API has no such endpoint: /openapi.json lists them, and the "
+                        "console is at /status"));
         return;
     }
     Response response = problem(405, "this endpoint takes " + allowed);

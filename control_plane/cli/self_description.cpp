@@ -11,13 +11,6 @@
 namespace headgate {
 namespace {
 
-// CLI11 hides what is in the nameless group, and keeps option groups as nameless subcommands.
-std::vector<const CLI::App*> visible_commands(const CLI::App& app) {
-    return app.get_subcommands([](const CLI::App* command) {
-        return !command->get_group().empty() && !command->get_name().empty();
-    });
-}
-
 std::vector<const CLI::Option*> visible_options(const CLI::App& app) {
     return app.get_options([](const CLI::Option* option) { return !option->get_group().empty(); });
 }
@@ -86,6 +79,13 @@ std::vector<std::string> next_words(const CLI::App& app, const std::vector<std::
 }
 
 }  // namespace
+
+// CLI11 hides what is in the nameless group, and keeps option groups as nameless subcommands.
+std::vector<const CLI::App*> visible_commands(const CLI::App& app) {
+    return app.get_subcommands([](const CLI::App* command) {
+        return !command->get_group().empty() && !command->get_name().empty();
+    });
+}
 
 void add_self_description_commands(CLI::App& app) {
     app.add_subcommand("manual", "Print the man page")->group("")->callback([&app] {

@@ -53,7 +53,7 @@ void delete_service(const Session& session, const std::string& name, const std::
 
 void show_usage(const Session& session, AdminClient::Query query, bool as_csv);
 void show_gateway(const Session& session);
-void print_problems(const Json& problems);
+void print_problems(Json problems);
 void show_traffic(const Session& session, const std::string& search);
 
 void show_audit(const Session& session, const AdminClient::Query& query);

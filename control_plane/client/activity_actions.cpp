@@ -30,9 +30,13 @@ Json latency_within(const Json& latency, double share) {
 
 }  // namespace
 
-void print_problems(const Json& problems) {
+void print_problems(Json problems) {
+    for (Json& problem : problems) {
+        problem["state"] = problem.value("current", true) ? "now" : "ended";
+    }
     if (!problems.empty()) {
-        print_table(problems, {{"SERVICE", "service"},
+        print_table(problems, {{"STATE", "state"},
+                               {"SERVICE", "service"},
                                {"STATUS", "status"},
                                {"SECONDS AGO", "lastSecondsAgo"},
                                {"PROBLEM", "cause"}});

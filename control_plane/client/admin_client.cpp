@@ -40,14 +40,25 @@ HttpRequest request_for(const AdminAccess& access, const std::string& target, lo
     return request;
 }
 
-std::runtime_error no_answer(const AdminAccess& access, const std::string& cause) {
-    return std::runtime_error(
-        fmt::format("no answer from the gateway at {} ({})", access.url, cause));
+std::runtime_error no_answer(const AdminAccess& access, const HttpRequest& request, CURLcode code) {
+    return std::runtime_error(fmt::format(
+        "no answer from the gateway at {} ({}){}", access.url, request.explain(code),
+        code == CURLE_SSL_CONNECT_ERROR ? "; the admin listener itself speaks plain HTTP" : ""));
 }
 
-std::string body_of_success(AdminClient::Reply reply) {
+std::runtime_error failure_of(const AdminClient& admin, const AdminClient::Reply& reply) {
+    // Every admin listener has /readyz.
+    if (reply.status == 404 && admin.exchange("GET", "/readyz").status == 404) {
+        return std::runtime_error(fmt::format(
+            "{} is no admin listener: give the address in the setting admin.listen, with no path",
+            admin.url()));
+    }
+    return std::runtime_error(cause_of(reply));
+}
+
+std::string body_of_success(const AdminClient& admin, AdminClient::Reply reply) {
     if (reply.status >= 300) {
-        throw std::runtime_error(cause_of(reply));
+        throw failure_of(admin, reply);
     }
     return std::move(reply.body);
 }
@@ -78,13 +89,13 @@ AdminClient::Reply AdminClient::exchange(const std::string& method, const std::s
     std::string reply;
     const CURLcode result = request.perform([&](std::string_view bytes) { reply += bytes; });
     if (result != CURLE_OK) {
-        throw no_answer(access_, request.explain(result));
+        throw no_answer(access_, request, result);
     }
     return {static_cast<int>(request.status()), std::move(reply)};
 }
 
 std::string AdminClient::get(const std::string& path, const Query& query) const {
-    return body_of_success(exchange("GET", path, query));
+    return body_of_success(*this, exchange("GET", path, query));
 }
 
 void AdminClient::stream(const std::string& path, const Query& query, const Take& take) const {
@@ -99,10 +110,10 @@ void AdminClient::stream(const std::string& path, const Query& query, const Take
     });
     reply.status = static_cast<int>(request.status());
     if (reply.status == 0) {
-        throw no_answer(access_, request.explain(result));
+        throw no_answer(access_, request, result);
     }
     if (reply.status != 200) {
-        throw std::runtime_error(cause_of(reply));
+        throw failure_of(*this, reply);
     }
     if (result != CURLE_OK) {
         throw std::runtime_error("the answer is cut short; the gateway's log has the cause");
@@ -113,13 +124,18 @@ std::string AdminClient::send(const std::string& method, const std::string& path
                               const Query& query) const {
     // Not by json_text, which would mend a name that is not UTF-8 into another name.
     try {
-        return body_of_success(exchange(method, path, query, body.is_null() ? "" : body.dump()));
+        return body_of_success(*this,
+                               exchange(method, path, query, body.is_null() ? "" : body.dump()));
     } catch (const Json::type_error&) {
         throw InvalidInput("an argument is not UTF-8 text");
     }
 }
 
 std::string cause_of(const AdminClient::Reply& reply) {
+    if (reply.status == 401) {
+        return "the gateway does not take this token: it needs the admin token, or one that this "
+               "node has in admin.tokens since its last reload";
+    }
     if (reply.status == 502) {
         return "nginx is running, but its control plane is not: start `headgate serve`";
     }

@@ -20,7 +20,12 @@ void put_limits_in_words(Json& rows) {
 }
 
 Json limits_from_words(const std::string& text) {
-    return limits_json({"", parse_limits(text)});
+    try {
+        return limits_json({"", parse_limits(text)});
+    } catch (const InvalidInput& error) {
+        throw InvalidInput("{}; limits are written as in 'rate=5/s burst=10, quota=900 window=day'",
+                           error.what());
+    }
 }
 
 void print_consumers(Json consumers) {

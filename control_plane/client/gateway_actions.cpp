@@ -40,6 +40,16 @@ std::vector<Column> usage_columns(const Json& row) {
     return columns;
 }
 
+// In its two largest units, as in "29d 15h".
+std::string rough_duration(std::int64_t seconds) {
+    const std::int64_t minutes = seconds / 60;
+    const std::int64_t hours = minutes / 60;
+    return hours >= 24   ? fmt::format("{}d {}h", hours / 24, hours % 24)
+           : hours > 0   ? fmt::format("{}h {}m", hours, minutes % 60)
+           : minutes > 0 ? fmt::format("{}m {}s", minutes, seconds % 60)
+                         : fmt::format("{}s", seconds);
+}
+
 void report_reset(const Session& session, std::string_view whose) {
     fmt::print("{}\n", session.json ? R"({"reset":true})"
                                     : fmt::format("{} limits are whole again", whose));
@@ -132,12 +142,14 @@ void show_caller(const Session& session, const std::string& kind, const std::str
         if (limit.contains("route")) {
             limit["plan"] = "route " + limit.value("route", "");
         }
+        if (const Json& wait = limit["resetSeconds"]; wait.is_number() && wait > 0) {
+            limit["wholeIn"] = rough_duration(wait.get<std::int64_t>());
+        }
     }
     fmt::print("{}\n\n", standing.value("caller", ""));
-    print_table(standing.at("limits"), {{"PLAN", "plan"},
-                                        {"LIMIT", "limit"},
-                                        {"LEFT", "remaining"},
-                                        {"SECONDS UNTIL WHOLE", "resetSeconds"}});
+    print_table(
+        standing.at("limits"),
+        {{"PLAN", "plan"}, {"LIMIT", "limit"}, {"LEFT", "remaining"}, {"WHOLE IN", "wholeIn"}});
     if (standing.contains("balance")) {
         fmt::print("\nIts balance of credits is {}.\n", standing.at("balance").dump());
     }

@@ -18,8 +18,12 @@ constexpr std::size_t keys_per_request = 1000;
 
 // Whoever has found a leaked key knows the key, and not its id.
 std::string key_path(const std::string& id_or_key) {
-    return "/internal/key/" +
-           (looks_issued(id_or_key) ? short_digest(id_or_key) : parse_key_id(id_or_key));
+    try {
+        return "/internal/key/" +
+               (looks_issued(id_or_key) ? short_digest(id_or_key) : parse_key_id(id_or_key));
+    } catch (const InvalidInput& error) {
+        throw InvalidInput("{}; `headgate keys list --consumer NAME` shows it", error.what());
+    }
 }
 
 Json expiry_members(const std::string& when) {
@@ -29,7 +33,16 @@ Json expiry_members(const std::string& when) {
     if (when == "now") {
         return {{"expiresIn", "1ms"}};  // by the gateway's clock
     }
-    return {{when.find('-') == std::string::npos ? "expiresIn" : "expiresAt", when}};
+    const bool is_duration = when.find('-') == std::string::npos;
+    try {
+        is_duration ? parse_duration(when) : parse_time(when);
+    } catch (const InvalidInput&) {
+        throw InvalidInput(
+            "\"{}\" is no expiry: write a duration such as 30d, a date such as "
+            "2027-01-31, or a time with its zone such as 2027-01-31T09:30:00Z",
+            when);
+    }
+    return {{is_duration ? "expiresIn" : "expiresAt", when}};
 }
 
 Json key_members_for(const Options& options) {

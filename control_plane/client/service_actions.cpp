@@ -1,8 +1,11 @@
+#include <cmath>
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "control_plane/client/actions.hpp"
 #include "control_plane/client/table.hpp"
+#include "control_plane/text/encoding.hpp"
 #include "shared/text/units.hpp"
 
 namespace headgate::actions {
@@ -26,6 +29,9 @@ Json instance_rows(const Json& services) {
         }
         for (Json row : service.at("instances")) {
             row["name"] = service.at("name");
+            if (Json& left = row["secondsLeft"]; left.is_number()) {
+                left = std::lround(left.get<double>());
+            }
             row["routes"] = fmt::format("{}", fmt::join(paths, " "));
             row["problem"] = (service.at("problem").is_null() ? row : service).at("problem");
             rows.push_back(std::move(row));
@@ -43,7 +49,15 @@ std::string service_path(const std::string& name) {
 }
 
 Json read_registration_file(const std::string& file) {
-    return parse_json(read_secret(file == "-" ? "/dev/stdin" : file));
+    const std::string text = decode_text(read_file(file == "-" ? "/dev/stdin" : file));
+    if (text.find(undecodable) != std::string::npos) {
+        throw InvalidInput("{}: it is not UTF-8 text", file);
+    }
+    try {
+        return parse_json(text);
+    } catch (const InvalidInput& error) {
+        throw InvalidInput("{}: {}", file, error.what());
+    }
 }
 
 void report_change(const Session& session, const std::string& reply, std::string_view sentence) {
@@ -73,9 +87,12 @@ void list_services(const Session& session, const std::string& name) {
 }
 
 void register_service(const Session& session, const std::string& file) {
-    report_change(session,
-                  session.admin.send("POST", "/internal/service", read_registration_file(file)),
-                  "The instance is registered");
+    const std::string reply =
+        session.admin.send("POST", "/internal/service", read_registration_file(file));
+    report_change(
+        session, reply,
+        fmt::format("The instance is registered, and expires unless it is renewed within {} s",
+                    parse_json(reply).value("ttlSeconds", 0)));
 }
 
 void override_service(const Session& session, const std::string& name, const std::string& file) {

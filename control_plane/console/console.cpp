@@ -6,6 +6,7 @@
 #include "control_plane/console/report.hpp"
 #include "control_plane/console/service_traffic.hpp"
 #include "control_plane/consumers/limit_status.hpp"
+#include "control_plane/system/log.hpp"
 
 namespace headgate {
 namespace {
@@ -67,6 +68,13 @@ Console::Console(const Node& node, WriteProbe& writes)
             service,
             fmt::format("The instance at {} expired: its heartbeats stopped.", origin.text()),
             node_.loop.now());
+    });
+    node.registry.on_loss([this] {
+        const std::string cause =
+            "Redis came back empty, or with older data. If keys or usage are missing, run "
+            "`headgate restore`.";
+        logging::warning("{}", cause);
+        problems_.note_event("", cause, node_.loop.now());
     });
 }
 

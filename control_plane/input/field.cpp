@@ -33,6 +33,16 @@ void check_nesting(std::string_view json) {
     }
 }
 
+// YAML finds a name in `{rate:10/s}`, and one after the comma in `{quota: 1,000}`.
+std::string yaml_name_hint(std::string_view name, std::span<const std::string_view> known) {
+    if (name.find(':') != std::string_view::npos) {
+        return "a space must follow the colon";
+    }
+    return name.size() == 3 && name.find_first_not_of("0123456789") == std::string_view::npos
+               ? "write a number without commas"
+               : name_hint(name, known);
+}
+
 }  // namespace
 
 Field::operator bool() const {
@@ -82,7 +92,9 @@ void Field::allow_only(std::span<const std::string_view> names) const {
     for (const std::string& name : member_names()) {
         if (typing_ != Typing::stored && std::ranges::find(names, name) == names.end()) {
             const std::string shown = name.substr(0, longest_shown_name);
-            (*this)[shown].fail("unknown name; " + name_hint(shown, names));
+            (*this)[shown].fail("unknown name; " + (typing_ == Typing::text
+                                                        ? yaml_name_hint(shown, names)
+                                                        : name_hint(shown, names)));
         }
     }
 }

@@ -82,6 +82,10 @@ std::string SocketAddress::text() const {
 }
 
 SocketAddress parse_listener(std::string_view text) {
+    if (text.find("://") != text.npos) {
+        throw InvalidInput("\"{}\" is a URL: write an address and a port, as in 127.0.0.1:8085",
+                           text);
+    }
     const auto colon = text.rfind(':');
     std::string_view host = colon == text.npos ? "localhost" : text.substr(0, colon);
     if (host.starts_with('[') && host.ends_with(']')) {

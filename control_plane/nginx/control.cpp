@@ -31,6 +31,15 @@ std::string emergency_in(const std::string& output) {
     return prefix_end < line.size() && line[prefix_end] == ':' ? line.substr(prefix_end + 2) : line;
 }
 
+std::runtime_error nginx_failure(const std::string& output) {
+    const std::string cause = emergency_in(output);
+    const bool is_about_a_port =
+        cause.starts_with("bind() to ") && !cause.starts_with("bind() to unix:");
+    return std::runtime_error(fmt::format(
+        "nginx: {}{}", cause,
+        is_about_a_port ? "; the settings listen and admin.listen choose other ports" : ""));
+}
+
 // A stale pid file may name any process, and SIGHUP would end most.
 std::optional<pid_t> master_pid(const Site& site) {
     pid_t pid = 0;
@@ -51,7 +60,7 @@ bool lacks_workers(pid_t master) {
 void throw_any_emergency(const Site& site) {
     const std::string log = read_file_if_present(site.emergency_log()).value_or("");
     if (log.ends_with('\n')) {
-        throw std::runtime_error("nginx: " + emergency_in(log));
+        throw nginx_failure(log);
     }
 }
 
@@ -153,7 +162,7 @@ void install_config(const Site& site, const RenderedConfig& config) {
     Command check = nginx_command(site, candidate);
     check.words.insert(check.words.end(), {"-t", "-q"});
     if (const auto output = failure_of(check)) {
-        throw std::runtime_error("nginx: " + emergency_in(*output));
+        throw nginx_failure(*output);
     }
     fs::rename(candidate, site.config());
     fs::resize_file(site.emergency_log(), 0);

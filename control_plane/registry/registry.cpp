@@ -233,6 +233,7 @@ void Registry::catch_up(const redis::Reply& reply) {
     if (kind == "lost" && !unconfirmed.empty()) {
         logging::warning("Redis has lost registrations; they are restored from this node's copy");
         lost_.insert(unconfirmed.begin(), unconfirmed.end());
+        data_lost_();
     }
     const auto& pairs = reply.elements.at(2).elements;
     for (std::size_t i = 0; i + 1 < pairs.size(); i += 2) {

@@ -37,6 +37,9 @@ public:
     // Runs for each instance whose expiry this node has carried out.
     void on_expiry(OnExpiry listener) { expired_ = std::move(listener); }
 
+    // Runs when Redis turns out to have lost registrations, and so whatever else it held.
+    void on_loss(std::function<void()> listener) { data_lost_ = std::move(listener); }
+
     // `decide` may run more than once.
     void submit(Decide decide, Done done);
 
@@ -83,6 +86,7 @@ private:
     std::string channel_;  // has the version of each change
     OnChange changed_;
     OnExpiry expired_ = [](const std::string&, const Origin&) {};
+    std::function<void()> data_lost_ = [] {};
     Timer poll_;
 
     Roster fleet_;

@@ -91,8 +91,13 @@ Field amount_in(const Field& cost) {
 }
 
 Plan read_limits(const Field& field) {
+    constexpr std::string_view example =
+        "limits are written as in [{rate: 10/s}, {quota: 1000, window: day}]";
     Plan plan;
     for (const Field& limit : field.items(max_limits_per_plan)) {
+        if (limit && !limit.is_object()) {
+            limit.fail(fmt::format("must be a set of names and values; {}", example));
+        }
         limit.allow_only({"rate", "burst", "quota", "window", "concurrency", "credits", "shadow"});
         const LimitText text{amount_text(limit["rate"]),        amount_text(limit["burst"]),
                              amount_text(limit["quota"]),       amount_text(limit["window"]),
@@ -103,8 +108,10 @@ Plan read_limits(const Field& field) {
         } catch (const InvalidInput& error) {
             // The cause starts with the part at fault, which may have a line of its own.
             const std::string_view cause = error.what();
-            const Field part = limit[cause.substr(0, cause.find(' '))];
-            (part ? part : limit).fail(cause);
+            if (const Field part = limit[cause.substr(0, cause.find(' '))]) {
+                part.fail(cause);
+            }
+            limit.fail(fmt::format("{}; {}", cause, example));
         }
     }
     return plan;

@@ -18,7 +18,17 @@ constexpr std::size_t shortest_token = 16;
 constexpr std::size_t max_networks = 1000;
 constexpr std::uintmax_t largest_settings_file = 16 << 20;
 
+// As a shell or Kubernetes writes one: $NAME or $(NAME).
+bool looks_like_a_variable(std::string_view text) {
+    return text.size() > 1 && text.starts_with('$') &&
+           text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_()", 1) == text.npos;
+}
+
 void check_token(const Field& field, const std::string& token) {
+    if (looks_like_a_variable(token)) {
+        field.fail(
+            "a variable is written ${NAME}: without the braces, its name would be the token");
+    }
     const auto allowed = [](unsigned char c) { return std::isgraph(c) != 0 && c != '%'; };
     if (token.size() < shortest_token || !std::ranges::all_of(token, allowed)) {
         field.fail(fmt::format("a token is at least {} ASCII characters, without spaces or '%'",
@@ -28,7 +38,7 @@ void check_token(const Field& field, const std::string& token) {
 
 void read_token(const Field& section, const std::string& name, std::string& token,
                 const Path& folder) {
-    read_secret_setting(section, name, token, folder);
+    read_secret_setting(section, name, token, folder, read_token_file);
     if (!token.empty()) {
         check_token(section[section[name] ? name : name + "File"], token);
     }

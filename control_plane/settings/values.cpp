@@ -6,6 +6,8 @@
 #include <cctype>
 #include <cstring>
 
+#include "control_plane/text/encoding.hpp"
+
 namespace headgate {
 
 void read_text(const Field& field, std::string& value) {
@@ -48,6 +50,9 @@ void read_size(const Field& field, std::int64_t& value, std::int64_t least, std:
 
 void read_path(const Field& field, Path& value, const Path& folder) {
     read_parsed(field, value, [&](const std::string& text) {
+        if (text.starts_with("~/")) {
+            throw InvalidInput("only a shell knows \"~\": write ${{HOME}}{}", text.substr(1));
+        }
         // nginx would take a '$' for a variable, and has no way to escape one.
         Path path = (folder / text).lexically_normal();
         if (std::ranges::any_of(path.string(),
@@ -67,7 +72,7 @@ void read_readable_file(const Field& field, Path& value, const Path& folder) {
 }
 
 void read_secret_setting(const Field& section, const std::string& name, std::string& value,
-                         const Path& folder) {
+                         const Path& folder, std::string (*read)(const Path&)) {
     read_text(section[name], value);
     if (const Field from_file = section[name + "File"]) {
         if (!value.empty()) {
@@ -75,11 +80,18 @@ void read_secret_setting(const Field& section, const std::string& name, std::str
         }
         Path file;
         read_readable_file(from_file, file, folder);
-        value = read_secret(file);
+        value = read(file);
         if (value.empty()) {
             from_file.fail(file.string() + " is empty");
         }
     }
+}
+
+std::string read_token_file(const Path& file) {
+    constexpr std::string_view blanks = " \t\r\n";
+    std::string text = decode_text(read_file(file));
+    text.erase(text.find_last_not_of(blanks) + 1);
+    return text.erase(0, text.find_first_not_of(blanks));
 }
 
 }  // namespace headgate

@@ -29,6 +29,9 @@ void read_readable_file(const Field& field, Path& value, const Path& folder);
 
 // From the member `name`, or from the file that the member `name` + "File" names.
 void read_secret_setting(const Field& section, const std::string& name, std::string& value,
-                         const Path& folder);
+                         const Path& folder, std::string (*read)(const Path&) = read_secret);
+
+// A token is text without spaces, so it can be told from what an editor or a shell puts around it.
+std::string read_token_file(const Path& file);
 
 }  // namespace headgate

@@ -81,6 +81,14 @@ bool has_stray_no_break_space(std::string_view plain) {
            plain.find("\u00A0#") != std::string_view::npos;
 }
 
+// What is most often behind the parser's own words.
+std::string_view advice_for(std::string_view cause) {
+    if (cause.starts_with("missing comma")) {
+        return "; inside [ ] or { }, put text that holds a brace or a bracket in quotes";
+    }
+    return cause.starts_with("invalid alias") ? "; put text that starts with '*' in quotes" : "";
+}
+
 }  // namespace
 
 class YamlDocument::Converter {
@@ -223,7 +231,8 @@ YamlDocument::YamlDocument(std::string file, std::string_view text, const Enviro
     try {
         tree_ = std::make_shared<Json>(Converter(text, lines_, environment).only_document());
     } catch (const InvalidYaml& error) {
-        throw InvalidInput("{}:{}: not valid YAML: {}", file_, error.line, error.cause);
+        throw InvalidInput("{}:{}: not valid YAML: {}{}", file_, error.line, error.cause,
+                           advice_for(error.cause));
     } catch (const InvalidField& error) {
         throw located(error);
     }

@@ -50,7 +50,8 @@ std::vector<redis::Reply> Store::run_all(std::vector<Call> calls) {
         post_([client = client_, round = std::move(round)] { send_round(*client, round); });
         for (redis::Reply& reply : done.get()) {
             if (!reply.ok()) {
-                throw Declined(Declined::Why::unavailable, "Redis: " + reply.text);
+                throw Declined(Declined::Why::unavailable,
+                               (reply.text.starts_with("Redis") ? "" : "Redis: ") + reply.text);
             }
             replies.push_back(std::move(reply));
         }

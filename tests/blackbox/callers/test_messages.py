@@ -1,6 +1,7 @@
 """A mistake is answered with its cause and its value."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ from harness.callers import status
 from harness.client import request
 from harness.gateway import HEADGATE
 from harness.service import make_certificate
+from harness.system import wait_until
 
 
 def run(*words):
@@ -21,10 +23,75 @@ def run(*words):
     ("keys lsit", 'unknown command "lsit"; the nearest known is "list"'),
     ("key list", 'unknown command "key"; the nearest known is "keys"'),
     ("check --confg=x", 'unknown option "--confg"; the nearest known is "--config"'),
+    ("--state-dir x keys list", '--state-dir must come after "list"'),
+    ("status acme", '"acme" was not expected: it may lack an option'),
+    ("plans set a quota=5 window=day", '"window=day" was not expected'),
+    ("keys issue", "consumer is required"),
 ])
-def test_an_unknown_word_is_named(words, message):
+def test_a_wrong_word_is_named_below_the_help(words, message):
     done = run(*words.split())
-    assert done.returncode == 2 and message in done.stderr
+    assert done.returncode == 2 and "Usage:" in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("headgate: " + message)
+
+
+def test_help_is_also_a_word():
+    for words in ([], ["keys", "issue"]):
+        done = run("help", *words)
+        assert (done.returncode, done.stdout) == (0, run(*words, "--help").stdout)
+    assert "Usage:" in run("help", "keys", "issue", "acme", "--plan", "pro").stdout
+    assert "complete" not in run("nonsense").stderr
+
+
+def test_a_wrong_value_gets_an_example(shop, cli):
+    for words, example in [
+            (["plans", "set", "a", "quota=30, window=month"], "quota=900 window=day"),
+            (["keys", "issue", "a", "--plan", "pro", "--expires", "01/02/2027"], "2027-01-31"),
+            (["keys", "revoke", "acme"], "headgate keys list")]:
+        assert example in cli(shop, *words, succeeds=False)
+    assert cli(shop, "services", "list") == cli(shop, "services")
+
+
+def test_a_wrong_address_or_token_is_named(start_shop, cli):
+    shop = start_shop(routes="/shop")
+
+    def refusal(address, token=shop.token):
+        return cli(shop, "keys", "list", "--admin", address, env={"HEADGATE_TOKEN": token},
+                   succeeds=False)
+
+    admin = f"127.0.0.1:{shop.admin_port}"
+    assert "is no admin listener" in refusal(f"127.0.0.1:{shop.port}")
+    assert "is no admin listener" in refusal(f"{admin}/status")
+    assert "speaks plain HTTP" in refusal(f"https://{admin}")
+    assert "does not take this token" in refusal(admin, "a-token-of-another-node")
+    assert 'no service is named "x"' in cli(shop, "services", "show", "x", succeeds=False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_tokens_and_registrations_as_windows_saves_them(start_shop, cli, service, new_folder,
+                                                        encoding):
+    token, registration = new_folder() / "token", new_folder() / "blog.json"
+    token.write_text("a-token-from-windows \r\n", encoding=encoding)
+    registration.write_text(json.dumps({"name": "blog", "uri": service.uri, "routes": "/blog"}),
+                            encoding=encoding)
+    shop = start_shop(admin={"tokens": {"deploy": {"role": "admin", "tokenFile": str(token)}}})
+    assert "within 30 s" in cli(shop, "services", "register", registration, "--token-file", token)
+    assert json.loads(cli(shop, "audit", "--json"))["events"][0]["actor"] == "deploy"
+
+
+def test_status_says_when_a_limit_is_whole(start_shop, cli):
+    shop = start_shop(plans={"pro": {"quota": 1, "window": "3d"}})
+    assert status(shop, shop.issue_key("acme", "pro")) == 200
+    assert re.search(r"window=3d +0  (\d+d \d+h|\d+h \d+m|(\d+m )?\d+s)\n",
+                     cli(shop, "status", "--consumer", "acme"))
+
+
+def test_a_redis_that_comes_back_empty_is_a_problem(start_gateway, redis_server, service, cli):
+    gateway = start_gateway(redis=redis_server.url)
+    gateway.register("shop", service.uri, "/**")
+    assert "headgate restore" not in cli(gateway, "status")
+    redis_server.client.flushall()
+    wait_until(lambda: "headgate restore" in gateway.log(), "the warning")
+    assert re.search(r"^now .*Redis came back empty", cli(gateway, "status"), re.MULTILINE)
 
 
 def test_an_import_names_spare_columns_and_unknown_plans(shop, cli, new_folder):

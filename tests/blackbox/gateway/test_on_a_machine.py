@@ -61,6 +61,7 @@ def test_a_reload_that_changes_nothing_fails_with_the_cause(gateway):
     with socket.create_server(("127.0.0.1", free_port())) as taken:
         done = reload(gateway, listen=taken.getsockname()[1])
     assert done.returncode == 1 and "Address already in use" in done.stderr
+    assert "the settings listen and admin.listen" in done.stderr
     done = reload(gateway, listen=gateway.port, redis="redis://127.0.0.1:1")
     assert done.returncode == 1 and "needs a restart" in done.stderr
     assert gateway.get("/").status == 404
