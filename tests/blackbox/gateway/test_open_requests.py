@@ -6,46 +6,41 @@ import signal
 import socket
 import threading
 
-import pytest
-
 from harness.gateway import HEADGATE
 from harness.streams import send_get
 from harness.system import wait_until
 
 
-@pytest.fixture
-def hung(cleanup):
-    """Makes services that take connections, and never answer."""
-    def make():
-        listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024))
-        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+class HungService:
+    """Takes connections, and never answers."""
 
-    return make
+    def __init__(self, cleanup):
+        self._cleanup = cleanup
+        self._listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.uri = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
 
+    def open_request(self, gateway, path):
+        """The caller's socket once the request has come here, or None if it is refused."""
+        client = self._cleanup.enter_context(send_get(gateway.port, path))
+        if self._listener in select.select([client, self._listener], [], [], 30)[0]:
+            self._cleanup.enter_context(self._listener.accept()[0])
+            return client
+        assert b"too many open requests" in client.recv(4096)
+        client.close()
+        return None
 
-def open_until_refused(gateway, path, cleanup):
-    """Returns the requests that are open by then."""
-    held = []
-    for _ in range(1000):
-        held.append(cleanup.enter_context(send_get(gateway.port, path)))
-        if answered := select.select(held, [], [], 0.005)[0]:
-            break
-    # Any that was sent after the first refusal is refused too.
-    while answered:
-        for client in answered:
-            assert b"too many open requests" in client.recv(4096)
-            client.close()
-            held.remove(client)
-        answered = select.select(held, [], [], 0.3)[0]
-    return held
+    def open_until_refused(self, gateway, path):
+        """Returns how many it opened."""
+        return next(count for count in range(400) if not self.open_request(gateway, path))
 
 
-def test_services_that_hang_leave_connections_for_the_others(start_gateway, service, hung, cleanup):
+def test_services_that_hang_leave_connections_for_the_others(start_gateway, service, cleanup):
     gateway = start_gateway(command=["prlimit", "--nofile=256", HEADGATE], nginx={"workers": 1})
     gateway.register("well", service.uri, "/well")
     for name, fewest, most in (("first", 70, 85), ("second", 20, 30)):
-        gateway.register(name, hung(), f"/{name}")
-        assert fewest <= len(open_until_refused(gateway, f"/{name}", cleanup)) <= most
+        hung = HungService(cleanup)
+        gateway.register(name, hung.uri, f"/{name}")
+        assert fewest <= hung.open_until_refused(gateway, f"/{name}") <= most
         assert gateway.get("/well").status == 200
         assert gateway.post("well", service.uri, "/well").status == 200
         assert gateway.admin("GET", "/healthz").status == 200
@@ -53,31 +48,30 @@ def test_services_that_hang_leave_connections_for_the_others(start_gateway, serv
     assert '"first" has too many open requests' in gateway.log()
 
 
-def test_a_stated_bound_holds_for_the_node_and_refusals_are_free(start_gateway, service, hung,
-                                                                 cleanup):
+def test_a_stated_bound_holds_for_the_node_and_refusals_are_free(start_gateway, service, cleanup):
     gateway = start_gateway(plans={"free": {"quota": 100, "window": "1h"}}, nginx={"workers": 3})
-    uri = hung()
+    hung = HungService(cleanup)
     gateway.register("well", service.uri, "/well")
-    gateway.register("slow", uri, "/slow", maxOpenRequests=6)
+    gateway.register("slow", hung.uri, "/slow", maxOpenRequests=6)
     held = []
     for worker in gateway.each_worker_alone():
-        held += [cleanup.enter_context(send_get(gateway.port, "/slow")) for _ in range(2)]
-        assert gateway.get("/nowhere").status == 404  # so it has taken those two
+        held += [hung.open_request(gateway, "/slow") for _ in range(2)]
+    assert all(held)
 
     # The count outlasts a new version of the service, and even its absence.
     gateway.admin("DELETE", "/internal/service/slow")
     gateway.wait_for_status("/slow", 404)
-    gateway.register("slow", uri, ["/slow", "/more"], maxOpenRequests=6)
+    gateway.register("slow", hung.uri, ["/slow", "/more"], maxOpenRequests=6)
     refusals = [gateway.get("/slow") for _ in range(10)]
     assert {(reply.status, reply.headers["Retry-After"]) for reply in refusals} == {(503, "1")}
     assert gateway.get("/well").headers["X-RateLimit-Remaining"] == str(100 - 6 - 1)
 
     # A caller that leaves gives its place up, and so does a worker that dies.
     held.pop(0).close()
-    assert len(wait_until(lambda: open_until_refused(gateway, "/slow", cleanup))) == 1
+    assert wait_until(lambda: hung.open_until_refused(gateway, "/slow")) == 1
     gateway.expected_alerts.append("exited on signal 9")
     os.kill(worker, signal.SIGKILL)
-    assert len(wait_until(lambda: open_until_refused(gateway, "/slow", cleanup))) >= 2
+    assert wait_until(lambda: hung.open_until_refused(gateway, "/slow")) >= 2
 
 
 def test_keys_that_are_being_looked_up_hold_no_place(start_gateway, service, redis_server, cleanup):

@@ -54,8 +54,8 @@ def test_a_flood_never_exceeds_burst_plus_rate(start_fleet, redis_server):
     assert redis_server.script_calls() < 100 + 600 * elapsed
 
 
-def test_requests_further_apart_than_a_lease_are_charged_once_each(start_node, redis_server):
-    node = start_node(f"headgate_redis {redis_server.url}; {HUNDRED}", limited("p"))
+def test_requests_further_apart_than_a_lease_are_charged_once_each(start_node, store):
+    node = start_node(store + HUNDRED, limited("p"))
     assert node.statuses(3) == [200] * 3
     for remaining, _ in zip(range(96, 85, -1), every(1.4)):
         assert node.get().headers["X-RateLimit-Remaining"] == str(remaining)

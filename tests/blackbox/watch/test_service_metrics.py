@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 
 from harness.system import wait_until
 
@@ -17,7 +18,7 @@ def test_each_service_has_its_requests_and_latency(start_gateway, service):
     service.handlers = {
         "/a/moved": lambda request: request.reply(status=302),
         "/a/broken": lambda request: request.reply(status=500),
-        "/b/slow": lambda request: threading.Event().wait(0.12) or request.reply()}
+        "/b/slow": lambda request: time.sleep(0.12) or request.reply()}
     for name in "ab":
         gateway.register(name, service.uri, f"/{name}/**")
     paths = ["/a/broken", "/a/moved", "/b/slow", "/a", "/a", "/a", "/nowhere"]
