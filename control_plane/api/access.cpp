@@ -14,13 +14,6 @@ bool starts_with_any_case(std::string_view text, std::string_view lower) {
     return std::ranges::equal(text.substr(0, lower.size()), lower, {}, routing::fold_case);
 }
 
-bool bears(const Request& request, std::string_view token) {
-    constexpr std::string_view scheme = "bearer ";
-    const std::string_view value = request.header("authorization");
-    return !token.empty() && starts_with_any_case(value, scheme) &&
-           same_secret(value.substr(value.find_last_of(' ') + 1), token);
-}
-
 Response unauthorized(std::string_view detail) {
     Response response = problem(401, detail);
     response.headers["WWW-Authenticate"] = "Bearer";
@@ -78,27 +71,6 @@ std::optional<std::string> changed_service(const Request& request) {
     }
 }
 
-// What all services share lets an instance come and go, and only under a name without a token.
-std::optional<Response> change_refusal(const Request& request, bool has_service_token,
-                                       const AdminSettings& admin) {
-    const bool is_by_instance = is_instance_request(request);
-    if (is_by_instance && admin.service_tokens.empty()) {
-        return std::nullopt;
-    }
-    const auto name = changed_service(request);
-    if (!name) {
-        return std::nullopt;
-    }
-    const auto bound = admin.service_tokens.find(*name);
-    if (bound != admin.service_tokens.end() ? bears(request, bound->second)
-                                            : is_by_instance && !has_service_token) {
-        return std::nullopt;
-    }
-    return problem(403, fmt::format("this needs the admin token, or one that admin.serviceTokens "
-                                    "binds to the service \"{}\"",
-                                    *name));
-}
-
 std::optional<Response> role_refusal(const std::string& name, Role held, Role needed) {
     if (held >= needed) {
         return std::nullopt;
@@ -115,48 +87,79 @@ bool is_instance_request(const Request& request) {
            (request.method == "DELETE" && request.query.contains("uri"));
 }
 
-std::string actor_of(const Request& request, const AdminSettings& admin) {
-    if (bears(request, admin.token)) {
-        return std::string(actor::admin);
+AccessRules::AccessRules(AdminSettings admin) : admin_(std::move(admin)) {
+    holders_[sha256_hex(admin_.token)] = {std::string(actor::admin), Role::admin};
+    holders_.try_emplace(sha256_hex(admin_.registration_token),
+                         Holder{std::string(actor::registration)});
+    for (const auto& [name, named] : admin_.named_tokens) {
+        holders_.try_emplace(sha256_hex(named.token), Holder{name, named.role});
     }
-    for (const auto& [name, named] : admin.named_tokens) {
-        if (bears(request, named.token)) {
-            return name;
-        }
+    for (const auto& [service, token] : admin_.service_tokens) {
+        holders_.try_emplace(sha256_hex(token), Holder{"service:" + service})
+            .first->second.services.push_back(service);
     }
-    for (const auto& [service, token] : admin.service_tokens) {
-        if (bears(request, token)) {
-            return "service:" + service;
-        }
-    }
-    return std::string(bears(request, admin.registration_token) ? actor::registration
-                                                                : actor::anonymous);
+    holders_.erase(sha256_hex(""));  // a token that is not set
 }
 
-std::optional<Response> refusal(const Request& request, Access access, Role role,
-                                const AdminSettings& admin) {
-    if (access == Access::open || bears(request, admin.token)) {
+const AccessRules::Holder* AccessRules::holder_of(const Request& request) const {
+    const std::string_view value = request.header("authorization");
+    if (!starts_with_any_case(value, "bearer ")) {
+        return nullptr;
+    }
+    const auto found = holders_.find(sha256_hex(value.substr(value.find_last_of(' ') + 1)));
+    return found == holders_.end() ? nullptr : &found->second;
+}
+
+std::string AccessRules::actor_of(const Request& request) const {
+    const Holder* holder = holder_of(request);
+    if (holder == nullptr) {
+        return std::string(actor::anonymous);
+    }
+    // A token for several services acts as the one that it changes.
+    const auto service = holder->services.size() > 1 ? changed_service(request) : std::nullopt;
+    return service ? "service:" + *service : holder->actor;
+}
+
+std::optional<Response> AccessRules::refusal(const Request& request, Access access,
+                                             Role role) const {
+    if (access == Access::open) {
         return std::nullopt;
     }
-    for (const auto& [name, named] : admin.named_tokens) {
-        if (bears(request, named.token)) {
-            return role_refusal(name, named.role, role);
-        }
+    const Holder* holder = holder_of(request);
+    if (holder != nullptr && holder->role) {
+        return role_refusal(holder->actor, *holder->role, role);
     }
     if (access == Access::admin) {
         return unauthorized("this needs the admin token, as \"Authorization: Bearer TOKEN\"");
     }
-    const bool has_service_token = std::ranges::any_of(
-        admin.service_tokens, [&](const auto& entry) { return bears(request, entry.second); });
-    if (!has_service_token && !bears(request, admin.registration_token)) {
-        if (auto refused = tokenless_refusal(request, admin)) {
-            return refused;
-        }
+    if (auto refused = holder == nullptr ? tokenless_refusal(request, admin_) : std::nullopt) {
+        return refused;
     }
-    if (access == Access::registrar || !admin.has_tokens_for_services()) {
+    if (access == Access::registrar || !admin_.has_tokens_for_services()) {
         return std::nullopt;
     }
-    return change_refusal(request, has_service_token, admin);
+    return change_refusal(request, holder);
+}
+
+// What all services share lets an instance come and go, and only under a name without a token.
+std::optional<Response> AccessRules::change_refusal(const Request& request,
+                                                    const Holder* holder) const {
+    const bool is_by_instance = is_instance_request(request);
+    if (is_by_instance && admin_.service_tokens.empty()) {
+        return std::nullopt;
+    }
+    const auto name = changed_service(request);
+    if (!name) {
+        return std::nullopt;
+    }
+    const bool has_bound_token = holder != nullptr && !holder->services.empty();
+    if (has_bound_token ? std::ranges::binary_search(holder->services, *name)
+                        : is_by_instance && !admin_.service_tokens.contains(*name)) {
+        return std::nullopt;
+    }
+    return problem(403, fmt::format("this needs the admin token, or one that admin.serviceTokens "
+                                    "binds to the service \"{}\"",
+                                    *name));
 }
 
 }  // namespace headgate

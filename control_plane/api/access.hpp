@@ -1,5 +1,10 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "control_plane/api/http.hpp"
 #include "control_plane/settings/settings.hpp"
 
@@ -15,14 +20,38 @@ enum class Access : std::uint8_t {
 // In /internal/service/{name}.
 inline constexpr std::size_t service_name_segment = 2;
 
-// Nothing if the request may go on. `admin.token` is the token in force.
-std::optional<Response> refusal(const Request& request, Access access, Role role,
-                                const AdminSettings& admin);
-
 // Of the requests to a service's endpoints, those by which an instance comes or goes.
 bool is_instance_request(const Request& request);
 
-// Whose token the request bears, for the audit trail.
-std::string actor_of(const Request& request, const AdminSettings& admin);
+// Who may use the admin API. A request costs the same however many tokens there are.
+class AccessRules {
+public:
+    AccessRules() = default;
+    // `admin.token` is the token in force.
+    explicit AccessRules(AdminSettings admin);
+
+    // Nothing if the request may go on.
+    [[nodiscard]] std::optional<Response> refusal(const Request& request, Access access,
+                                                  Role role) const;
+
+    // Whose token the request bears, for the audit trail.
+    [[nodiscard]] std::string actor_of(const Request& request) const;
+
+private:
+    struct Holder {
+        std::string actor;
+        std::optional<Role> role{};           // of an operator's token
+        std::vector<std::string> services{};  // to which it is bound, sorted
+    };
+
+    // Null without a known token.
+    [[nodiscard]] const Holder* holder_of(const Request& request) const;
+    [[nodiscard]] std::optional<Response> change_refusal(const Request& request,
+                                                         const Holder* holder) const;
+
+    AdminSettings admin_;
+    // By the token's digest, so that the time of a look-up tells nothing of a token.
+    std::map<std::string, Holder> holders_;
+};
 
 }  // namespace headgate

@@ -50,11 +50,11 @@ void AdminApi::add(std::string method, std::string_view path, Access access, Han
 }
 
 Respond AdminApi::audited(const Operation& operation, const Request& request,
-                          const AdminSettings& admin, const Respond& respond) const {
+                          const AccessRules& rules, const Respond& respond) const {
     if (!audit_ || operation.policy.action.empty()) {
         return respond;
     }
-    return [this, &operation, request, actor = actor_of(request, admin), respond](Response reply) {
+    return [this, &operation, request, actor = rules.actor_of(request), respond](Response reply) {
         if (reply.status >= 300 || reply.is_heartbeat) {
             respond(std::move(reply));
             return;
@@ -65,7 +65,7 @@ Respond AdminApi::audited(const Operation& operation, const Request& request,
     };
 }
 
-void AdminApi::handle(const Request& request, const AdminSettings& admin,
+void AdminApi::handle(const Request& request, const AccessRules& rules,
                       const Respond& respond) const {
     std::vector<std::string_view> segments;
     routing::for_each_piece(request.path, "/", [&](auto piece) { segments.push_back(piece); });
@@ -76,12 +76,11 @@ void AdminApi::handle(const Request& request, const AdminSettings& admin,
         }
         if (!routing::allows({operation.method}, request.method)) {
             allowed += (allowed.empty() ? "" : ", ") + operation.method;
-        } else if (auto refused =
-                       refusal(request, operation.access, operation.policy.role, admin)) {
+        } else if (auto refused = rules.refusal(request, operation.access, operation.policy.role)) {
             respond(std::move(*refused));
             return;
         } else {
-            run_operation(operation, request, audited(operation, request, admin, respond));
+            run_operation(operation, request, audited(operation, request, rules, respond));
             return;
         }
     }

@@ -30,13 +30,13 @@ public:
         std::function<void(const Json& event, bool is_by_instance, std::function<void()> done)>;
     void audit_with(Audit audit) { audit_ = std::move(audit); }
 
-    void handle(const Request& request, const AdminSettings& admin, const Respond& respond) const;
+    void handle(const Request& request, const AccessRules& rules, const Respond& respond) const;
 
     [[nodiscard]] const std::vector<Operation>& operations() const { return operations_; }
 
 private:
     [[nodiscard]] Respond audited(const Operation& operation, const Request& request,
-                                  const AdminSettings& admin, const Respond& respond) const;
+                                  const AccessRules& rules, const Respond& respond) const;
 
     std::vector<Operation> operations_;
     Audit audit_;

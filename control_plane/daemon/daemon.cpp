@@ -115,7 +115,7 @@ void Daemon::run() {
     Upgrade::release_signals();
     server_.emplace(
         loop_, node_.site.admin_socket(), [this](const Request& request, const Respond& respond) {
-            (is_self_service(request) ? self_service_ : api_).handle(request, admin_, respond);
+            (is_self_service(request) ? self_service_ : api_).handle(request, access_, respond);
         });
     if (private_redis_) {
         start_private_redis(node_.site, *private_redis_);
@@ -167,7 +167,7 @@ void Daemon::on_first_config(const std::string& error) {
     tell_service_manager("READY=1");
     logging::info("serving on {}://{}, admin on http://{}, state in {}",
                   settings_->tls.empty() ? "http" : "https", settings_->listen.text(),
-                  admin_.listen.text(), node_.site.state.string());
+                  settings_->admin.listen.text(), node_.site.state.string());
 }
 
 void Daemon::tend_disk() const {
@@ -226,7 +226,7 @@ void Daemon::adopt_settings(SettingsPtr settings) {
     }
     docs::write_password_file(node_.site.docs_password_file(), settings->docs.users);
     folders_.leave_admin_note(admin);
-    admin_ = std::move(admin);
+    access_ = AccessRules(std::move(admin));
     settings_ = std::move(settings);
     guard_ = settings_->guard(interface_addresses());
     issuer_keys_.follow(*settings_, guard_);

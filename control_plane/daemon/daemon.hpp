@@ -52,7 +52,7 @@ private:
     SettingsPtr settings_;
     SettingsPtr proven_settings_;  // the last that nginx accepted
     LockedFolders folders_;
-    AdminSettings admin_;  // with the token in force
+    AccessRules access_;
     DestinationGuard guard_;
     Upgrade upgrade_{folders_.site().state};
     MovedLogWatch own_log_;

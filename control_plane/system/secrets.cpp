@@ -1,6 +1,5 @@
 #include "control_plane/system/secrets.hpp"
 
-#include <openssl/crypto.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
@@ -55,11 +54,6 @@ std::optional<std::string> from_base64(std::string text) {
     bytes.resize(digits * 3 / 4);
     // OpenSSL passes over some faults, such as padding in the middle.
     return to_base64(bytes) == text ? std::optional(bytes) : std::nullopt;
-}
-
-bool same_secret(std::string_view a, std::string_view b) {
-    const std::string digest = sha256_hex(a);
-    return CRYPTO_memcmp(digest.data(), sha256_hex(b).data(), digest.size()) == 0;
 }
 
 }  // namespace headgate

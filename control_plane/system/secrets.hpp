@@ -18,7 +18,4 @@ std::string to_base64(std::string_view bytes);
 // Nothing unless it is base64. The padding may be missing.
 std::optional<std::string> from_base64(std::string text);
 
-// In a time that tells nothing of either.
-bool same_secret(std::string_view a, std::string_view b);
-
 }  // namespace headgate

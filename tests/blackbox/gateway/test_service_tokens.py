@@ -54,6 +54,15 @@ def test_a_bound_name_belongs_to_its_token(gateway, service):
     assert changes(gateway, "shop", service.uri, token=SHOP) == [200, 200, 204, 204]
 
 
+def test_a_token_for_two_services_acts_as_the_one_that_it_changes(start_gateway, service):
+    gateway = start_gateway(admin={"serviceTokens": {"mail": SHOP, "shop": SHOP}})
+    assert [register(gateway, name, service.uri, token=SHOP)
+            for name in ("mail", "shop", "depot")] == [201, 201, 403]
+    assert register(gateway, "depot", service.uri, headers={"Authorization": "Bearer "}) == 401
+    events = gateway.operate("GET", "/internal/audit").json()["events"]
+    assert [event["actor"] for event in events] == ["service:shop", "service:mail"]
+
+
 @pytest.mark.parametrize("tokens, cause", [
     ({"shop": "short"}, "at least 16"), ({"shop": None}, "at least 16"),
     ({"shop": SHARED}, "must differ"), ({"a shop": SHOP}, "letters")])

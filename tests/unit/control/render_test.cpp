@@ -97,7 +97,10 @@ admin:
         Request request{"POST", "/"};
         request.headers = {
             {"x-headgate-peer", peer}, {"authorization", authorization}, {"host", "gateway.test"}};
-        return refusal(request, access, Role::admin, admin).value_or(Response{200}).status;
+        return AccessRules(admin)
+            .refusal(request, access, Role::admin)
+            .value_or(Response{200})
+            .status;
     };
     CHECK(status(Access::registrar, "10.1.1.1", "") == 200);
     CHECK(status(Access::registrar, "127.0.0.1", "") == 401);
