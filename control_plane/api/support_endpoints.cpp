@@ -37,6 +37,11 @@ Response post_reset(Job& job) {
 }
 
 Response post_flushall(Job& job) {
+    if (!job.request.body.empty() && !parse_json(job.request.body).empty()) {
+        return problem(400,
+                       "this resets every caller, and takes no body; to reset one, use "
+                       "/internal/caller/reset");
+    }
     reset_all_counters(job.store);
     logging::info("all counters were reset");
     return {};

@@ -67,6 +67,13 @@ def test_a_wrong_token_is_refused_and_not_shown(new_gateway, tokens, cause):
     assert done.returncode == 1 and cause in done.stderr and TOKENS["read"] not in done.stderr
 
 
+def test_resetting_all_cannot_pass_for_resetting_one(shop):
+    refused = shop.operate("POST", "/internal/flushall", {"consumer": "acme"})
+    assert refused.status == 400 and "/internal/caller/reset" in refused.json()["detail"]
+    assert shop.operate("POST", "/internal/flushall", {}).status == 204
+    assert [each["target"] for each in events(shop)] == ["fleet"]
+
+
 def test_the_trail_says_who_changed_what_on_any_node(start_shop, service, redis_server, cli):
     first, second = start_shop(admin=NAMED), start_shop(admin=NAMED)
     key = first.admin("POST", "/internal/key", {"consumer": "acme", "plan": "pro"},
