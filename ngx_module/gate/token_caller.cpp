@@ -91,11 +91,15 @@ bool accept_claims(RequestContext& ctx, const jwt::Claims& claims) {
     return is_concluded;
 }
 
-// The issuer may just have begun to sign with a new key.
+// The issuer may just have begun to sign with a new key. True if that may still be on its way.
+bool ask_for_keys(RequestContext& ctx, std::size_t issuer) {
+    return !main_config(ctx.request).keys.tokens.has_fixed_keys(issuer) &&
+           ctx.worker.refetch_requests().ask(issuer, nginx_now().monotonic);
+}
+
 bool await_key(RequestContext& ctx, std::size_t issuer) {
     const jwt::Verifier& verifier = main_config(ctx.request).keys.tokens;
-    if (!verifier.has_fixed_keys(issuer) &&
-        ctx.worker.refetch_requests().ask(issuer, nginx_now().monotonic)) {
+    if (ask_for_keys(ctx, issuer)) {
         return pause_token(ctx, TokenStep::awaiting_key, key_check_interval);
     }
     return verifier.keys_of(issuer) == nullptr ? refuse_token(ctx, Refusal::no_issuer_keys)
@@ -127,6 +131,10 @@ bool await_key(RequestContext& ctx, std::size_t issuer) {
     }
     ctx.worker.metrics().add(Count::signature_checks);
     if (fault != jwt::Fault::none) {
+        // Without an id, a new key looks like a forgery. To wait for it would repeat the check.
+        if (token.key_id.empty()) {
+            ask_for_keys(ctx, token.claims.issuer);
+        }
         return sent.step == TokenStep::queued ? refuse_token(ctx, Refusal::too_many_invalid_tokens)
                                               : refuse_as_invalid(ctx, fault);
     }

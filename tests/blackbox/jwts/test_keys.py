@@ -49,6 +49,13 @@ def test_unknown_keys_cause_one_fetch_in_each_cool_down(api, issuer):
     wait_until(lambda: status(api, issuer.token()) == 200, "the next fetch")
 
 
+def test_a_new_key_is_fetched_for_tokens_that_name_none(api, issuer):
+    wait_for_keys(api)
+    issuer.keys = [SigningKey("RS256", "second")]
+    token = issuer.keys[0].sign(issuer.claims(), kid=None)
+    wait_until(lambda: status(api, token) == 200, "the new key")
+
+
 def test_a_withdrawn_key_goes_without_any_new_one(start_api, issuer):
     api, token = start_api(issuer.setting(plan="large", refreshEvery="1s")), issuer.token()
     assert status(api, token) == 200
