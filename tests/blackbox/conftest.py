@@ -39,13 +39,8 @@ def new_folder(cleanup):
 
 
 @pytest.fixture
-def start_redis(cleanup, new_folder):
-    def start(*options, **where):
-        server = RedisServer(new_folder(), *options, **where)
-        cleanup.callback(server.stop)
-        return server
-
-    return start
+def start_redis(until_the_end, new_folder):
+    return lambda *options, **where: until_the_end(RedisServer(new_folder(), *options, **where))
 
 
 @pytest.fixture
@@ -87,13 +82,18 @@ def gateway(start_gateway):
 
 
 @pytest.fixture
-def start_service(cleanup):
-    def start(*arguments, **options):
-        service = Service(*arguments, **options)
-        cleanup.callback(service.stop)
-        return service
+def until_the_end(cleanup):
+    """Returns the server that it is given, and stops that when the test ends."""
+    def keep(server):
+        cleanup.callback(server.stop)
+        return server
 
-    return start
+    return keep
+
+
+@pytest.fixture
+def start_service(until_the_end):
+    return lambda *arguments, **options: until_the_end(Service(*arguments, **options))
 
 
 @pytest.fixture
@@ -102,17 +102,13 @@ def service(start_service):
 
 
 @pytest.fixture
-def stripe(cleanup):
-    stand_in = Stripe()
-    cleanup.callback(stand_in.stop)
-    return stand_in
+def stripe(until_the_end):
+    return until_the_end(Stripe())
 
 
 @pytest.fixture
-def llm(cleanup):
-    service = Llm()
-    cleanup.callback(service.stop)
-    return service
+def llm(until_the_end):
+    return until_the_end(Llm())
 
 
 @pytest.fixture

@@ -10,13 +10,8 @@ ROUTES = [{"path": "/**", "auth": "required"}, "/optional", {"path": "/open", "a
 
 
 @pytest.fixture
-def start_issuer(cleanup):
-    def start(*keys, **options):
-        issuer = Issuer(*keys, **options)
-        cleanup.callback(issuer.stop)
-        return issuer
-
-    return start
+def start_issuer(until_the_end):
+    return lambda *keys, **options: until_the_end(Issuer(*keys, **options))
 
 
 @pytest.fixture
