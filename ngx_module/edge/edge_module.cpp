@@ -137,12 +137,7 @@ void add_edge_filters(ngx_conf_t* cf) {
 
 template <void (*read)(ngx_conf_t*, EdgeServer&)>
 ngx_command_t in_server(std::string_view name, ngx_uint_t words) {
-    return {to_ngx(name),
-            NGX_HTTP_SRV_CONF | words,
-            directive<EdgeServer, read>,
-            NGX_HTTP_SRV_CONF_OFFSET,
-            0,
-            nullptr};
+    return command<EdgeServer, read, NGX_HTTP_SRV_CONF_OFFSET>(name, NGX_HTTP_SRV_CONF | words);
 }
 
 std::array edge_commands{

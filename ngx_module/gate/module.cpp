@@ -34,21 +34,13 @@ void read_metrics(ngx_conf_t* cf, LocationConfig& /*location*/) {
 
 template <void (*read)(ngx_conf_t*, MainConfig&)>
 ngx_command_t in_http(std::string_view name, ngx_uint_t words) {
-    return {to_ngx(name),
-            NGX_HTTP_MAIN_CONF | words,
-            directive<MainConfig, read>,
-            NGX_HTTP_MAIN_CONF_OFFSET,
-            0,
-            nullptr};
+    return command<MainConfig, read, NGX_HTTP_MAIN_CONF_OFFSET>(name, NGX_HTTP_MAIN_CONF | words);
 }
 
 constexpr ngx_uint_t any_block = NGX_HTTP_MAIN_CONF | NGX_HTTP_SRV_CONF | NGX_HTTP_LOC_CONF;
 
-template <void (*read)(ngx_conf_t*, LocationConfig&)>
-ngx_command_t in_blocks(std::string_view name, ngx_uint_t type) {
-    return {to_ngx(name), type, directive<LocationConfig, read>, NGX_HTTP_LOC_CONF_OFFSET, 0,
-            nullptr};
-}
+template <auto read>
+constexpr auto in_blocks = command<LocationConfig, read, NGX_HTTP_LOC_CONF_OFFSET>;
 
 std::array limiter_commands{
     in_http<read_redis>("headgate_redis", NGX_CONF_1MORE),

@@ -18,6 +18,13 @@ ngx_int_t configuration_step(ngx_conf_t* cf) noexcept {
     return configuring(cf, [&] { step(cf); }) == NGX_CONF_OK ? NGX_OK : NGX_ERROR;
 }
 
+// `offset` says at which level the module keeps a Config. `type` has the blocks in which the
+// directive may stand, and the number of its words.
+template <typename Config, void (*read)(ngx_conf_t*, Config&), ngx_uint_t offset>
+ngx_command_t command(std::string_view name, ngx_uint_t type) {
+    return {to_ngx(name), type, directive<Config, read>, offset, 0, nullptr};
+}
+
 inline ngx_module_t http_module(ngx_http_module_t& context, ngx_command_t* commands,
                                 ngx_int_t (*init_process)(ngx_cycle_t*),
                                 void (*exit_process)(ngx_cycle_t*),
