@@ -2,6 +2,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/Nginx.cmake)
 
 headgate_library(module_http http shared_routing)
 headgate_unit_tests(http module_http)
+headgate_fuzzer(form module_http)
 headgate_fuzzer(reply module_http)
 
 headgate_library(module_nginx nginx nginx_headers module_http)

@@ -31,6 +31,7 @@ public:
     Worker& operator=(const Worker&) = delete;
 
     Limiter& limiter() { return limiter_; }
+    redis::Client* redis() { return redis_.get(); }  // null on a node that counts alone
     Zone& zone() { return memory_.zone(); }
     jwt::RefetchRequests& refetch_requests() { return memory_.preamble().refetch_requests; }
     PlanTable& plans() { return plans_; }

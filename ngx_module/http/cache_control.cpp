@@ -19,6 +19,23 @@ CacheUse allowed_cache_use(std::string_view directives, std::int64_t kept_second
     return use;
 }
 
+std::optional<std::int64_t> lifetime_in_shared_cache(std::string_view directives) {
+    bool is_forbidden = false;
+    std::optional<std::int64_t> general;
+    std::optional<std::int64_t> shared;
+    routing::for_each_piece(directives, ",", [&](std::string_view piece) {
+        const Attribute directive(piece);
+        is_forbidden |=
+            directive.is("no-store") || directive.is("no-cache") || directive.is("private");
+        if (directive.is("max-age") || directive.is("s-maxage")) {
+            std::optional<std::int64_t>& lifetime = directive.is("max-age") ? general : shared;
+            const std::int64_t seconds = parse_seconds(directive.value).value_or(0);
+            lifetime = std::min(lifetime.value_or(seconds), seconds);
+        }
+    });
+    return is_forbidden ? 0 : shared ? shared : general;
+}
+
 std::optional<std::int64_t> parse_seconds(std::string_view text) {
     constexpr std::int64_t for_ever = std::int64_t{1} << 31U;
     text = without_blanks(text.substr(0, text.find(',')));

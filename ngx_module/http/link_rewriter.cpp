@@ -188,8 +188,10 @@ bool LinkRewriter::is_instance(std::string_view authority) const {
 bool LinkRewriter::is_private_domain(std::string_view domain) const {
     domain.remove_prefix(domain.starts_with('.') ? 1 : 0);
     const std::string_view host = up_to(view_.public_host, ":");
-    return !equal_in_any_case(host.substr(host.size() - std::min(host.size(), domain.size())),
-                              domain) &&
+    const std::size_t start = host.size() - std::min(host.size(), domain.size());
+    const bool is_public =
+        equal_in_any_case(host.substr(start), domain) && (start == 0 || host[start - 1] == '.');
+    return !is_public &&
            std::ranges::any_of(view_.instances, [&](const routing::InstanceConfig& instance) {
                return equal_in_any_case(up_to(instance.host, ":"), domain);
            });

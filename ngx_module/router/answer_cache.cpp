@@ -41,13 +41,19 @@ PathVersions& path_versions(ngx_http_request_t* r) {
     return object_in<PathVersions>(*router_config(r).path_versions);
 }
 
-// The same for every spelling of a path.
-std::atomic<std::uint32_t>& version_of(PathVersions& versions, std::string_view path) {
-    std::string decoded;
-    routing::for_each_piece(path, "/", [&](std::string_view segment) {
-        routing::percent_decode(segment, decoded += '/');
-    });
-    return versions.counts[routing::digest_of(decoded) % versions.counts.size()];
+bool is_cached_somewhere(LiveConfig& live, std::string_view path, std::string_view host) {
+    const routing::Match match = live.router().match("GET", path, host);
+    return match.outcome == routing::Match::Outcome::found &&
+           Target::of(match).terms.cache_seconds != 0;
+}
+
+void outdate_path(ngx_http_request_t* r, std::string_view path, std::string_view host) {
+    RouterConfig& config = router_config(r);
+    const std::size_t slot = PathVersions::slot_of(path);
+    ++path_versions(r).counts[slot];
+    if (config.write_notices && is_cached_somewhere(*config.live, path, host)) {
+        config.write_notices->announce(slot);
+    }
 }
 
 // The first of that name, as the service sent it; empty if there is none.
@@ -67,11 +73,24 @@ time_t initial_age(ngx_http_request_t* r, time_t received) {
                             made != NGX_ERROR ? received - made : 0);
 }
 
+// nginx passes over a Cache-Control that follows both Expires and X-Accel-Expires.
+std::optional<std::int64_t> stated_lifetime(ngx_http_request_t* r) {
+    std::string directives;
+    for_each_header(r->upstream->headers_in.headers, [&](const ngx_table_elt_t& header) {
+        if (lower_name(header) == "cache-control") {
+            directives.append(view(header.value)) += ',';
+        }
+    });
+    return http::lifetime_in_shared_cache(directives);
+}
+
 // The last second in which the service's headers let the answer be used.
 time_t fresh_until(ngx_http_request_t* r, time_t latest) {
     const time_t now = ngx_time();
-    if (const time_t named = internals::cache_terms(r).valid_until; named != 0) {
-        latest = std::min(latest, named - initial_age(r, now) - 1);
+    const auto lifetime = stated_lifetime(r);
+    if (const time_t end = lifetime ? now + *lifetime : internals::cache_terms(r).valid_until;
+        end != 0) {
+        latest = std::min(latest, end - initial_age(r, now) - 1);
     }
     if (const auto seconds = http::parse_seconds(service_header(r, "x-accel-expires"))) {
         latest = std::min(latest, now + *seconds - 1);
@@ -113,9 +132,10 @@ std::string request_digest(ngx_http_request_t* r, const routing::Route& route) {
     if (!versions.in_use) {
         versions.in_use = true;
     }
-    std::string text = fmt::format("{}.{} {} {} {}", versions.epoch.sec, versions.epoch.msec,
-                                   version_of(versions, routed_request(r)->path()).load(),
-                                   route.cache_seconds, view(r->request_line));
+    const std::size_t slot = PathVersions::slot_of(routed_request(r)->path());
+    std::string text = fmt::format("{} {} {} {} {} {}", versions.id, versions.gaps.load(),
+                                   versions.counts[slot].load(), route.cache_seconds,
+                                   r->connection->ssl != nullptr, view(r->request_line));
     for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
         const std::string_view name = lower_name(header);
         if (std::ranges::find(incidental_headers, name) == incidental_headers.end()) {
@@ -143,17 +163,16 @@ void set_age(ngx_http_request_t* r) {
     add_reply_header(r, "Age", view(copy_to(r->pool, std::to_string(age))));
 }
 
-void outdate_answers(ngx_http_request_t* r, std::string_view path) {
-    PathVersions& versions = path_versions(r);
-    if (!versions.in_use) {
+void outdate_answers(ngx_http_request_t* r, std::string_view path, std::string_view host) {
+    if (!path_versions(r).in_use && !router_config(r).live->has_cached_routes()) {
         return;
     }
-    ++version_of(versions, path);
+    outdate_path(r, path, host);
     for_each_header(r->headers_out.headers, [&](const ngx_table_elt_t& header) {
         if (http::equal_in_any_case(view(header.key), "location") ||
             http::equal_in_any_case(view(header.key), "content-location")) {
             if (const std::string_view named = path_in(view(header.value)); !named.empty()) {
-                ++version_of(versions, named);
+                outdate_path(r, named, host);
             }
         }
     });

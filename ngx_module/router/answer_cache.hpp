@@ -2,8 +2,6 @@
 
 // The router's part in caching a route's answers, by RFC 9111. nginx's proxy cache does the rest.
 
-#include <array>
-#include <atomic>
 #include <string>
 
 #include "ngx_module/nginx/nginx.hpp"
@@ -11,23 +9,13 @@
 
 namespace headgate::gateway {
 
-// How often each path has been written to, in shared memory. That count is part of an answer's key,
-// so a write leaves every caller's answers for the path out of reach, and nginx's cache drops them.
-// Paths that share a count only lose answers early.
-struct PathVersions {
-    // The cache's files outlast a restart, and the counts do not.
-    ngx_time_t epoch = *ngx_timeofday();
-    std::atomic<bool> in_use = false;
-    std::array<std::atomic<std::uint32_t>, std::size_t{1} << 18U> counts{};
-};
-
 // A GET or HEAD on a route that caches, with no body, no upgrade and no `no-store`.
 bool may_use_cache(ngx_http_request_t* r, const routing::Route& route);
 
 // Whether the caller wants the service's answer, which then replaces the cached one.
 bool asks_for_fresh_answer(ngx_http_request_t* r, const routing::Route& route);
 
-// Covers the path, the query and the headers. So whatever a service tells its callers apart by, a
+// Covers the scheme, the URL and the headers. So whatever a service tells its callers apart by, a
 // cookie or a token of its own, they get separate answers, and no secret is written to disk.
 std::string request_digest(ngx_http_request_t* r, const routing::Route& route);
 
@@ -37,7 +25,7 @@ void set_time_in_cache(ngx_http_request_t* r, const routing::Route& route);
 // For an answer from the cache.
 void set_age(ngx_http_request_t* r);
 
-// For a request that may have changed `path`, and what its reply's Location names.
-void outdate_answers(ngx_http_request_t* r, std::string_view path);
+// For a request that may have changed `path`, and what its reply's Location names. On every node.
+void outdate_answers(ngx_http_request_t* r, std::string_view path, std::string_view host);
 
 }  // namespace headgate::gateway

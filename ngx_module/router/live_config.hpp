@@ -28,6 +28,7 @@ public:
         return table_.router();
     }
 
+    [[nodiscard]] bool has_cached_routes() const { return table_.has_cached_routes(); }
     [[nodiscard]] UpstreamZone& zone() const { return state_.zone(); }
 
     // For the control plane. Reloads, and gives the digest and, after a space, any problem.

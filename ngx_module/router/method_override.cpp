@@ -1,7 +1,5 @@
 #include "ngx_module/router/method_override.hpp"
 
-#include <algorithm>
-
 #include "ngx_module/http/fields.hpp"
 #include "ngx_module/router/request_headers.hpp"
 #include "shared/routing/route.hpp"
@@ -14,58 +12,51 @@ bool is_override(std::string_view name) {
            name == "x-method-override";
 }
 
-// Empty unless it could stand in a request line that nginx accepts.
-std::string method_in(std::string_view text) {
-    std::string method(text);
-    std::ranges::transform(method, method.begin(),
-                           [](char c) { return static_cast<char>(ngx_toupper(c)); });
-    const bool is_word = std::ranges::all_of(
-        method, [](char c) { return (c >= 'A' && c <= 'Z') || c == '_' || c == '-'; });
-    return is_word && method != "TRACE" && method != "CONNECT" ? method : "";
-}
-
-// Frameworks pass over a value that is no method, and so some services use the name for their own.
-std::string method_in_parameter(std::string_view text) {
-    constexpr std::size_t longest_encoded = 64;
-    if (text.size() > longest_encoded || !(text.starts_with('_') || text.starts_with('%'))) {
-        return {};
-    }
-    std::string decoded;
-    routing::percent_decode(text, decoded);
-    const http::Attribute parameter(decoded);
-    std::string method = parameter.is("_method") ? method_in(parameter.value) : "";
-    return routing::is_known_method(method) ? method : "";
+// Some servers end a parameter at ';' too.
+http::NamedMethod method_in_query(std::string_view query) {
+    http::FormScanner scanner({.url = true});
+    routing::for_each_piece(query, ";", [&](std::string_view parameters) {
+        scanner.scan(parameters);
+        scanner.scan("&");
+    });
+    return scanner.method();
 }
 
 }  // namespace
 
-std::optional<std::string> overriding_method(ngx_http_request_t* r) {
-    std::optional<std::string> found;
-    const auto note = [&](const std::string& method) {
-        found = found.value_or(method) == method ? method : "";
-    };
+http::NamedMethod overriding_method(ngx_http_request_t* r) {
+    const bool is_post = r->method == NGX_HTTP_POST;
+    http::NamedMethod found = is_post ? method_in_query(view(r->args)) : std::nullopt;
     for_each_header(r->headers_in.headers, [&](ngx_table_elt_t& header) {
         if (!is_override(lower_name(header)) || header.value.len == 0) {
             return;
         }
         // Only a POST tunnels methods of a framework's own, such as OData's MERGE.
-        const std::string method = method_in(view(header.value));
-        const bool counts = r->method == NGX_HTTP_POST || routing::is_known_method(method);
+        const std::string method = http::method_in(view(header.value));
+        const bool counts = is_post || routing::is_known_method(method);
         if (counts) {
-            note(method);
+            http::add_method(found, method);
         }
         if (!counts || view(header.key).find('_') != std::string_view::npos) {
             drop_header(header);
         }
     });
-    if (r->method == NGX_HTTP_POST) {
-        routing::for_each_piece(view(r->args), "&;", [&](std::string_view parameter) {
-            if (const std::string method = method_in_parameter(parameter); !method.empty()) {
-                note(method);
-            }
-        });
-    }
     return found;
+}
+
+http::FormScanner* scanner_for_form(ngx_http_request_t* r) {
+    // Rack takes a body without a type for a form. Of several types, servers take any.
+    http::FormScanner::Encodings encodings{.url = r->headers_in.content_type == nullptr};
+    for_each_header(r->headers_in.headers, [&](const ngx_table_elt_t& header) {
+        if (lower_name(header) == "content-type") {
+            const std::string_view type = view(header.value);
+            encodings.url |=
+                type.empty() || http::starts_in_any_case(type, "application/x-www-form-urlencoded");
+            encodings.multipart |= http::starts_in_any_case(type, "multipart/");
+        }
+    });
+    return encodings.url || encodings.multipart ? make_in<http::FormScanner>(r->pool, encodings)
+                                                : nullptr;
 }
 
 }  // namespace headgate::gateway

@@ -1,8 +1,19 @@
 #include "ngx_module/router/route_table.hpp"
 
+#include <algorithm>
+
 #include "shared/text/invalid_input.hpp"
 
 namespace headgate::gateway {
+namespace {
+
+std::ptrdiff_t cached_routes_of(const Service& service) {
+    return std::ranges::count_if(service.config().routes, [](const routing::Route& route) {
+        return route.cache_seconds != 0;
+    });
+}
+
+}  // namespace
 
 void RouteTable::load(std::size_t file, const std::vector<routing::Block>& blocks) {
     Services& current = files_.at(file);
@@ -31,6 +42,7 @@ void RouteTable::load(std::size_t file, const std::vector<routing::Block>& block
     for (const auto& [digest, service] : wanted) {
         if (!current.contains(digest)) {
             service->add_routes_to(router_);
+            cached_routes_ += cached_routes_of(*service);
             if (in_worker_) {
                 service->upstream().start_checks();
             }
@@ -41,6 +53,7 @@ void RouteTable::load(std::size_t file, const std::vector<routing::Block>& block
 
 void RouteTable::retire(Service& service, const ByName& successors) {
     service.remove_routes_from(router_);
+    cached_routes_ -= cached_routes_of(service);
     service.upstream().stop_checks();
     const auto successor = successors.find(service.config().name);
     service.upstream().forget_peers_absent_from(

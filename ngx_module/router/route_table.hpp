@@ -22,6 +22,7 @@ public:
     void stop_worker();
 
     [[nodiscard]] const routing::Router& router() const { return router_; }
+    [[nodiscard]] bool has_cached_routes() const { return cached_routes_ != 0; }
 
     void for_each_upstream(const std::function<void(Upstream&)>& visit) const;
 
@@ -34,6 +35,7 @@ private:
     UpstreamState& state_;
     routing::Router router_{Target::is_as_strict};
     std::array<Services, routing::service_file_count> files_;
+    std::ptrdiff_t cached_routes_ = 0;
     bool in_worker_ = false;
 };
 

@@ -10,6 +10,7 @@
 #include "ngx_module/router/method_override.hpp"
 #include "ngx_module/router/reply_links.hpp"
 #include "ngx_module/router/request_headers.hpp"
+#include "ngx_module/router/router_config.hpp"
 #include "shared/routing/path.hpp"
 
 namespace headgate::gateway {
@@ -35,9 +36,11 @@ void add_requirement(ngx_http_request_t* r, const Target& target, RoutePolicy& p
     }
 }
 
+// They may be of two versions of the service.
 bool have_same_terms(const Target& a, const Target& b) {
     return &a == &b ||
-           (&a.service == &b.service && a.terms.strip_prefix == b.terms.strip_prefix &&
+           (a.service.config().name == b.service.config().name &&
+            a.terms.strip_prefix == b.terms.strip_prefix &&
             routing::is_as_strict(a.terms, b.terms) && routing::is_as_strict(b.terms, a.terms));
 }
 
@@ -87,6 +90,9 @@ ngx_int_t RoutedRequest::route(const routing::Router& router) {
     set_route_policy(r, policy_);
     set_upstream_uri(path_.find("//") != std::string_view::npos &&
                      (other_method || !may_keep_slashes(router, method)));
+    if (r->method == NGX_HTTP_POST) {
+        form_ = scanner_for_form(r);
+    }
     may_write_ = !is_safe_method(method) || (other_method && !is_safe_method(*other_method));
     if (service_->config().grpc) {
         internals::go_to_location(r, routing::grpc_location);
@@ -133,15 +139,36 @@ ngx_int_t RoutedRequest::heed_dissents(std::string_view method) {
 
 // The gateway cannot know which of the two methods the service will act on.
 ngx_int_t RoutedRequest::check_override(const routing::Router& router, std::string_view method) {
+    return has_same_terms_for(router, method) ? heed_dissents(method) : refuse_override();
+}
+
+ngx_int_t RoutedRequest::refuse_override() {
+    fault_ =
+        "The method override names a method that has no route here, or one on other terms. "
+        "Send the request with that method itself.";
+    return NGX_HTTP_BAD_REQUEST;
+}
+
+bool RoutedRequest::has_same_terms_for(const routing::Router& router,
+                                       std::string_view method) const {
     const routing::Match match =
         method.empty() ? routing::Match{} : router.match(method, path_, host_);
-    if (match.outcome != Outcome::found || !have_same_terms(*target_, Target::of(match))) {
-        fault_ =
-            "The method override names a method that has no route here, or one on other terms. "
-            "Send the request with that method itself.";
-        return NGX_HTTP_BAD_REQUEST;
-    }
-    return heed_dissents(method);
+    return match.outcome == Outcome::found && have_same_terms(*target_, Target::of(match));
+}
+
+// The body comes after the gate, when it is too late to tighten the terms or to merge slashes.
+bool RoutedRequest::admits_form_method(std::string_view method) const {
+    const routing::Router& router = router_config(request_).live->router();
+    const auto asks_no_more = [&](const routing::Router& dissent) {
+        const routing::Match other = dissent.match(method, path_);
+        return other.outcome == Outcome::none || other == dissent.match("POST", path_) ||
+               (other.outcome == Outcome::found &&
+                routing::is_as_strict(target_->terms, Target::of(other).terms));
+    };
+    return has_same_terms_for(router, method) &&
+           std::ranges::all_of(service_->dissents(), asks_no_more) &&
+           (raw_path(request_).find("//") == std::string_view::npos ||
+            may_keep_slashes(router, method));
 }
 
 // The request may reach any instance, so none gets it on laxer terms than it has registered.
@@ -195,11 +222,18 @@ void RoutedRequest::set_upstream_uri(bool merge_slashes) {
         join_in(request_->pool, "/", merge_slashes ? std::string_view(merged) : rest, query));
 }
 
-bool RoutedRequest::count_body(const ngx_chain_t* buffers) {
+ngx_int_t RoutedRequest::check_body(const ngx_chain_t* buffers) {
+    bool names_method = false;
     for (; buffers != nullptr; buffers = buffers->next) {
-        body_bytes_ += ngx_buf_size(buffers->buf);
+        const ngx_buf_t* buffer = buffers->buf;
+        const auto size = static_cast<std::size_t>(buffer->last - buffer->pos);
+        body_bytes_ += static_cast<off_t>(size);
+        names_method |= form_ != nullptr && form_->scan(view({size, buffer->pos}));
     }
-    return !service_ || body_bytes_ <= service_->config().max_body_bytes;
+    if (service_ && body_bytes_ > service_->config().max_body_bytes) {
+        return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
+    }
+    return names_method && !admits_form_method(*form_->method()) ? refuse_override() : NGX_OK;
 }
 
 bool RoutedRequest::take_place() {
@@ -242,7 +276,7 @@ void RoutedRequest::on_reply_header() {
     } else if (internals::has_cache_entry(r) && status != 0) {
         set_time_in_cache(r, target_->terms);
     } else if (may_write_ && status < NGX_HTTP_BAD_REQUEST) {
-        outdate_answers(r, path_);
+        outdate_answers(r, path_, host_);
     }
 }
 

@@ -4,6 +4,7 @@
 // proxies for all of them: what differs between them is applied here.
 
 #include "ngx_module/gate/policy.hpp"
+#include "ngx_module/http/form_scanner.hpp"
 #include "ngx_module/router/request_outcome.hpp"
 #include "ngx_module/upstream/forwarding.hpp"
 
@@ -29,8 +30,8 @@ public:
     // NGX_DECLINED if the request may go on to the gate; otherwise the status that refuses it.
     ngx_int_t route(const routing::Router& router);
 
-    // Whether the body is still within the service's limit after these buffers.
-    bool count_body(const ngx_chain_t* buffers);
+    // NGX_OK if these next buffers of the body may go on; otherwise the status that refuses it.
+    ngx_int_t check_body(const ngx_chain_t* buffers);
 
     bool take_place() override;
 
@@ -61,6 +62,10 @@ private:
     void tighten_terms(Target& dissent);
     ngx_int_t heed_dissents(std::string_view method);
     ngx_int_t check_override(const routing::Router& router, std::string_view method);
+    ngx_int_t refuse_override();
+    [[nodiscard]] bool has_same_terms_for(const routing::Router& router,
+                                          std::string_view method) const;
+    [[nodiscard]] bool admits_form_method(std::string_view method) const;
     [[nodiscard]] bool may_keep_slashes(const routing::Router& router,
                                         std::string_view method) const;
     void set_upstream_uri(bool merge_slashes);
@@ -77,6 +82,7 @@ private:
     RoutePolicy policy_;
     Forwarding* forwarding_ = nullptr;
     off_t body_bytes_ = 0;
+    http::FormScanner* form_ = nullptr;
     bool may_write_ = false;       // its method is not a safe one
     bool found_no_place_ = false;  // after the gate, when the cache had no answer
     bool holds_place_ = false;     // it counts among the service's open requests

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ngx_module/router/live_config.hpp"
+#include "ngx_module/router/path_versions.hpp"
 #include "ngx_module/router/routed_request.hpp"
 
 extern "C" ngx_module_t ngx_http_headgate_router_module;
@@ -14,6 +15,7 @@ struct RouterConfig {
     ngx_http_upstream_srv_conf_t* upstream = nullptr;  // that stands for every service
     std::optional<Value> scheme;                       // if it is not the connection's
     ngx_shm_zone_t* path_versions = nullptr;
+    std::optional<WriteNotices> write_notices;  // in a worker that has Redis
     internals::RequestSlot routed_slot;
     internals::RequestSlot id_slot;
 };

@@ -3,8 +3,8 @@
 
 #include "ngx_module/config/parameters.hpp"
 #include "ngx_module/gate/shedding.hpp"
+#include "ngx_module/gate/worker.hpp"
 #include "ngx_module/nginx/module.hpp"
-#include "ngx_module/router/answer_cache.hpp"
 #include "ngx_module/router/request_id.hpp"
 #include "ngx_module/router/router_config.hpp"
 #include "ngx_module/router/router_variables.hpp"
@@ -37,9 +37,13 @@ ngx_http_output_header_filter_pt next_reply_filter;
 }
 
 ngx_int_t on_request_body(ngx_http_request_t* r, ngx_chain_t* buffers) noexcept {
-    if (RoutedRequest* routed = routed_request(r); routed && !routed->count_body(buffers)) {
+    RoutedRequest* routed = routed_request(r);
+    const auto status = guarded<ngx_int_t>(r->connection->log, NGX_HTTP_INTERNAL_SERVER_ERROR, [&] {
+        return routed != nullptr ? routed->check_body(buffers) : NGX_OK;
+    });
+    if (status != NGX_OK) {
         r->lingering_close = 1;
-        return NGX_HTTP_REQUEST_ENTITY_TOO_LARGE;
+        return status;
     }
     return next_body_filter(r, buffers);
 }
@@ -122,40 +126,52 @@ void add_router_hooks(ngx_conf_t* cf) {
     next_reply_filter = std::exchange(ngx_http_top_header_filter, on_reply_header);
 }
 
-LiveConfig* live_config_of(ngx_cycle_t* cycle) {
+// Null unless this process routes.
+RouterConfig* routing_config_of(ngx_cycle_t* cycle) {
     auto* config = static_cast<RouterConfig*>(
         ngx_http_cycle_get_module_main_conf(cycle, ngx_http_headgate_router_module));
-    return config != nullptr && config->live && ngx_process != NGX_PROCESS_HELPER ? &*config->live
+    return config != nullptr && config->live && ngx_process != NGX_PROCESS_HELPER ? config
                                                                                   : nullptr;
+}
+
+void start_write_notices(ngx_cycle_t* cycle, RouterConfig& config) {
+    const auto& main = *static_cast<MainConfig*>(
+        ngx_http_cycle_get_module_main_conf(cycle, ngx_http_headgate_module));
+    if (main.worker == nullptr || main.worker->redis() == nullptr) {
+        return;
+    }
+    config.write_notices.emplace(object_in<PathVersions>(*config.path_versions),
+                                 *main.worker->redis(), main.limiter.redis->prefix() + ":writes");
+    if (ngx_worker == 0) {
+        config.write_notices->listen();
+    }
 }
 
 ngx_int_t start_routing(ngx_cycle_t* cycle) noexcept {
     return guarded<ngx_int_t>(cycle->log, NGX_ERROR, [&] {
-        if (LiveConfig* live = live_config_of(cycle)) {
-            live->start_worker();
+        if (RouterConfig* config = routing_config_of(cycle)) {
+            config->live->start_worker();
+            start_write_notices(cycle, *config);
         }
         return NGX_OK;
     });
 }
 
 void stop_routing(ngx_cycle_t* cycle) noexcept {
-    if (LiveConfig* live = live_config_of(cycle)) {
-        guarded(cycle->log, [&] { live->stop_worker(); });
+    if (RouterConfig* config = routing_config_of(cycle)) {
+        guarded(cycle->log, [&] { config->live->stop_worker(); });
     }
 }
 
-template <void (*read)(ngx_conf_t*, RouterConfig&)>
-ngx_command_t router_command(std::string_view name, ngx_uint_t type) {
-    return {to_ngx(name), type, directive<RouterConfig, read>, NGX_HTTP_MAIN_CONF_OFFSET, 0,
-            nullptr};
-}
+template <auto read>
+constexpr auto router_command = command<RouterConfig, read, NGX_HTTP_MAIN_CONF_OFFSET>;
 
 std::array router_commands{
     router_command<read_upstreams>("headgate_upstreams", NGX_HTTP_MAIN_CONF | NGX_CONF_1MORE),
     router_command<read_routed>("headgate_routed", NGX_HTTP_UPS_CONF | NGX_CONF_NOARGS),
     router_command<read_router>("headgate_router", NGX_HTTP_LOC_CONF | NGX_CONF_NOARGS),
-    ngx_command_t{to_ngx("headgate_request_id"), NGX_HTTP_SRV_CONF | NGX_CONF_NOARGS,
-                  directive<RouterServer, read_request_id>, NGX_HTTP_SRV_CONF_OFFSET, 0, nullptr},
+    command<RouterServer, read_request_id, NGX_HTTP_SRV_CONF_OFFSET>(
+        "headgate_request_id", NGX_HTTP_SRV_CONF | NGX_CONF_NOARGS),
     ngx_command_t{},
 };
 

@@ -26,6 +26,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     }
 
     allowed_cache_use(text, 60);
+    lifetime_in_shared_cache(text);
     if (trace_id_in(text).find_first_not_of("0123456789abcdef") != std::string_view::npos) {
         std::abort();
     }

@@ -1,17 +1,22 @@
 """A cached route follows RFC 9111."""
 
 import itertools
+import ssl
 import time
+from contextlib import closing
 from email.utils import formatdate
+from http.client import HTTPSConnection
 
 import pytest
 
 from harness.callers import key_header
-from harness.system import wait_until
+from harness.client import Connection
+from harness.service import make_certificate
+from harness.system import free_port, wait_until
 
 
 @pytest.fixture
-def cached_shop(start_shop, service, request):
+def start_cached_shop(start_shop, service):
     """Its answers count the GETs. A request names its reply's status and headers, as Reply-*."""
     numbers = itertools.count(1)
 
@@ -30,7 +35,12 @@ def cached_shop(start_shop, service, request):
     terms = {"path": "/shop/**", "stripPrefix": 1, "exempt": True}
     routes = [terms, {**terms, "methods": ["GET"], "cacheSeconds": 600}]
     # A second worker could look for an answer that the first has sent and not yet stored.
-    return start_shop(routes, nginx={"workers": getattr(request, "param", 1)})
+    return lambda workers=1, **settings: start_shop(routes, nginx={"workers": workers}, **settings)
+
+
+@pytest.fixture
+def cached_shop(start_cached_shop):
+    return start_cached_shop()
 
 
 def test_a_write_ends_every_callers_answers(cached_shop):
@@ -57,13 +67,37 @@ def test_a_write_ends_every_callers_answers(cached_shop):
         assert not set(answers()) & set(before), name
 
 
-@pytest.mark.parametrize("cached_shop", [2], indirect=True)
-def test_a_write_reaches_every_worker(cached_shop):
+def test_a_write_reaches_every_worker(start_cached_shop):
+    cached_shop = start_cached_shop(workers=2)
     wait_until(lambda: cached_shop.get("/shop/a").headers["Age"], "a cached answer")
     old = cached_shop.get("/shop/a").text
     cached_shop.request("PUT", "/shop/a")
     for _ in cached_shop.each_worker_alone():
         assert int(cached_shop.get("/shop/a").text) > int(old)
+
+
+def test_a_write_reaches_every_node(start_cached_shop, redis_server):
+    writer, reader, redis = start_cached_shop(), start_cached_shop(), redis_server.client
+    wait_until(lambda: redis.pubsub_numsub("hg:writes") == [("hg:writes", 2)], "both listen")
+    old, other = reader.get("/shop/a").text, reader.get("/shop/b").text
+    writer.request("PUT", "/shop/a")
+    own = writer.get("/shop/a").text
+    wait_until(lambda: reader.get("/shop/a").text != old, "the other node's answer ends")
+    assert (writer.get("/shop/a").text, reader.get("/shop/b").text) == (own, other)
+
+    redis.client_kill_filter(_type="pubsub")
+    wait_until(lambda: reader.get("/shop/b").text != other, "a gap ends every answer")
+
+
+def test_http_and_https_share_no_answer(start_cached_shop, new_folder):
+    port, pair = free_port(), make_certificate(new_folder(), "localhost")
+    shop = start_cached_shop(tls=dict(zip(("certificate", "key"), pair)), http={"listen": port})
+    secure = Connection(shop.port)
+    secure.http = HTTPSConnection("localhost", shop.port, timeout=30,
+                                  context=ssl.create_default_context(cafile=pair[0]))
+    with closing(Connection(port)) as plain, closing(secure):
+        answers = [each.get("/shop/a", {"Host": "a"}).text for each in (plain, secure) * 2]
+    assert answers == ["1", "2", "1", "2"]
 
 
 def test_a_restart_brings_no_old_answer_back(cached_shop):
@@ -88,7 +122,9 @@ def test_a_caller_can_ask_for_a_fresh_answer(cached_shop):
 
 
 def test_what_the_service_forbids_or_has_outlived_is_not_kept(cached_shop):
+    later = {"Expires": formatdate(time.time() + 600, usegmt=True), "X-Accel-Expires": 60}
     for headers in [
+        {**later, "Cache-Control": "no-store"}, {**later, "Cache-Control": "max-age=0"},
         {"X-Accel-Expires": 60, "Cache-Control": "no-store"},
         {"X-Accel-Expires": 60, "Cache-Control": "private"}, {"X-Accel-Expires": 0},
         {"Cache-Control": "max-age=60", "Age": 60}, {"Vary": "*"},

@@ -1,10 +1,14 @@
 """Patterns, paths and methods that servers and gateways read in different ways."""
 
 import json
+import socket
+import subprocess
 
+from harness.service import make_certificate
 from harness.system import wait_until
 
 GUARDED = {"auth": "required"}
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 def test_a_foreign_pattern_is_refused_with_the_way_to_write_it(gateway, service):
@@ -86,3 +90,56 @@ def test_a_method_override_passes_only_on_the_same_terms(gateway, service):
     for query, status in [("_method=DELETE", 400), ("a=b&%5Fmethod=delete", 400),
                           ("_method=PATCH", 200), ("_method=list", 200), ("x_method=DELETE", 200)]:
         assert gateway.request("POST", f"/items?{query}").status == status, query
+
+
+def test_a_forms_method_passes_only_on_the_same_terms(gateway, service):
+    gateway.register("shop", service.uri, [
+        {"path": "/items", "exempt": True}, {"path": "/items", "methods": ["DELETE"], **GUARDED}])
+    parts = '--b\r\nContent-Disposition: form-data; name="_method"\r\n\r\n{}\r\n--b--\r\n'
+    forms = [(FORM, "a=b&_method={}"), ({}, "_method={}"),
+             ({"Content-Type": "multipart/form-data; boundary=b"}, parts)]
+    for headers, form in forms:
+        refused = gateway.request("POST", "/items", headers, form.format("delete"))
+        assert refused.status == 400 and "override" in refused.json()["detail"]
+    for headers, form in forms:
+        body = form.format("patch")
+        assert gateway.request("POST", "/items", headers, body).json()["length"] == len(body)
+    text = {"Content-Type": "text/plain"}
+    assert gateway.request("POST", "/items", text, "_method=DELETE").status == 200
+
+
+def test_a_form_that_streams_is_cut_before_its_method_is_whole(gateway, service):
+    gateway.register("shop", service.uri, [{"path": "/items", "methods": ["POST"]}])
+    bodies = []
+    service.handlers["/items"] = lambda request: bodies.append(request.read_body())
+    with socket.create_connection(("127.0.0.1", gateway.port), 30) as link:
+        link.sendall(b"POST /items HTTP/1.1\r\nHost: a\r\nContent-Length: 14\r\n\r\n_method=DEL")
+        wait_until(lambda: service.requests, "the request is forwarded")
+        link.sendall(b"ETE")
+        assert link.recv(12) == b"HTTP/1.1 400"
+    wait_until(lambda: bodies == [b"_method=DEL"], "the service sees the body end early")
+
+
+def test_a_forms_method_meets_the_terms_of_every_instance(gateway, service, start_service):
+    gateway.register("shop", service.uri,
+                     ["/items", {"path": "/items", "methods": ["DELETE"], **GUARDED}])
+    gateway.register("shop", start_service().uri, "/items")
+    assert [gateway.request("POST", "/items", FORM, f"_method={method}").status
+            for method in ("DELETE", "PUT")] == [400, 200]
+
+
+def test_a_forms_method_is_found_behind_an_upload_over_http2(start_gateway, service, new_folder):
+    folder = new_folder()
+    certificate, key = make_certificate(folder, "localhost")
+    gateway = start_gateway(tls={"certificate": certificate, "key": key})
+    gateway.register("shop", service.uri, [{"path": "/items", "methods": ["POST", "PUT"]}])
+    (folder / "upload").write_bytes(b"a method " * 100_000)
+    service.handlers["/items"] = lambda request: request.reply(b"%d" % len(request.read_body()))
+
+    def outcome(method):
+        return subprocess.run(
+            ["curl", "-s", "--cacert", certificate, "-F", f"file=@{folder}/upload",
+             "-F", f"_method={method}", "-o", "/dev/null", "-w", "%{http_version} %{http_code}",
+             f"https://localhost:{gateway.port}/items"], capture_output=True, timeout=30).stdout
+
+    assert [outcome("PUT"), outcome("DELETE")] == [b"2 200", b"2 400"]

@@ -35,6 +35,15 @@ TEST_CASE("a request's directives say how far the cache may serve it", "[http]")
     CHECK(!parse_seconds("-1"));
 }
 
+TEST_CASE("a reply's directives say for how long it may be kept", "[http]") {
+    CHECK(!lifetime_in_shared_cache("public, no-transform"));
+    CHECK(lifetime_in_shared_cache("s-maxage=60, max-age=0") == 60);
+    CHECK(lifetime_in_shared_cache("max-age=5, Max-Age=60") == 5);
+    for (const char* text : {"max-age=60, no-store", "private", "no-cache", "max-age=soon"}) {
+        CHECK(lifetime_in_shared_cache(text) == 0);
+    }
+}
+
 TEST_CASE("a prefix that the caller chose stays a path", "[http]") {
     const std::vector<routing::InstanceConfig> instances{{"shop.internal", ""}};
     const auto rewritten = [&](const char* prefix, const char* name, const char* value) {
@@ -46,6 +55,16 @@ TEST_CASE("a prefix that the caller chose stays a path", "[http]") {
     CHECK(rewritten("", "Location", "http://SHOP.internal:80//other.test") == "/.//other.test");
     CHECK(rewritten("", "Set-Cookie", "a=b; Domain=.shop.internal; Secure") == "a=b; Secure");
     CHECK(!rewritten("/p", "Set-Cookie", "Path=/a; Domain=api.test;;Path"));
+}
+
+TEST_CASE("a cookie keeps an instance's domain only if the public host is in it", "[http]") {
+    const std::vector<routing::InstanceConfig> instances{{"shop.test", ""}};
+    const auto rewritten = [&](const char* host) {
+        return LinkRewriter({instances, "", host, nullptr})
+            .rewrite("Set-Cookie", "a=b; Domain=shop.test");
+    };
+    CHECK(!rewritten("web.shop.test:8085"));
+    CHECK(rewritten("webshop.test") == "a=b");
 }
 
 }  // namespace headgate::http
