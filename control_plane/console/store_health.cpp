@@ -49,7 +49,7 @@ void WriteProbe::ask(Task answered) {
     for (const std::string& key : keys) {
         client_.call(key, {"EVAL", would_write_script, "0"},
                      [this, round](const redis::Reply& reply) {
-                         // The client passes on a refusal of its own greeting in longer words.
+                         // The client passes on a refusal of its own handshake in longer words.
                          for (const WriteRefusal& refusal : write_refusals) {
                              if (reply.text.find(refusal.error) != std::string::npos) {
                                  round->refusals.insert(refusal.error);

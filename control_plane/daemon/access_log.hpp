@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control_plane/nginx/blueprint.hpp"
+#include "control_plane/nginx/site.hpp"
 
 namespace headgate {
 

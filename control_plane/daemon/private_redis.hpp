@@ -2,7 +2,7 @@
 
 // The redis-server that the daemon runs when the settings name none.
 
-#include "control_plane/nginx/blueprint.hpp"
+#include "control_plane/nginx/site.hpp"
 #include "control_plane/system/supervised.hpp"
 
 namespace headgate {

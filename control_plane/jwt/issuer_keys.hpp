@@ -4,7 +4,7 @@
 #include <map>
 
 #include "control_plane/jwt/fetch_keys.hpp"
-#include "control_plane/nginx/blueprint.hpp"
+#include "control_plane/nginx/site.hpp"
 #include "control_plane/system/loop.hpp"
 
 namespace headgate::jwt {

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "control_plane/nginx/blueprint.hpp"
+#include "control_plane/nginx/site.hpp"
 
 namespace headgate {
 

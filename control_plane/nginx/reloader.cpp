@@ -36,14 +36,14 @@ void Reloader::stop(Task stopped) {
     }
 }
 
-void Reloader::set_all(Blueprint blueprint, const Catalog& catalog) {
-    blueprint_ = std::move(blueprint);
-    upstreams_.set_all(catalog, *blueprint_.settings, blueprint_.fleet_plans);
+void Reloader::set_all(RenderInput input, const Catalog& catalog) {
+    input_ = std::move(input);
+    upstreams_.set_all(catalog, *input_.settings, input_.fleet_plans);
     refresh();
 }
 
 void Reloader::set_service(const std::string& name, const Service* service) {
-    if (blueprint_.settings && upstreams_.set_service(name, service, blueprint_.settings->proxy)) {
+    if (input_.settings && upstreams_.set_service(name, service, input_.settings->proxy)) {
         refresh();
     }
 }
@@ -83,13 +83,13 @@ void Reloader::apply() {
     // Unless nginx is known to have the earlier files, any of them may be damaged.
     in_hand_ = upstreams_.take_changes(live_.upstream_digest.empty());
     background_.run(
-        [blueprint = blueprint_, texts = in_hand_, live = live_.config_hash] {
+        [input = input_, texts = in_hand_, live = live_.config_hash] {
             // nginx's master opens this folder, so it has to be there first.
-            write_upstream_files(blueprint.site.good_upstreams(), {}, Durability::synced);
-            write_upstream_files(blueprint.site.upstreams(), texts, Durability::cached);
-            const RenderedConfig config = render_config(blueprint);
+            write_upstream_files(input.site.good_upstreams(), {}, Durability::synced);
+            write_upstream_files(input.site.upstreams(), texts, Durability::cached);
+            const RenderedConfig config = render_config(input);
             if (config.hash != live) {
-                install_config(blueprint.site, config);
+                install_config(input.site, config);
             }
             return config.hash;
         },
@@ -130,7 +130,7 @@ void Reloader::fail(const std::string& error) {
 void Reloader::activate(const Live& wanted, bool is_loading) {
     const Live before = std::exchange(live_, {});
     background_.run(
-        [site = blueprint_.site, before, wanted, is_loading] {
+        [site = input_.site, before, wanted, is_loading] {
             const bool reloaded = wanted.config_hash != before.config_hash &&
                                   activate_config(site, wanted.config_hash, is_loading);
             reload_upstreams(site, wanted.upstream_digest);
@@ -143,7 +143,7 @@ void Reloader::activate(const Live& wanted, bool is_loading) {
                 counts_.reloads_in_place += !before.upstream_digest.empty() &&
                                             before.upstream_digest != wanted.upstream_digest;
                 live_ = wanted;
-                good_copies_.keep(blueprint_.site.good_upstreams(), std::exchange(in_hand_, {}));
+                good_copies_.keep(input_.site.good_upstreams(), std::exchange(in_hand_, {}));
             } catch (const std::exception& error) {
                 cause = error.what();
             }
@@ -187,7 +187,7 @@ void Reloader::probe() {
     }
     probing_ = true;
     background_.run(
-        [site = blueprint_.site, expected = live_] {
+        [site = input_.site, expected = live_] {
             revive_workers(site);
             if (live_config_hash(site) != expected.config_hash) {
                 return false;

@@ -8,7 +8,7 @@
 namespace headgate {
 
 // Keeps nginx on the current config: model, then text, then apply, then confirm. The workers reload
-// the upstream config in place; only another blueprint takes nginx's own reload. Changes collect
+// the upstream config in place; only another RenderInput takes nginx's own reload. Changes collect
 // while one is applied, and a failure is tried again.
 class Reloader {
 public:
@@ -28,7 +28,7 @@ public:
     // Nothing happens after this. `stopped` runs once the change in hand is over.
     void stop(Task stopped);
 
-    void set_all(Blueprint blueprint, const Catalog& catalog);
+    void set_all(RenderInput input, const Catalog& catalog);
 
     // Null removes it.
     void set_service(const std::string& name, const Service* service);
@@ -73,7 +73,7 @@ private:
     Timer probe_timer_;
     WorkQueue background_{loop_, 2};  // a change and a probe
 
-    Blueprint blueprint_;
+    RenderInput input_;
     UpstreamFiles upstreams_;
     UpstreamFiles::Texts in_hand_;  // of the change that is being applied
     GoodCopies good_copies_{loop_};

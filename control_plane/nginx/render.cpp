@@ -18,9 +18,9 @@ void add_if_set(std::string& parameters, const std::string& name, const std::str
     parameters += value.empty() ? "" : ' ' + quoted_word(name + '=' + value);
 }
 
-void render_process(ConfigText& out, const Blueprint& blueprint) {
-    const Site& site = blueprint.site;
-    const std::int64_t workers = blueprint.settings->nginx.workers;
+void render_process(ConfigText& out, const RenderInput& input) {
+    const Site& site = input.site;
+    const std::int64_t workers = input.settings->nginx.workers;
     out.add("load_module {}", quoted_word(site.module.string()));
     out.add("daemon off");
     if (!site.user.empty()) {
@@ -37,9 +37,9 @@ void render_process(ConfigText& out, const Blueprint& blueprint) {
     });
 }
 
-void render_limiter(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
-    const Site& site = blueprint.site;
+void render_limiter(ConfigText& out, const RenderInput& input) {
+    const Settings& settings = *input.settings;
+    const Site& site = input.site;
     std::string access;
     add_if_set(access, "password_file",
                site.redis.password.empty() ? "" : site.redis_password_file());
@@ -63,10 +63,10 @@ void render_limiter(ConfigText& out, const Blueprint& blueprint) {
     }
 }
 
-void render_upstream_source(ConfigText& out, const Blueprint& blueprint) {
-    const Path& authorities = blueprint.settings->proxy.ca_file;
-    const auto scheme = scheme_variable(blueprint.settings->edge);
-    out.add("headgate_upstreams {}{}{}", quoted_word(blueprint.site.upstreams().string()),
+void render_upstream_source(ConfigText& out, const RenderInput& input) {
+    const Path& authorities = input.settings->proxy.ca_file;
+    const auto scheme = scheme_variable(input.settings->edge);
+    out.add("headgate_upstreams {}{}{}", quoted_word(input.site.upstreams().string()),
             authorities.empty() ? "" : ' ' + quoted_word("ca_file=" + authorities.string()),
             scheme ? fmt::format(" scheme={}", *scheme) : "");
 }
@@ -84,8 +84,8 @@ void render_issuer(ConfigText& out, const jwt::Issuer& issuer) {
             issuer.names_consumers ? " consumers" : "");
 }
 
-void render_callers(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
+void render_callers(ConfigText& out, const RenderInput& input) {
+    const Settings& settings = *input.settings;
     out.add("headgate_keys header={} anonymous={}{}", settings.keys.header, settings.anonymous_plan,
             settings.keys.bearer ? " bearer" : "");
     for (const KeyRule& rule : settings.keys.patterns) {
@@ -95,16 +95,16 @@ void render_callers(ConfigText& out, const Blueprint& blueprint) {
     for (const jwt::Issuer& issuer : settings.jwt.issuers) {
         render_issuer(out, issuer);
     }
-    out.add("headgate_usage_spool {}", quoted_word(blueprint.site.usage_spool().string()));
+    out.add("headgate_usage_spool {}", quoted_word(input.site.usage_spool().string()));
 }
 
 // nginx reads each request whole and within bounds before the daemon sees any of it.
-void render_admin_server(ConfigText& out, const Blueprint& blueprint) {
+void render_admin_server(ConfigText& out, const RenderInput& input) {
     out.block("upstream headgate_daemon", [&] {
-        out.add("server {}", quoted_word("unix:" + blueprint.site.admin_socket().string()));
+        out.add("server {}", quoted_word("unix:" + input.site.admin_socket().string()));
     });
     out.block("server", [&] {
-        out.add("listen {}", blueprint.settings->admin.listen.text());
+        out.add("listen {}", input.settings->admin.listen.text());
         out.add("access_log off");
         out.add("client_max_body_size 1m");
         out.add("client_body_buffer_size 1m");
@@ -143,45 +143,45 @@ void render_control_server(ConfigText& out, const Site& site, const std::string&
 }
 
 // Returns the hash.
-std::string render_http(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
+std::string render_http(ConfigText& out, const RenderInput& input) {
+    const Settings& settings = *input.settings;
     std::vector<std::string> listeners;
     std::ranges::transform(settings.listeners(), std::back_inserter(listeners),
                            &SocketAddress::text);
     out.add("headgate_retire {} {} {}{}", format_duration(settings.reload.grace),
             settings.reload.generations, fmt::join(listeners, " "),
-            blueprint.site.sidecar ? "" : " upgradable");
-    render_limiter(out, blueprint);
-    render_upstream_source(out, blueprint);
-    render_docs_resources(out, *blueprint.settings);
-    render_callers(out, blueprint);
-    render_edge_maps(out, blueprint.settings->edge);
+            input.site.sidecar ? "" : " upgradable");
+    render_limiter(out, input);
+    render_upstream_source(out, input);
+    render_docs_resources(out, *input.settings);
+    render_callers(out, input);
+    render_edge_maps(out, input.settings->edge);
     render_problem_maps(out);
-    render_admin_server(out, blueprint);
-    render_public_server(out, blueprint);
+    render_admin_server(out, input);
+    render_public_server(out, input);
     std::string hash = sha256_hex(out.text()).substr(0, config_hash_length);
-    render_control_server(out, blueprint.site, hash);
+    render_control_server(out, input.site, hash);
     return hash;
 }
 
 }  // namespace
 
-RenderedConfig render_config(Blueprint blueprint) {
-    blueprint.site = blueprint.site.as_nginx_sees_it();
+RenderedConfig render_config(RenderInput input) {
+    input.site = input.site.as_nginx_sees_it();
     ConfigText out;
     std::string hash;
     out.line(fmt::format("# Written by headgate, which overwrites any change. Edition: {}.",
-                         blueprint.edition));
-    if (blueprint.site.sidecar) {
-        hash = render_http(out, blueprint);
+                         input.edition));
+    if (input.site.sidecar) {
+        hash = render_http(out, input);
     } else {
-        render_process(out, blueprint);
+        render_process(out, input);
         out.block("http", [&] {
             for (const char* kind : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"}) {
-                out.add("{}_temp_path {}", kind, quoted_word((blueprint.site.run / kind).string()));
+                out.add("{}_temp_path {}", kind, quoted_word((input.site.run / kind).string()));
             }
             out.add("access_log off");
-            hash = render_http(out, blueprint);
+            hash = render_http(out, input);
         });
     }
     return {out.text(), std::move(hash)};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control_plane/nginx/blueprint.hpp"
+#include "control_plane/nginx/render_input.hpp"
 
 namespace headgate {
 
@@ -10,7 +10,7 @@ struct RenderedConfig {
         hash;  // nginx answers with it on the control socket once this config has taken over
 };
 
-// The same blueprint always gives the same text. Throws InvalidInput.
-RenderedConfig render_config(Blueprint blueprint);
+// The same input always gives the same text. Throws InvalidInput.
+RenderedConfig render_config(RenderInput input);
 
 }  // namespace headgate

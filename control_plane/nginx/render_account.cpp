@@ -5,7 +5,7 @@
 
 namespace headgate {
 
-void render_account_resources(ConfigText& out, const Blueprint& blueprint) {
+void render_account_resources(ConfigText& out, const RenderInput& input) {
     const Plan plan = self_service_plan();
     for (const Limit& limit : plan.limits) {
         out.add("headgate_plan {} {}", plan.name, format_limit(limit));
@@ -14,7 +14,7 @@ void render_account_resources(ConfigText& out, const Blueprint& blueprint) {
     out.block("upstream headgate_accounts", [&] {
         out.add("zone headgate_accounts 64k");
         out.add("server {} max_conns=16",
-                quoted_word("unix:" + blueprint.site.admin_socket().string()));
+                quoted_word("unix:" + input.site.admin_socket().string()));
     });
 }
 

@@ -19,10 +19,10 @@ constexpr std::string_view docs_content_policy =
     "frame-ancestors 'self'";
 
 // `path` is below the documentation's folder. Only the page's own files are the same on every host.
-void render_docs_files(ConfigText& out, const Blueprint& blueprint, std::string_view path,
+void render_docs_files(ConfigText& out, const RenderInput& input, std::string_view path,
                        std::string_view type) {
     out.add("alias {}", path.starts_with("assets/")
-                            ? quoted_literal((blueprint.site.docs_folder() / path).string())
+                            ? quoted_literal((input.site.docs_folder() / path).string())
                             : fmt::format("$headgate_docs_folder/{}", path));
     out.add("headgate_limit {}", docs_plan);
     out.block("types", [&] {
@@ -46,13 +46,13 @@ void render_docs_files(ConfigText& out, const Blueprint& blueprint, std::string_
     out.add("add_header Last-Modified \"\" always");
     out.add("add_header Cache-Control \"private, no-cache\" always");
     out.add("add_header Content-Security-Policy \"{}\" always", docs_content_policy);
-    if (std::ranges::none_of(blueprint.settings->edge.response_headers, [](const auto& header) {
+    if (std::ranges::none_of(input.settings->edge.response_headers, [](const auto& header) {
             return std::ranges::equal(header.first, std::string_view("x-content-type-options"), {},
                                       routing::fold_case);
         })) {
         out.add("add_header X-Content-Type-Options nosniff always");
     }
-    if (const auto& cors = blueprint.settings->edge.cors) {
+    if (const auto& cors = input.settings->edge.cors) {
         render_cors_headers(out, *cors);
     }
 }
@@ -64,13 +64,13 @@ void render_docs_refusal_page(ConfigText& out) {
 }
 
 // The guards that a browser passes by itself, and that so cover the page's own files too.
-void render_browser_guard(ConfigText& out, const Blueprint& blueprint) {
-    const DocsSettings& docs = blueprint.settings->docs;
+void render_browser_guard(ConfigText& out, const RenderInput& input) {
+    const DocsSettings& docs = input.settings->docs;
     out.add("satisfy all");
     if (docs.access == DocsAccess::basic) {
         out.add("auth_basic \"API documentation\"");
         out.add("auth_basic_user_file {}",
-                quoted_literal(blueprint.site.docs_password_file().string()));
+                quoted_literal(input.site.docs_password_file().string()));
         render_docs_refusal_page(out);
     } else if (docs.access == DocsAccess::networks) {
         for (const Network& network : docs.networks) {
@@ -80,17 +80,17 @@ void render_browser_guard(ConfigText& out, const Blueprint& blueprint) {
     }
 }
 
-void render_docs_guard(ConfigText& out, const Blueprint& blueprint) {
-    render_browser_guard(out, blueprint);
-    if (blueprint.settings->docs.access == DocsAccess::key) {
+void render_docs_guard(ConfigText& out, const RenderInput& input) {
+    render_browser_guard(out, input);
+    if (input.settings->docs.access == DocsAccess::key) {
         out.add("headgate_auth required");
     }
 }
 
-void render_docs_page(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
-    render_docs_files(out, blueprint, "assets/index.html", "text/html");
-    render_docs_guard(out, blueprint);
+void render_docs_page(ConfigText& out, const RenderInput& input) {
+    const Settings& settings = *input.settings;
+    render_docs_files(out, input, "assets/index.html", "text/html");
+    render_docs_guard(out, input);
     // A browser cannot send a key until the page has asked for one.
     if (settings.docs.access == DocsAccess::key) {
         std::string header = settings.keys.header;
@@ -101,13 +101,12 @@ void render_docs_page(ConfigText& out, const Blueprint& blueprint) {
     }
 }
 
-void render_docs_refusal(ConfigText& out, const Blueprint& blueprint) {
+void render_docs_refusal(ConfigText& out, const RenderInput& input) {
     out.add("internal");
-    if (blueprint.settings->docs.access == DocsAccess::key) {
-        render_docs_files(out, blueprint, "assets/index.html", "text/html");
-        out.add(
-            "add_header WWW-Authenticate {} always",
-            quoted_literal(fmt::format("ApiKey header=\"{}\"", blueprint.settings->keys.header)));
+    if (input.settings->docs.access == DocsAccess::key) {
+        render_docs_files(out, input, "assets/index.html", "text/html");
+        out.add("add_header WWW-Authenticate {} always",
+                quoted_literal(fmt::format("ApiKey header=\"{}\"", input.settings->keys.header)));
         return;
     }
     out.add("default_type {}", problem_type);
@@ -146,10 +145,10 @@ void render_docs_resources(ConfigText& out, const Settings& settings) {
     }
 }
 
-void render_docs_locations(ConfigText& out, const Blueprint& blueprint) {
-    const DocsAccess access = blueprint.settings->docs.access;
-    out.add("headgate_docs_folder {}", quoted_word(blueprint.site.docs_folder().string()));
-    if (hides_docs_login(*blueprint.settings)) {
+void render_docs_locations(ConfigText& out, const RenderInput& input) {
+    const DocsAccess access = input.settings->docs.access;
+    out.add("headgate_docs_folder {}", quoted_word(input.site.docs_folder().string()));
+    if (hides_docs_login(*input.settings)) {
         out.add("proxy_set_header Authorization $headgate_authorization");
     }
     const auto location = [&](std::string_view match, const auto& body) {
@@ -157,24 +156,24 @@ void render_docs_locations(ConfigText& out, const Blueprint& blueprint) {
                   [&] { access == DocsAccess::off ? out.add("return 404") : body(); });
     };
     location("= /api/v1/docs", [&] {
-        render_docs_files(out, blueprint, "openapi.json", "application/json");
-        render_docs_guard(out, blueprint);
+        render_docs_files(out, input, "openapi.json", "application/json");
+        render_docs_guard(out, input);
     });
-    location("= /api/v1/docs-ui", [&] { render_docs_page(out, blueprint); });
+    location("= /api/v1/docs-ui", [&] { render_docs_page(out, input); });
     location("= /api/v1/docs-ui/", [&] { out.add("rewrite ^ /api/v1/docs-ui last"); });
     location("/api/v1/docs-ui/", [&] {
-        render_docs_files(out, blueprint, "", "text/plain");
-        render_docs_guard(out, blueprint);
+        render_docs_files(out, input, "", "text/plain");
+        render_docs_guard(out, input);
         out.add("try_files $uri =404");
     });
     location("/api/v1/docs-ui/assets/", [&] {
-        render_docs_files(out, blueprint, "assets/", "text/plain");
-        render_browser_guard(out, blueprint);
+        render_docs_files(out, input, "assets/", "text/plain");
+        render_browser_guard(out, input);
         out.add("try_files $uri =404");
     });
     if (access == DocsAccess::key || access == DocsAccess::basic) {
         location(fmt::format("= {}", docs_refusal_location),
-                 [&] { render_docs_refusal(out, blueprint); });
+                 [&] { render_docs_refusal(out, input); });
     }
 }
 

@@ -36,15 +36,15 @@ void render_listeners(ConfigText& out, const Settings& settings) {
     }
 }
 
-void render_redirect_server(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
+void render_redirect_server(ConfigText& out, const RenderInput& input) {
+    const Settings& settings = *input.settings;
     if (!settings.http || !settings.http->redirect_port) {
         return;
     }
     const std::int64_t port = *settings.http->redirect_port;
     out.block("server", [&] {
         render_listen(out, settings.http->listen, false, settings.edge);
-        render_caller_rules(out, blueprint);
+        render_caller_rules(out, input);
         out.block("location /", [&] {
             out.block(R"(if ($host = ""))", [&] { out.add("return 400"); });
             // Unlike 301, it keeps the method and the body.

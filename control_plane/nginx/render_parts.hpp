@@ -5,8 +5,8 @@
 
 #include <string_view>
 
-#include "control_plane/nginx/blueprint.hpp"
 #include "control_plane/nginx/config_text.hpp"
+#include "control_plane/nginx/render_input.hpp"
 
 namespace headgate {
 
@@ -23,16 +23,16 @@ std::optional<std::string_view> scheme_variable(const EdgeSettings& edge);
 void render_listeners(ConfigText& out, const Settings& settings);
 
 // For any `server` that callers reach: bounds on their requests, and the access log.
-void render_caller_rules(ConfigText& out, const Blueprint& blueprint);
+void render_caller_rules(ConfigText& out, const RenderInput& input);
 
 // Nothing, unless plain HTTP is redirected.
-void render_redirect_server(ConfigText& out, const Blueprint& blueprint);
+void render_redirect_server(ConfigText& out, const RenderInput& input);
 
-void render_public_server(ConfigText& out, const Blueprint& blueprint);
+void render_public_server(ConfigText& out, const RenderInput& input);
 
 // The documentation: the first for `http`, the second for the public `server`.
 void render_docs_resources(ConfigText& out, const Settings& settings);
-void render_docs_locations(ConfigText& out, const Blueprint& blueprint);
+void render_docs_locations(ConfigText& out, const RenderInput& input);
 
 // nginx's own errors as problem JSON: the first for `http`, the second for each `server`.
 void render_problem_maps(ConfigText& out);
@@ -43,7 +43,7 @@ std::string problem_word(int status, std::string_view detail);
 void render_problem_pages(ConfigText& out, const std::optional<CorsSettings>& cors = {});
 
 // For `selfService`: in the http block, and in the public server.
-void render_account_resources(ConfigText& out, const Blueprint& blueprint);
+void render_account_resources(ConfigText& out, const RenderInput& input);
 void render_account_location(ConfigText& out, const Settings& settings);
 
 }  // namespace headgate

@@ -7,23 +7,23 @@
 namespace headgate {
 namespace {
 
-void render_public_preamble(ConfigText& out, const Blueprint& blueprint) {
+void render_public_preamble(ConfigText& out, const RenderInput& input) {
     out.add(
         "proxy_cache_path {} levels=2 use_temp_path=off keys_zone=headgate_answers:16m "
         "max_size=256m min_free={} inactive=1h",
-        quoted_word((blueprint.site.run / "answers").string()), 2 * largest_disk_reserve);
+        quoted_word((input.site.run / "answers").string()), 2 * largest_disk_reserve);
     out.block("upstream headgate_routed", [&] {
         out.add("server 127.0.0.1:1 down");  // never used, but an upstream must have one
         out.add("headgate_routed");
     });
-    if (!blueprint.settings->self_service.empty()) {
-        render_account_resources(out, blueprint);
+    if (!input.settings->self_service.empty()) {
+        render_account_resources(out, input);
     }
-    if (blueprint.settings->public_metrics) {
+    if (input.settings->public_metrics) {
         // Capped, so that callers cannot crowd heartbeats out of the daemon.
         out.block("upstream headgate_public_daemon", [&] {
             out.add("server {} max_conns=4",
-                    quoted_word("unix:" + blueprint.site.admin_socket().string()));
+                    quoted_word("unix:" + input.site.admin_socket().string()));
         });
     }
 }
@@ -113,8 +113,8 @@ void render_routed_locations(ConfigText& out) {
 
 }  // namespace
 
-void render_caller_rules(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
+void render_caller_rules(ConfigText& out, const RenderInput& input) {
+    const Settings& settings = *input.settings;
     out.add("keepalive_requests 100000");
     out.add("request_pool_size 16k");      // a proxied request outgrows the default several times
     out.add("underscores_in_headers on");  // the router keeps them from posing as others
@@ -125,7 +125,7 @@ void render_caller_rules(ConfigText& out, const Blueprint& blueprint) {
     }
     out.add("access_log off");
     if (settings.access_log) {
-        const Site& site = blueprint.site;
+        const Site& site = input.site;
         const Path file = settings.access_log->empty()
                               ? site.workers_folder() / site.access_log().filename()
                               : *settings.access_log;
@@ -135,13 +135,13 @@ void render_caller_rules(ConfigText& out, const Blueprint& blueprint) {
     render_edge_rules(out, settings.edge);
 }
 
-void render_public_server(ConfigText& out, const Blueprint& blueprint) {
-    const Settings& settings = *blueprint.settings;
-    render_public_preamble(out, blueprint);
-    render_redirect_server(out, blueprint);
+void render_public_server(ConfigText& out, const RenderInput& input) {
+    const Settings& settings = *input.settings;
+    render_public_preamble(out, input);
+    render_redirect_server(out, input);
     out.block("server", [&] {
         render_listeners(out, settings);
-        render_caller_rules(out, blueprint);
+        render_caller_rules(out, input);
         render_proxy_rules(out, settings);
 
         // Any exact location wins over the routes.
@@ -157,7 +157,7 @@ void render_public_server(ConfigText& out, const Blueprint& blueprint) {
         if (!settings.self_service.empty()) {
             render_account_location(out, settings);
         }
-        render_docs_locations(out, blueprint);
+        render_docs_locations(out, input);
         render_routed_locations(out);
         out.add("headgate_grpc $headgate_problem_body");
         out.block(fmt::format("location = {}", routing::grpc_location),

@@ -16,7 +16,7 @@ constexpr Millis address_check_interval = second_ms;
 constexpr Millis address_age_when_connected = 5 * second_ms;
 constexpr Millis address_age_when_connecting = 250;
 
-// The server is of no use until it says otherwise in a new greeting.
+// The server is of no use until it says otherwise in a new handshake.
 constexpr std::array<std::string_view, 5> unfit_codes{"LOADING", "BUSY", "READONLY", "MASTERDOWN",
                                                       "NOAUTH"};
 
@@ -111,10 +111,10 @@ void Link::connect() {
         return;
     }
     addresses_left_ = (addresses_left_ == 0 ? known.addresses.size() : addresses_left_) - 1;
-    greeting_.emplace(context_.options, role_);
+    handshake_.emplace(context_.options, role_);
     connection_.emplace(context_, *endpoint_,
                         known.addresses[address_turn_ % known.addresses.size()]);
-    for (const Words& words : greeting_->commands()) {
+    for (const Words& words : handshake_->commands()) {
         connection_->send({words, nullptr});
     }
 }
@@ -128,20 +128,20 @@ void Link::receive() {
             throw ConnectionError(reply->ok() ? "it answered what was not asked" : reply->text);
         }
         Command command = connection_->take_oldest();
-        if (greeting_->done()) {
+        if (handshake_->done()) {
             settle(std::move(command), std::move(*reply));
         } else {
-            greet(*reply);
+            on_handshake_reply(*reply);
         }
     }
 }
 
-void Link::greet(const Reply& reply) {
-    greeting_->judge(reply);
+void Link::on_handshake_reply(const Reply& reply) {
+    handshake_->judge(reply);
     if (ready()) {
         ++generation_;
         addresses_left_ = 0;
-        // A server that greets and then hangs up or refuses is not to be called in a tight loop.
+        // A server that accepts and then hangs up or refuses is not to be called in a tight loop.
         back_off();
         breaker_.close(*endpoint_);
         context_.transport.wake_soon();

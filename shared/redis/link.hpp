@@ -7,7 +7,7 @@
 
 #include "shared/redis/breaker.hpp"
 #include "shared/redis/connection.hpp"
-#include "shared/redis/greeting.hpp"
+#include "shared/redis/handshake.hpp"
 
 namespace headgate::redis {
 
@@ -36,7 +36,7 @@ public:
     [[nodiscard]] const std::optional<Endpoint>& endpoint() const { return endpoint_; }
     [[nodiscard]] bool available() const { return !breaker_.is_open(); }
     [[nodiscard]] const std::string& reason() const { return breaker_.reason(); }
-    [[nodiscard]] bool ready() const { return connection_ && greeting_->done() && !leaving_; }
+    [[nodiscard]] bool ready() const { return connection_ && handshake_->done() && !leaving_; }
     [[nodiscard]] bool idle() const;
 
     // Differs for each connection that became ready.
@@ -47,7 +47,7 @@ public:
 private:
     void connect();
     void receive();
-    void greet(const Reply& reply);
+    void on_handshake_reply(const Reply& reply);
     void settle(Command command, Reply reply);
     void note_refusal(const Reply& reply);
     void keep_alive();
@@ -66,7 +66,7 @@ private:
     Millis waiting_since_ = never;
 
     std::optional<Connection> connection_;
-    std::optional<Greeting> greeting_;
+    std::optional<Handshake> handshake_;
     bool leaving_ = false;  // the connection takes no new commands, and ends with the last reply
     std::uint64_t generation_ = 0;
 

@@ -62,16 +62,4 @@ struct Site {
     }
 };
 
-// Everything that nginx.conf is made from.
-struct Blueprint {
-    Site site;
-    SettingsPtr settings;
-
-    // Stands for the files that nginx opens only in a reload, such as its certificates.
-    std::string edition{};
-
-    // Those that the settings lack. They go into the upstream config.
-    std::vector<Plan> fleet_plans{};
-};
-
 }  // namespace headgate

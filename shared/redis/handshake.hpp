@@ -14,9 +14,9 @@ enum class Role : std::uint8_t { primary, any_node, sentinel };
 
 // The commands that open a connection. Nothing else is sent until their replies have been judged,
 // so no command runs as the wrong user, in the wrong database or on a replica.
-class Greeting {
+class Handshake {
 public:
-    Greeting(const Options& options, Role role);
+    Handshake(const Options& options, Role role);
 
     [[nodiscard]] const std::vector<Words>& commands() const { return commands_; }
     [[nodiscard]] bool done() const { return judged_ == commands_.size(); }

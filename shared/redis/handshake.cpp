@@ -1,11 +1,11 @@
-#include "shared/redis/greeting.hpp"
+#include "shared/redis/handshake.hpp"
 
 #include "shared/redis/resp.hpp"
 #include "shared/redis/transport.hpp"
 
 namespace headgate::redis {
 
-Greeting::Greeting(const Options& options, Role role)
+Handshake::Handshake(const Options& options, Role role)
     : role_(role), cluster_expected_(options.address.topology == RedisTopology::cluster) {
     const bool own_login = role == Role::sentinel && !options.sentinel_password.empty();
     login_optional_ = role == Role::sentinel && !own_login;
@@ -24,12 +24,12 @@ Greeting::Greeting(const Options& options, Role role)
     }
 }
 
-void Greeting::judge(const Reply& reply) {
+void Handshake::judge(const Reply& reply) {
     judge_reply_to(commands_.at(judged_).front(), reply);
     ++judged_;
 }
 
-void Greeting::judge_reply_to(const std::string& command, const Reply& reply) const {
+void Handshake::judge_reply_to(const std::string& command, const Reply& reply) const {
     const auto code = error_code(reply);
     if (command == "HELLO") {
         judge_description(reply);
@@ -50,7 +50,7 @@ void Greeting::judge_reply_to(const std::string& command, const Reply& reply) co
 }
 
 // A proxy may not know HELLO, and then passes.
-void Greeting::judge_description(const Reply& hello) const {
+void Handshake::judge_description(const Reply& hello) const {
     const std::string& mode = field(hello, "mode").text;
     if (mode == "sentinel" && role_ != Role::sentinel) {
         throw ConnectionError("it is a sentinel, which needs a redis+sentinel:// URL");
