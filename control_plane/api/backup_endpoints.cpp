@@ -14,9 +14,9 @@ constexpr std::size_t restore_id_segment = 2;
 Response get_backup(Job& job) {
     Response response{200, "application/octet-stream"};
     const bool is_billed = job.settings->billing.stripe.has_value();
-    response.stream = [store = job.store, began = backup::redis_time(job.store),
+    response.stream = [store = job.store, start = backup::begin_backup(job.store),
                        is_billed](const Write& write) mutable {
-        backup::save_all(store, began, is_billed, write);
+        backup::save_all(store, start, is_billed, write);
     };
     return response;
 }

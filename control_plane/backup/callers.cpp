@@ -120,6 +120,27 @@ void save_records(Store& store, Entry::Kind kind, const Names& names, ArchiveWri
     }
 }
 
+void revoke_keys_erased_since(Store& store, Entries plain_entries) {
+    const std::string erased = erased_revocations(store.names());
+    for (const Entry& entry : plain_entries) {
+        if (key_named(store, entry.name) != erased) {
+            continue;
+        }
+        redis::Words command{"HMGET", erased};
+        for (std::size_t i = words_before_pairs; i + 1 < entry.words.size(); i += 2) {
+            command.push_back(entry.words[i]);
+        }
+        // Where the fleet has the note too, a key of that id has been imported anew.
+        const redis::Reply known = store.run({erased, std::move(command)});
+        for (std::size_t n = 0; n < known.elements.size(); ++n) {
+            const std::size_t i = words_before_pairs + (2 * n);
+            if (known.elements[n].text.empty()) {
+                revoke_key(store, entry.words[i], whole_number(entry.words[i + 1]).value_or(1));
+            }
+        }
+    }
+}
+
 void restore_consumers(Store& store, Entries entries) {
     std::vector<RecordPair> consumers = beside_live_records(store, entries);
     put_records(store, consumers);

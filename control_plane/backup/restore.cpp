@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/audit/trail.hpp"
+#include "control_plane/backup/save.hpp"
+#include "control_plane/backup/servers.hpp"
 #include "control_plane/backup/subjects.hpp"
 #include "control_plane/consumers/key_log.hpp"
 #include "control_plane/consumers/key_upkeep.hpp"
@@ -20,7 +22,8 @@ namespace {
 constexpr std::size_t entries_at_once = 1000;
 constexpr std::size_t restore_id_bytes = 12;
 
-// A hash with the `id` of the restore that is under way, and when its backup was `created`.
+// A hash with the `id` of the restore that is under way, when it `began` and on which `primaries`,
+// and when its backup was `created`.
 std::string restore_key(const Store& store) {
     return key_named(store, "restore");
 }
@@ -54,21 +57,33 @@ std::optional<std::string> change_since(Store& store, Millis time) {
     }
 }
 
-// Not in a fleet that has lost its keys, whose nodes may have sent some since, nor while the same
-// restore is taken up again. A batch without rows is a restore's own.
+// Not in a fleet that has lost its keys, whose nodes may have sent some since. A batch without rows
+// is a restore's own.
 std::optional<std::string> usage_since(Store& store, Millis time) {
     const std::string index = key_index(store.names());
     const std::string inbox = usage::inbox_key(store.names());
     const auto replies =
         store.run_all({{index, {"EXISTS", index}},
-                       {restore_key(store), {"HGET", restore_key(store), "created"}},
                        {inbox, {"XREVRANGE", inbox, "+", std::to_string(time + 1), "COUNT", "1"}}});
-    const auto& batches = replies[2].elements;
-    if (replies[0].integer == 0 || whole_number(replies[1].text) == time || batches.empty() ||
+    const auto& batches = replies[1].elements;
+    if (replies[0].integer == 0 || batches.empty() ||
         batches[0].elements.at(1).elements.at(1).text.empty()) {
         return std::nullopt;
     }
     return "usage at " + format_time(usage::Position::parse(batches[0].elements.at(0).text).time);
+}
+
+// When a restore is taken up again, the fleet's usage is partly the backup's. So is its audit
+// trail, which may have changes that were made while the backup ran.
+std::optional<std::string> newer_data(Store& store, Millis created) {
+    const std::string key = restore_key(store);
+    const redis::Reply earlier = store.run({key, {"HMGET", key, "created", "began"}});
+    if (whole_number(earlier.elements.at(0).text) == created) {
+        const Millis began = whole_number(earlier.elements.at(1).text).value_or(0);
+        return change_since(store, std::max(created, began));
+    }
+    auto change = change_since(store, created);
+    return change ? change : usage_since(store, created);
 }
 
 void restore_plans(Store& store, Entries entries) {
@@ -96,7 +111,10 @@ void restore_entries(Store& store, Entries entries, Millis created,
         case Entry::Kind::usage: restore_usage(store, entries); break;
         case former_usage: restore_former_usage(store, entries); break;
         case books: restore_books(store, entries, created); break;
-        case plain: restore_plain(store, entries); break;
+        case plain:
+            revoke_keys_erased_since(store, entries);
+            restore_plain(store, entries);
+            break;
         case service:
             for (const Entry& entry : entries) {
                 services.push_back(entry.words.at(0));
@@ -109,19 +127,18 @@ void restore_entries(Store& store, Entries entries, Millis created,
 }  // namespace
 
 std::string begin_restore(Store& store, Millis created, bool force) {
-    if (!force) {
-        auto newer = change_since(store, created);
-        newer = newer ? newer : usage_since(store, created);
-        if (newer) {
-            throw Declined(Declined::Why::conflict,
-                           fmt::format("the backup is of {}, and the fleet has newer data: {}. "
-                                       "With --force it is restored all the same",
-                                       format_time(created), *newer));
-        }
+    const Millis began = redis_time(store);
+    if (const auto newer = force ? std::nullopt : newer_data(store, created)) {
+        throw Declined(Declined::Why::conflict,
+                       fmt::format("the backup is of {}, and the fleet has newer data: {}. "
+                                   "With --force it is restored all the same",
+                                   format_time(created), *newer));
     }
     std::string id = random_hex(restore_id_bytes);
     const std::string key = restore_key(store);
-    store.run({key, {"HSET", key, "id", id, "created", std::to_string(created)}});
+    store.run({key,
+               {"HSET", key, "id", id, "created", std::to_string(created), "began",
+                std::to_string(began), "primaries", primaries_mark(store)}});
     hold_billing(store);
     return id;
 }
@@ -144,12 +161,22 @@ std::vector<std::string> restore_block(Store& store, const std::string& id,
 
 void finish_restore(Store& store, const std::string& id) {
     backup_in_hand(store, id);
+    const std::string key = restore_key(store);
+    if (store.run({key, {"HGET", key, "primaries"}}).text != primaries_mark(store)) {
+        throw Declined(Declined::Why::conflict,
+                       "Redis was restarted or failed over, and may have lost a part of it");
+    }
     // Keys that are newer than the backup may have a copy of terms that it has replaced.
     const std::string cursor = backfill_cursor(store.names());
     store.run({cursor, {"DEL", cursor}});
     log_step(store, key_log_step::end, {std::string(every_record)});
     release_billing(store);
-    store.run({restore_key(store), {"DEL", restore_key(store)}});
+    store.run({key, {"DEL", key}});
+}
+
+bool is_restore_unfinished(Store& store) {
+    const std::string key = restore_key(store);
+    return store.run({key, {"EXISTS", key}}).integer == 1;
 }
 
 }  // namespace headgate::backup

@@ -14,6 +14,10 @@ std::string begin_restore(Store& store, Millis created, bool force);
 // A block may be sent again. Returns the records of its services, which are for the registry.
 std::vector<std::string> restore_block(Store& store, const std::string& id, std::string_view block);
 
+// Declined if Redis may have lost a part meanwhile.
 void finish_restore(Store& store, const std::string& id);
+
+// One is under way, or was interrupted.
+bool is_restore_unfinished(Store& store);
 
 }  // namespace headgate::backup

@@ -6,14 +6,20 @@
 #include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "control_plane/audit/trail.hpp"
+#include "control_plane/backup/restore.hpp"
+#include "control_plane/backup/servers.hpp"
 #include "control_plane/backup/subjects.hpp"
 #include "control_plane/billing/stored_books.hpp"
 #include "control_plane/plans/plan_store.hpp"
 
 namespace headgate::backup {
 namespace {
+
+// Each step for counters may wait for the nodes' reports, so it should not be of just a few.
+constexpr std::size_t names_at_once = 1000;
 
 enum class Way : std::uint8_t { left_out, replace, keep, consumer, key, quota, balance, books };
 
@@ -106,6 +112,7 @@ private:
     }
 
     void scan(std::string_view glob, const std::set<Way>& ways) {
+        std::map<Way, Names> found;
         for (const std::string& shard : store_.key_for_each_shard()) {
             for (std::string cursor; cursor != "0";) {
                 const redis::Reply page =
@@ -113,18 +120,20 @@ private:
                                 {"SCAN", cursor.empty() ? "0" : cursor, "MATCH",
                                  key_named(store_, glob), "COUNT", "1000"}});
                 cursor = page.elements.at(0).text;
-                std::map<Way, Names> by_way;
                 for (const redis::Reply& key : page.elements.at(1).elements) {
                     std::string name = name_of_key(store_, key.text);
                     const Way way = way_of(name);
                     if (!is_of_another_fleet(name, way) && ways.contains(way)) {
-                        by_way[way].push_back(std::move(name));
+                        found[way].push_back(std::move(name));
+                        if (found[way].size() == names_at_once) {
+                            save(way, std::exchange(found[way], {}));
+                        }
                     }
                 }
-                for (const auto& [way, names] : by_way) {
-                    save(way, names);
-                }
             }
+        }
+        for (const auto& [way, names] : found) {
+            save(way, names);
         }
     }
 
@@ -165,6 +174,15 @@ private:
     std::set<std::string> other_fleets_;
 };
 
+std::string servers_for_backup(Store& store) {
+    if (is_restore_unfinished(store)) {
+        throw Declined(Declined::Why::conflict,
+                       "a restore has not finished, so a backup would lack a part; if it was "
+                       "interrupted, run it again");
+    }
+    return primaries_mark(store) + slots_mark(store);
+}
+
 }  // namespace
 
 Millis redis_time(Store& store) {
@@ -177,10 +195,19 @@ Millis redis_time(Store& store) {
            (whole_number(time.elements.at(1).text).value_or(0) / 1000);
 }
 
-void save_all(Store& store, Millis began, bool is_billed,
+BackupStart begin_backup(Store& store) {
+    return {redis_time(store), servers_for_backup(store)};
+}
+
+void save_all(Store& store, const BackupStart& start, bool is_billed,
               const std::function<void(std::string_view)>& write) {
-    ArchiveWriter out(began, write);
+    ArchiveWriter out(start.time, write);
     Saver(store, out).run(is_billed);
+    if (servers_for_backup(store) != start.servers) {
+        throw Declined(Declined::Why::unavailable,
+                       "Redis was restarted, failed over or moved slots, so the backup could miss "
+                       "keys");
+    }
     out.finish();
 }
 

@@ -41,12 +41,17 @@ void read_pieces(Store& store, const redis::Words& keys,
 
 // What the fleet has stays, unless the backup has the same field or member and it is to `replace`.
 enum class Precedence : char { replace = 'r', keep = 'k' };
+inline constexpr std::size_t words_before_pairs = 3;  // a type, an expiry and a precedence
 void save_plain(Store& store, const Names& names, Precedence precedence, ArchiveWriter& out);
 void restore_plain(Store& store, Entries entries);
 
 void save_records(Store& store, Entry::Kind kind, const Names& names, ArchiveWriter& out);
 void restore_consumers(Store& store, Entries entries);
 void restore_keys(Store& store, Entries entries, Millis backup_created);
+
+// A key that was revoked and then erased is in a backup only as a note of that, among the plain
+// entries. A fleet that has yet to hear of it may still have the key.
+void revoke_keys_erased_since(Store& store, Entries plain_entries);
 
 // These keep whichever has used more, the fleet or the backup.
 void save_quotas(Store& store, const Names& names, ArchiveWriter& out);

@@ -44,7 +44,7 @@ void download_archive(const Session& session, DraftFile& draft) {
     });
 }
 
-// Returns the services that were refused. A restore outlasts a failover of Redis.
+// Returns the services that were refused. A restore outlasts a stall of Redis.
 Json send_block(const Session& session, const std::string& path, const std::string& block) {
     for (int tries = 1;; ++tries) {
         const auto reply =

@@ -1,7 +1,9 @@
 """headgate backup and restore."""
 
 import contextlib
+import http.client
 import json
+import os
 import time
 
 import pytest
@@ -245,3 +247,114 @@ def test_callers_are_served_and_metered_meanwhile(shop, redis_server, cli, file)
         exchanges = load.stop()
     assert {each.status for each in exchanges} == {200}
     wait_until(lambda: requests_of(shop, "acme") == len(exchanges), "each is counted once")
+
+
+def blocks_of(file):
+    blocks, rest = [], file.read_bytes().partition(b"\n")[2]
+    while size := int(rest[:8]):
+        blocks.append(rest[8:8 + size])
+        rest = rest[8 + size:]
+    return blocks
+
+
+def restore_in_part(gateway, created, blocks):
+    """Returns the path of the restore, which has not finished."""
+    begun = gateway.operate("POST", "/internal/restore", {"createdAt": created})
+    assert begun.status == 200, begun.text
+    path = f"/internal/restore/{begun.json()['id']}"
+    for block in blocks:
+        assert gateway.operate("PUT", path, block).status == 200
+    return path
+
+
+def test_a_restore_that_is_interrupted_anywhere_can_be_run_again(
+        start_shop, redis_server, stripe, cli, file):
+    source = start_shop(billing=stripe.settings)
+    cli(source, "plans", "set", "prepaid", "credits")
+    payer = source.issue_key("payer", "prepaid")
+    cli(source, "consumers", "set", "payer", "--billing-id", "cus_1")
+    cli(source, "credit", "payer", 10, "--id", "first")
+    assert statuses(source, 4, payer) == [200] * 4
+    wait_until(lambda: stripe.billed() == {"cus_1": 4})
+    # Each fills a block, so that the consumers, their usage and books, and the keys are apart.
+    for name in ("consumer:bulky", "bulky", "key:" + "0" * 32):
+        redis_server.client.hset(f"hg:{name}", mapping={
+            "format": 1, "plan": "pro", "consumer": "bulky", "padding": "x" * 600_000})
+    # The trail has a change that was made while the backup ran.
+    later = time.time() + 1
+    redis_server.client.zadd("hg:{audit1}:operators", {f"{later * 1e6:.0f} " + json.dumps(
+        {"actor": "admin", "action": "key.set", "target": "meanwhile"}): 0})
+    created = json.loads(cli(source, "backup", file, "--json"))["createdAt"]
+    usage, blocks = get(source, EVERYTHING), blocks_of(file)
+    source.stop()
+    assert len(blocks) > 3
+
+    target = start_shop(billing=stripe.settings, redis={})
+    wait_until(lambda: time.time() > later)
+    for count in range(len(blocks) + 1):
+        path = restore_in_part(target, created, blocks[:count])
+    assert "A restore has not finished" in cli(target, "status")
+    assert "has not finished" in cli(target, "backup", file, succeeds=False)
+    assert blocks_of(file) == blocks
+
+    cli(target, "restore", file)
+    assert target.operate("PUT", path, blocks[0]).status == 409
+    assert get(target, EVERYTHING) == usage
+    assert statuses(target, 7, payer) == [200] * 6 + [402]
+    wait_until(lambda: stripe.billed()["cus_1"] >= 10)
+    assert stripe.billed() == {"cus_1": 10}
+
+
+def test_a_change_after_an_interrupted_restore_is_newer_data(shop, cli, file):
+    created = json.loads(cli(shop, "backup", file, "--json"))["createdAt"]
+    restore_in_part(shop, created, [])
+    cli(shop, "keys", "issue", "acme", "--plan", "pro")
+    assert "newer data: key.issue" in cli(shop, "restore", file, succeeds=False)
+
+
+def restart_with_its_data(server, gateway):
+    server.client.save()
+    server.stop()
+    server.start()
+    wait_until(lambda: gateway.operate("GET", "/internal/plan").status == 200, "Redis is back")
+
+
+def test_a_restore_does_not_finish_on_a_redis_that_may_have_lost_a_part(
+        shop, redis_server, cli, file):
+    created = json.loads(cli(shop, "backup", file, "--json"))["createdAt"]
+    path = restore_in_part(shop, created, blocks_of(file))
+    restart_with_its_data(redis_server, shop)
+    assert "restarted" in shop.operate("POST", path + "/finish").json()["detail"]
+    cli(shop, "restore", file)
+
+
+def test_a_backup_is_cut_short_if_redis_restarts_under_it(shop, redis_server):
+    raw = redis_server.connect_raw()
+    for number in range(40):  # more than the sockets on its way can hold
+        raw.set(f"hg:bulk:{number}", os.urandom(1 << 20))
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", shop.admin_port)) as admin:
+        admin.request("GET", "/internal/backup", headers={"Authorization": f"Bearer {shop.token}"})
+        reply = admin.getresponse()
+        restart_with_its_data(redis_server, shop)
+        with pytest.raises(http.client.IncompleteRead):
+            reply.read()
+
+
+def test_no_backup_is_made_while_a_slot_moves(start_shop, start_redis, cli, file):
+    cluster = ClusterSet(start_redis, primaries=2)
+    shop = start_shop(redis=cluster.url)
+    cluster.begin_move(1, *cluster.primaries)
+    assert "slots are being moved" in cli(shop, "backup", file, succeeds=False)
+    cluster.finish_move(1, *cluster.primaries)
+    cli(shop, "backup", file)
+
+
+def test_a_standby_loses_a_key_that_was_revoked_and_erased(shop, start_shop, cli, file):
+    standby, key = start_shop(redis={}), shop.issue_key("acme", "large")
+    cli(shop, "backup", file)
+    cli(standby, "restore", file)
+    cli(shop, "keys", "revoke", key["id"])
+    cli(shop, "consumers", "erase", "acme")
+    cli(shop, "backup", file)
+    cli(standby, "restore", file)
+    assert status(standby, key) == 401
