@@ -11,12 +11,11 @@ namespace {
 
 constexpr const char* consumers_path = "/internal/consumer";
 
-// Each row's `limits`, as they are written on the command line.
-void put_limits_in_words(Json& rows) {
-    for (Json& row : rows) {
-        const Plan plan = read_limits(Field(row, Field::Typing::stored)["limits"]);
-        row["limits"] = plan.limits.empty() ? Json() : Json(format_limits(plan.limits));
-    }
+// As they are written on the command line.
+Json with_limits_in_words(Json row) {
+    const Plan plan = read_limits(Field(row, Field::Typing::stored)["limits"]);
+    row["limits"] = plan.limits.empty() ? Json() : Json(format_limits(plan.limits));
+    return row;
 }
 
 Json limits_from_words(const std::string& text) {
@@ -28,17 +27,16 @@ Json limits_from_words(const std::string& text) {
     }
 }
 
-void print_consumers(Json consumers) {
-    put_limits_in_words(consumers);
-    print_table(consumers, {{"CONSUMER", "consumer"},
-                            {"PLAN", "plan"},
-                            {"BILLING DAY", "billingDay"},
-                            {"BILLING ID", "billingId"},
-                            {"OWN LIMITS", "limits"}});
+std::vector<Column> consumer_columns() {
+    return {{"CONSUMER", "consumer"},
+            {"PLAN", "plan"},
+            {"BILLING DAY", "billingDay"},
+            {"BILLING ID", "billingId"},
+            {"OWN LIMITS", "limits"}};
 }
 
 void print_plans(Json plans) {
-    put_limits_in_words(plans);
+    std::ranges::transform(plans, plans.begin(), with_limits_in_words);
     print_table(plans, {{"PLAN", "name"}, {"FROM", "source"}, {"LIMITS", "limits"}});
 }
 
@@ -72,7 +70,9 @@ void set_consumer(const Session& session, const std::string& consumer, const Opt
         body[name] = consumer_member(name, text);
     }
     const std::string reply = session.admin.send("PUT", consumers_path, body);
-    session.json ? fmt::print("{}", reply) : print_consumers(Json::array({parse_json(reply)}));
+    session.json
+        ? fmt::print("{}", reply)
+        : print_table(Json::array({with_limits_in_words(parse_json(reply))}), consumer_columns());
 }
 
 // A misspelt name must not make a new consumer.
@@ -87,7 +87,8 @@ void list_consumers(const Session& session, const std::string& consumer) {
     if (!consumer.empty()) {
         require_consumer(session, consumer);
     }
-    print_listing(session, {consumers_path, "consumers", consumer}, print_consumers);
+    print_listing(session, {consumers_path, "consumers", consumer}, consumer_columns(),
+                  with_limits_in_words);
 }
 
 void erase_consumer(const Session& session, const std::string& consumer) {

@@ -59,23 +59,21 @@ Json key_members_for(const Options& options) {
     return members;
 }
 
-void print_keys(Json keys) {
-    for (Json& key : keys) {
-        const auto scopes = key.value("scopes", std::vector<std::string>{});
-        key["scopes"] = scopes.empty() ? Json() : Json(fmt::to_string(fmt::join(scopes, ",")));
-    }
-    print_table(keys, {{"ID", "id"},
-                       {"CONSUMER", "consumer"},
-                       {"PLAN", "plan"},
-                       {"STATUS", "status"},
-                       {"CREATED", "createdAt"},
-                       {"EXPIRES", "expiresAt"},
-                       {"SCOPES", "scopes"},
-                       {"LABEL", "label"}});
+std::vector<Column> key_table_columns() {
+    return {{"ID", "id"},         {"CONSUMER", "consumer"}, {"PLAN", "plan"},
+            {"STATUS", "status"}, {"CREATED", "createdAt"}, {"EXPIRES", "expiresAt"},
+            {"SCOPES", "scopes"}, {"LABEL", "label"}};
+}
+
+Json key_row(Json key) {
+    const auto scopes = key.value("scopes", std::vector<std::string>{});
+    key["scopes"] = scopes.empty() ? Json() : Json(fmt::to_string(fmt::join(scopes, ",")));
+    return key;
 }
 
 void print_key(const Session& session, const std::string& reply) {
-    session.json ? fmt::print("{}", reply) : print_keys(Json::array({parse_json(reply)}));
+    session.json ? fmt::print("{}", reply)
+                 : print_table(Json::array({key_row(parse_json(reply))}), key_table_columns());
 }
 
 KeyFile read_key_file(const std::string& file) {
@@ -118,7 +116,7 @@ void revoke_key(const Session& session, const std::string& id) {
 }
 
 void list_keys(const Session& session, const std::string& consumer) {
-    print_listing(session, {"/internal/key", "keys", consumer}, print_keys);
+    print_listing(session, {"/internal/key", "keys", consumer}, key_table_columns(), key_row);
 }
 
 // Nothing is written before all is read, so that a failure leaves no half of a backup.

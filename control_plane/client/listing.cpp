@@ -1,5 +1,7 @@
 #include "control_plane/client/listing.hpp"
 
+#include <utility>
+
 #include <nlohmann/json.hpp>
 
 namespace headgate::actions {
@@ -14,17 +16,19 @@ void for_each_item(const Session& session, const Listing& listing,
     } while (!query["after"].empty());
 }
 
-void print_listing(const Session& session, const Listing& listing, void (*print_items)(Json)) {
+void print_listing(const Session& session, const Listing& listing,
+                   const std::vector<Column>& columns, Json (*row_of)(Json)) {
     if (session.json) {
-        std::string list;
-        for_each_item(session, listing,
-                      [&](const Json& item) { list += (list.empty() ? "" : ",\n") + item.dump(); });
-        fmt::print("[{}]\n", list);
+        bool is_first = true;
+        for_each_item(session, listing, [&](const Json& item) {
+            fmt::print("{}{}", std::exchange(is_first, false) ? "[" : ",\n", item.dump());
+        });
+        fmt::print("{}]\n", is_first ? "[" : "");
         return;
     }
-    Json items = Json::array();
-    for_each_item(session, listing, [&](Json& item) { items.push_back(std::move(item)); });
-    print_items(std::move(items));
+    Table table(columns);
+    for_each_item(session, listing, [&](Json& item) { table.add(row_of(std::move(item))); });
+    table.print();
 }
 
 }  // namespace headgate::actions

@@ -3,6 +3,7 @@
 // The admin API's lists that come in pages.
 
 #include "control_plane/client/actions.hpp"
+#include "control_plane/client/table.hpp"
 
 namespace headgate::actions {
 
@@ -15,7 +16,9 @@ struct Listing {
 void for_each_item(const Session& session, const Listing& listing,
                    const std::function<void(Json&)>& take);
 
-// As one JSON array, or else with `print_items`.
-void print_listing(const Session& session, const Listing& listing, void (*print_items)(Json));
+// As one JSON array, or else as a table of what `row_of` makes of each item. It holds one page in
+// memory at a time.
+void print_listing(const Session& session, const Listing& listing,
+                   const std::vector<Column>& columns, Json (*row_of)(Json));
 
 }  // namespace headgate::actions

@@ -84,10 +84,14 @@ void Registry::time_left(std::function<void(const TimeLeft&)> done) {
 
 Snapshot Registry::snapshot() const {
     Snapshot snapshot{lost_.empty() ? version_ : std::string(unknown_version)};
-    Roster::Records records = fleet_.records();
-    records.insert(lost_.begin(), lost_.end());
-    for (auto& [name, record] : records) {
-        snapshot.records.push_back(std::move(record));
+    // Most requests of the admin API take one, so the map is not copied without need.
+    Roster::Records with_lost;
+    if (!lost_.empty()) {
+        with_lost = fleet_.records();
+        with_lost.insert(lost_.begin(), lost_.end());
+    }
+    for (const auto& [name, record] : lost_.empty() ? fleet_.records() : with_lost) {
+        snapshot.records.push_back(record);
     }
     return snapshot;
 }

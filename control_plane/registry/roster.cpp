@@ -57,6 +57,9 @@ void Roster::set(const std::string& name, RecordPtr record) {
 }
 
 std::optional<std::string> Roster::collision(const Record& record) const {
+    if (claims_.empty()) {
+        return std::nullopt;
+    }
     for (const ClaimedRoute& claimed : claimed_routes(record)) {
         for (auto [entry, end] = claims_.equal_range(claimed.key()); entry != end; ++entry) {
             const Claim& claim = entry->second;
