@@ -59,8 +59,10 @@ Response get_busiest(Job& job, usage::Busiest& today) {
     std::vector<Plan> plans(busiest.size());
     std::vector<Account> accounts;
     for (std::size_t i = 0; i < busiest.size(); ++i) {
-        plans[i] = plan_of(consumers[i].terms, *job.plans);
-        accounts.push_back({{CallerKind::consumer, names[i]}, plans[i].name, {&plans[i], 1}});
+        Subject subject = customer_subject(consumers[i], *job.settings);
+        subject.own.plan = subject.plan;
+        plans[i] = plan_of(subject.own, *job.plans);
+        accounts.push_back({{subject.kind, names[i]}, plans[i].name, {&plans[i], 1}});
     }
     const std::vector<Allowance> allowances = look_at_counters(job.store, accounts);
 
@@ -74,7 +76,7 @@ Response get_busiest(Job& job, usage::Busiest& today) {
             }
         }
         list.push_back({{"consumer", names[i]},
-                        {"plan", consumers[i].terms.plan},
+                        {"plan", plans[i].name},
                         {"requests", busiest[i].counts.requests},
                         {"units", busiest[i].counts.units},
                         {"limits", std::move(limits)}});

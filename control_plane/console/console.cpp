@@ -5,8 +5,11 @@
 #include "control_plane/console/page_files.hpp"
 #include "control_plane/console/report.hpp"
 #include "control_plane/console/service_traffic.hpp"
+#include "control_plane/console/stored_problems.hpp"
 #include "control_plane/consumers/limit_status.hpp"
 #include "control_plane/system/log.hpp"
+#include "control_plane/system/process.hpp"
+#include "control_plane/text/calendar.hpp"
 
 namespace headgate {
 namespace {
@@ -58,9 +61,10 @@ Response refusals_question(Job& job) {
 
 }  // namespace
 
-Console::Console(const Node& node, WriteProbe& writes)
+Console::Console(const Node& node, WriteProbe& writes, const jwt::IssuerKeys& issuer_keys)
     : node_(node),
       writes_(writes),
+      issuer_keys_(issuer_keys),
       presence_(node, [this] { note_own_problems(); }),
       fleet_(node, presence_, std::bind_front(&Console::answer, this)) {
     node.registry.on_expiry([this](const std::string& service, const Origin& origin) {
@@ -102,6 +106,35 @@ void Console::note_own_problems() {
     for (const std::string& disagreement : node_.plans.disagreements()) {
         note("Plans", disagreement);
     }
+    for (const auto& [issuer, failure] : issuer_keys_.failures()) {
+        note(fmt::format("The keys of the JWT issuer \"{}\" cannot be fetched", issuer), failure);
+    }
+}
+
+// While Redis is away, the last ones stand.
+void Console::read_stored_problems(Task done) {
+    if (!node_.registry.error().empty()) {
+        done();
+        return;
+    }
+    node_.loop.in_background(
+        [store = Store(node_.loop, node_.redis, RedisNames(node_.settings->redis.prefix)),
+         settings = node_.settings]() mutable {
+            return stored_problems(store, settings->billing, wall_clock());
+        },
+        [this, done = std::move(done)](std::future<std::vector<std::string>> found) {
+            stored_problems_ = result_or(found, stored_problems_);
+            done();
+        });
+}
+
+Console::Answers Console::with_stored_problems(Answers answers) {
+    for (const std::string& cause : stored_problems_) {
+        stored_log_.note_state("", cause, node_.loop.now());
+    }
+    stored_log_.list(answers.by_node[node_title(host_name(), node_.settings->listen.text())],
+                     node_.loop.now());
+    return answers;
 }
 
 void Console::answer(const Json& question, const FleetQuery::Reply& reply) {
@@ -142,15 +175,16 @@ void Console::answer_with_problems(const FleetQuery::Reply& reply) {
 void Console::get_status(const Request& request, const Respond& respond) {
     const auto list_nodes = [=, this](const Answers& answers) {
         presence_.list(or_problem(request, respond, [=, this](const Json& nodes) {
-            respond(json_response(
-                200, {{"nodes", nodes},
-                      {"problems", first_of(merge_problems(with_silent_nodes(answers, nodes)))},
-                      {"redis", redis_report(node_, writes_)},
-                      {"disk", disk_report(node_)},
-                      {"planDisagreements", node_.plans.disagreements()}}));
+            const Answers all = with_stored_problems(with_silent_nodes(answers, nodes));
+            respond(json_response(200, {{"nodes", nodes},
+                                        {"problems", first_of(merge_problems(all))},
+                                        {"redis", redis_report(node_, writes_)},
+                                        {"disk", disk_report(node_)},
+                                        {"planDisagreements", node_.plans.disagreements()}}));
         }));
     };
-    writes_.ask([=, this] { fleet_.ask({{"about", "status"}}, list_nodes); });
+    const auto ask_nodes = [=, this] { fleet_.ask({{"about", "status"}}, list_nodes); };
+    writes_.ask([=, this] { read_stored_problems(ask_nodes); });
 }
 
 void Console::get_traffic(const Request& request, const Respond& respond) {

@@ -4,6 +4,7 @@
 #include "control_plane/console/fleet_query.hpp"
 #include "control_plane/console/problem_log.hpp"
 #include "control_plane/console/store_health.hpp"
+#include "control_plane/jwt/issuer_keys.hpp"
 
 namespace headgate {
 
@@ -11,7 +12,7 @@ namespace headgate {
 // services' traffic and callers' refusals.
 class Console {
 public:
-    Console(const Node& node, WriteProbe& writes);
+    Console(const Node& node, WriteProbe& writes, const jwt::IssuerKeys& issuer_keys);
 
     void add_endpoints(AdminApi& api);
     void start();
@@ -23,6 +24,8 @@ private:
     void answer(const Json& question, const FleetQuery::Reply& reply);
     void answer_with_problems(const FleetQuery::Reply& reply);
     void note_own_problems();
+    void read_stored_problems(Task done);
+    Answers with_stored_problems(Answers answers);
 
     void get_status(const Request& request, const Respond& respond);
     void get_traffic(const Request& request, const Respond& respond);
@@ -30,8 +33,11 @@ private:
 
     const Node& node_;
     WriteProbe& writes_;
+    const jwt::IssuerKeys& issuer_keys_;
     ProblemLog problems_;
-    HealthReport health_;  // as of the last question about problems
+    std::vector<std::string> stored_problems_;  // as last read
+    ProblemLog stored_log_;  // of those; other nodes read the same, so it is in no answer
+    HealthReport health_;    // as of the last question about problems
     Presence presence_;
     FleetQuery fleet_;
 };

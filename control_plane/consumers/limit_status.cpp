@@ -16,16 +16,14 @@ constexpr std::size_t keys_looked_at = 1000;
 
 Subject named_customer(Store& store, const Settings& settings, const std::string& name,
                        Millis now) {
-    const Consumer consumer = read_consumer(store, name);
-    if (const jwt::Issuer* issuer = jwt::issuer_of_caller(settings.jwt.issuers, name);
-        issuer != nullptr && !consumer.exists()) {
-        return {CallerKind::subject, name, fmt::format("subject \"{}\"", name),
-                issuer->plan.empty() ? settings.anonymous_plan : issuer->plan};
-    }
-    if (!consumer.exists()) {
+    Subject subject = customer_subject(read_consumer(store, name), settings);
+    if (subject.plan.empty()) {
         throw Declined(Declined::Why::not_found, fmt::format("no consumer is named \"{}\"", name));
     }
-    Subject subject = consumer_subject(consumer);
+    if (subject.kind == CallerKind::subject ||
+        std::ranges::any_of(settings.jwt.issuers, &jwt::Issuer::names_consumers)) {
+        return subject;  // it needs no key
+    }
     const KeyPage page = list_keys(store, name, "", keys_looked_at);
     const auto works = [&](const ApiKey& key) { return key.status(now) == "active"; };
     if (page.next.empty() && std::ranges::none_of(page.keys, works)) {
@@ -98,6 +96,15 @@ Subject consumer_subject(const Consumer& consumer) {
             consumer.terms.plan,
             {},
             consumer.terms};
+}
+
+Subject customer_subject(const Consumer& record, const Settings& settings) {
+    const jwt::Issuer* issuer = jwt::issuer_of_caller(settings.jwt.issuers, record.name);
+    if (issuer == nullptr || record.exists()) {
+        return consumer_subject(record);
+    }
+    return {CallerKind::subject, record.name, fmt::format("subject \"{}\"", record.name),
+            issuer->plan.empty() ? settings.anonymous_plan : issuer->plan};
 }
 
 Plan plan_of(const ConsumerTerms& consumer, const KnownPlans& known) {

@@ -25,6 +25,9 @@ struct Subject {
 
 Subject consumer_subject(const Consumer& consumer);
 
+// The same, or a JWT's caller if the record is absent and has such a name.
+Subject customer_subject(const Consumer& record, const Settings& settings);
+
 // From an object with one of `consumer`, `address` and `key`. A key stands for the caller that the
 // module takes it for. Throws InvalidField and Declined.
 Subject find_subject(Store& store, const Settings& settings, const Field& object, Millis now);

@@ -83,7 +83,7 @@ private:
                       folders_.site().state / "plans.json", [this] { on_plans_change(); }};
     Node node_;
     WriteProbe write_probe_{loop_, *redis_};
-    Console console_{node_, write_probe_};
+    Console console_{node_, write_probe_, issuer_keys_};
     KeyUpkeep key_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     usage::Upkeep usage_upkeep_{loop_, *redis_, RedisNames(settings_->redis.prefix)};
     billing::Billing billing_{loop_, *redis_, [this] {

@@ -55,14 +55,14 @@ void note_callers_refusal(const RequestContext& ctx, std::string_view service,
     const std::uint64_t key =
         incident_key(static_cast<std::uint64_t>(ctx.refusal),
                      {caller.bytes, service, counter != nullptr ? counter->suffix : ""});
-    const bool is_consumer = caller.kind == CallerKind::consumer;
+    const bool has_name = is_customer(caller.kind);
     const auto describe = [&] {
         return fmt::format(
             R"("caller":"{}","consumer":"{}",{})", caller_digest(caller),
-            is_consumer ? escaped_for_json(caller.bytes) : "",
+            has_name ? escaped_for_json(caller.bytes) : "",
             incident_members(r, service, status_of(ctx.refusal), refusal_cause(ctx)));
     };
-    if (is_consumer) {
+    if (has_name) {
         incidents.consumers.note(key, monotonic_now(), describe);
     } else {
         incidents.strangers.note(key, monotonic_now(), describe);

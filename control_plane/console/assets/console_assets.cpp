@@ -17,6 +17,7 @@ HEADGATE_ASSET(console_consumers_js, HEADGATE_PAGE_DIR, "consumers.js")
 HEADGATE_ASSET(console_caller_js, HEADGATE_PAGE_DIR, "caller.js")
 HEADGATE_ASSET(console_actions_js, HEADGATE_PAGE_DIR, "actions.js")
 HEADGATE_ASSET(console_audit_js, HEADGATE_PAGE_DIR, "audit.js")
+HEADGATE_ASSET(console_terms_js, HEADGATE_PAGE_DIR, "terms.js")
 HEADGATE_ASSET(console_uplot_iife_min_js, HEADGATE_PACKAGE_DIR "/dist", "uPlot.iife.min.js")
 HEADGATE_ASSET(console_uplot_min_css, HEADGATE_PACKAGE_DIR "/dist", "uPlot.min.css")
 HEADGATE_ASSET(console_license, HEADGATE_PACKAGE_DIR, "LICENSE")
@@ -24,15 +25,25 @@ HEADGATE_ASSET(console_license, HEADGATE_PACKAGE_DIR, "LICENSE")
 namespace headgate {
 
 std::span<const docs::Asset> console_assets() {
-    static const docs::Asset all[] = {console_index_html_asset,    console_page_css_asset,
-                                      console_page_js_asset,       console_api_js_asset,
-                                      console_dom_js_asset,        console_dialog_js_asset,
-                                      console_chart_js_asset,      console_traffic_js_asset,
-                                      console_incidents_js_asset,  console_overview_js_asset,
-                                      console_services_js_asset,   console_consumers_js_asset,
-                                      console_caller_js_asset,     console_actions_js_asset,
-                                      console_audit_js_asset,      console_uplot_iife_min_js_asset,
-                                      console_uplot_min_css_asset, console_license_asset};
+    static const docs::Asset all[] = {console_index_html_asset,
+                                      console_page_css_asset,
+                                      console_page_js_asset,
+                                      console_api_js_asset,
+                                      console_dom_js_asset,
+                                      console_dialog_js_asset,
+                                      console_chart_js_asset,
+                                      console_traffic_js_asset,
+                                      console_incidents_js_asset,
+                                      console_overview_js_asset,
+                                      console_services_js_asset,
+                                      console_consumers_js_asset,
+                                      console_caller_js_asset,
+                                      console_actions_js_asset,
+                                      console_audit_js_asset,
+                                      console_terms_js_asset,
+                                      console_uplot_iife_min_js_asset,
+                                      console_uplot_min_css_asset,
+                                      console_license_asset};
     return all;
 }
 

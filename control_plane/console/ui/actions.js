@@ -3,6 +3,7 @@
 import { call, get, withQuery } from "./api.js";
 import { ask, field } from "./dialog.js";
 import { addressOf, element } from "./dom.js";
+import { limitsIn } from "./terms.js";
 
 const text = (words) => element("p", "", words);
 const withoutBlanks = (values) => Object.fromEntries(Object.entries(values).filter(([, value]) => value.length));
@@ -66,16 +67,6 @@ export async function changePlan({ consumer, plan }, screen) {
     verb: "Change",
     act: changing(screen, (values) => call("PUT", "/internal/consumer", { consumer, ...values })),
   });
-}
-
-// The inverse of `limitsText`. The API judges the names and the values.
-function limitsIn(words) {
-  const member = (word) => {
-    const [name, value] = word.split(/=(.*)/);
-    return [name, value === undefined ? true : /^\d+$/.test(value) && name !== "window" ? Number(value) : value];
-  };
-  return words.split(/[;\n]/).filter((line) => line.trim())
-    .map((line) => Object.fromEntries(line.trim().split(/\s+/).map(member)));
 }
 
 export function changeLimits(consumer, current, screen) {

@@ -5,8 +5,10 @@ import { call, get, orNull } from "./api.js";
 import { chartCard } from "./chart.js";
 import {
   addressOf, badge, button, card, element, formatAgo, formatNumber, formatSeconds, formatTime, gauge, note, pagedCard, show, table,
+  toned,
 } from "./dom.js";
 import { refusalsView } from "./incidents.js";
+import { limitsText } from "./terms.js";
 
 const usageDays = 30;
 const dayMs = 86400000;
@@ -30,16 +32,14 @@ export async function lookUp(text) {
   return record ? addressOf("consumer", record.consumer) : "#/key";
 }
 
-export const limitsText = (limits) => limits.map((limit) =>
-  Object.entries(limit).map(([name, value]) => (value === true ? name : `${name}=${value}`)).join(" ")).join("; ");
-
 export function allowanceView({ limit, capacity, remaining, shadow }) {
   const left = limit.startsWith("credits") ? `${formatNumber(remaining)} credits`
     : `${formatNumber(remaining)} of ${formatNumber(capacity)} left`;
   if (shadow) {
     return element("span", "", badge("faint", "not enforced"), ` ${left}`);
   }
-  return limit.startsWith("credits") ? left : gauge(remaining, capacity, left);
+  const text = toned(remaining > 0 ? "" : "bad", left);
+  return limit.startsWith("credits") ? text : gauge(remaining, capacity, text);
 }
 
 function limitRow(allowance) {
@@ -60,11 +60,23 @@ function verdict({ refusals }, [latest]) {
   return element("p", "verdict good", "Nothing refuses it, and nothing has in the last hour.");
 }
 
+// Most often a name that is mistyped or incomplete. Only a press puts it into a URL.
+function nobodyView(text) {
+  if (/^(Bearer )?eyJ[\w-]+\.[\w-]+\./.test(text)) {
+    return [element("p", "verdict warn", "This is a JWT. Look its caller up by the issuer's name and the subject, as in web:alice.")];
+  }
+  return [
+    element("p", "verdict warn", "No consumer has this name, and it is no address."),
+    element("p", "", "If it is a key, it gets 401: it was never issued, and matches no pattern."),
+    button("List names that start so", () => { location.hash = addressOf("consumers", text); }),
+  ];
+}
+
 function facts(standing, record) {
   const pairs = [
     ["Plan", standing.plan],
     ["Private limits", record && limitsText(record.limits)],
-    ["Balance", record && `${formatNumber(standing.balance ?? 0)} credits`],
+    ["Balance", "balance" in standing && `${formatNumber(standing.balance)} credits`],
     ["Billing day", record?.billingDay],
     ["Billing id", record?.billingId],
   ];
@@ -72,13 +84,13 @@ function facts(standing, record) {
     .map(([name, value]) => element("div", "", element("dt", "note", name), element("dd", "", String(value)))));
 }
 
-function actionButtons(subject, standing, record, screen) {
+function actionButtons(subject, standing, record, customer, screen) {
   return element("div", "", record && [
     button("Issue a key", () => issueKey(record.consumer, screen)),
     button("Change plan", () => changePlan(record, screen)),
     button("Private limits", () => changeLimits(record.consumer, limitsText(record.limits), screen)),
-    button("Add credits", () => addCredits(record.consumer, screen)),
-  ], standing.plan && button("Reset limits", () => resetLimits(subject, standing.caller, screen)));
+  ], Boolean(customer) && button("Add credits", () => addCredits(customer, screen)),
+  button("Reset limits", () => resetLimits(subject, standing.caller, screen)));
 }
 
 function usageCard(screen, consumer) {
@@ -106,7 +118,7 @@ export function callerScreen(screen, kind, name) {
   const subject = { [kind]: kind === "key" ? lastKey : name };
   const summary = card("summary", kind === "key" ? "Key" : `${kind === "address" ? "Address" : "Consumer"} ${name}`);
   const [limits, refusals] = [card("limits", "Limits"), card("refusals", "Recent refusals")];
-  let ofConsumer; // its cards, once it is known to be one
+  let ofCustomer; // its cards, once it is known to be a consumer or the caller of a JWT
 
   const ask = async () => {
     const standing = subject[kind] && await standingOf(subject);
@@ -115,19 +127,26 @@ export function callerScreen(screen, kind, name) {
   };
   screen.follow(3000, [summary, limits, refusals], ask, ([standing, recent, listed]) => {
     const record = listed?.consumers[0];
-    [limits, refusals, ...ofConsumer ?? []].forEach((section) => { section.hidden = !standing?.plan; });
+    [limits, refusals, ...ofCustomer ?? []].forEach((section) => { section.hidden = !standing?.plan; });
     if (!standing) {
       show(summary, note(kind === "key" ? "The page keeps no key. Look it up again." : `There is no such ${kind}.`));
       return;
     }
+    if (!standing.plan) {
+      summary.querySelector("h2").textContent = "Nothing found";
+      show(summary, ...nobodyView(subject.key));
+      return;
+    }
+    const customer = kind === "consumer" ? name : standing.consumer;
     show(summary,
-      kind === "key" && element("p", "", standing.plan ? `It counts as ${standing.caller}.` : "No consumer has this name, and it is no address. Taken as a key:"),
-      verdict(standing, recent.refusals), facts(standing, record), actionButtons(subject, standing, record, screen));
+      kind === "key" && element("p", "", `It counts as ${standing.caller}.`),
+      customer && !record && note("It calls with a JWT. The plan here is its issuer's, and a claim in a token may name another."),
+      verdict(standing, recent.refusals), facts(standing, record), actionButtons(subject, standing, record, customer, screen));
     show(limits, table(["Of", "Limit", "Left", "Whole again"], standing.limits.map(limitRow), "None."));
     show(refusals, ...refusalsView(recent, false));
-    if (record && !ofConsumer) {
-      ofConsumer = [usageCard(screen, record.consumer), keysCard(screen, record.consumer)];
-      refusals.after(...ofConsumer);
+    if (customer && !ofCustomer) {
+      ofCustomer = [usageCard(screen, customer), ...record ? [keysCard(screen, customer)] : []];
+      refusals.after(...ofCustomer);
     }
   });
   return [summary, limits, refusals];

@@ -2,9 +2,10 @@
 
 import { addConsumer } from "./actions.js";
 import { call, get } from "./api.js";
-import { allowanceView, limitsText } from "./caller.js";
+import { allowanceView } from "./caller.js";
 import { badge, button, card, consumerLink, element, formatAgo, formatNumber, pagedCard, searchBox, show, table } from "./dom.js";
 import { refusalsView } from "./incidents.js";
+import { limitsText } from "./terms.js";
 
 const pageSize = 25;
 const mostRefusals = 10;
@@ -16,7 +17,7 @@ function busyRow({ consumer, plan, requests, units, limits }, refusals) {
     plan,
     formatNumber(requests),
     formatNumber(units),
-    limits.map((limit) => element("div", "", allowanceView(limit), element("span", "note", ` · ${limit.limit}`))),
+    limits.map((limit) => element("div", "", allowanceView(limit), limit.limit !== "credits" && element("span", "note", ` · ${limit.limit}`))),
   ];
 }
 
@@ -26,8 +27,8 @@ function justBefore(start) {
   return letters.length ? `${letters.slice(0, -1).join("")}${String.fromCodePoint(letters.at(-1).codePointAt(0) - 1)}\u{10ffff}`.toWellFormed() : "";
 }
 
-function listCard(screen) {
-  const start = searchBox("start", "Name starts with", () => section.restart());
+function listCard(screen, value) {
+  const start = Object.assign(searchBox("start", "Name starts with", () => section.restart()), { value });
   const section = pagedCard(screen, card("all", "All consumers", start, button("New consumer", () => addConsumer(screen))),
     async (after) => {
       const prefix = start.value.trim();
@@ -43,13 +44,16 @@ function listCard(screen) {
   return section;
 }
 
-export function consumersScreen(screen) {
+export function consumersScreen(screen, start) {
+  if (start) {
+    return [listCard(screen, start)];
+  }
   const [refused, busiest] = [card("refusals", "Recently refused"), card("busiest", "Busiest today, UTC")];
   const ask = () => Promise.all([call("POST", "/internal/caller/refusals", {}), get("/internal/usage/busiest")]);
   screen.follow(3000, [refused, busiest], ask, ([recent, busy]) => {
     show(refused, ...refusalsView({ ...recent, refusals: recent.refusals.slice(0, mostRefusals) }, true));
     show(busiest, table(["Consumer", "Plan", "Requests", "Units", "Its plan's limits"],
-      busy.map((each) => busyRow(each, recent.refusals)), "No issued key has been used today."));
+      busy.map((each) => busyRow(each, recent.refusals)), "No consumer has called today."));
   });
-  return [refused, busiest, listCard(screen)];
+  return [refused, busiest, listCard(screen, "")];
 }

@@ -7,6 +7,7 @@ import {
   table, toned,
 } from "./dom.js";
 import { missingNote, problemsTable, toneOf } from "./incidents.js";
+import { membersText } from "./terms.js";
 import { percentile, ratesBetween, trafficCharts } from "./traffic.js";
 
 const stateTones = { healthy: "good", ejected: "bad", drained: "warn", unused: "bad" };
@@ -34,9 +35,11 @@ class Readings {
 
 const sumOf = (requests) => Object.values(requests).reduce((a, b) => a + b, 0);
 
-function stateOf({ problems: [worst], instances }) {
+// A node lists only so many problems, so in a wide outage the counts may be all that tells of one.
+function stateOf({ problems: [listed], instances }, rates) {
+  const worst = listed ?? (rates?.totals["5xx"] > 0 && { current: true, cause: "Requests get a 5xx." });
   if (worst) {
-    return [badge(toneOf(worst), worst.current ? "problem" : "recovered"), element("div", "note", worst.cause)];
+    return [badge(toneOf(worst), worst.current ? "problem" : "earlier problem"), element("div", "note", worst.cause)];
   }
   return instances.every(({ state }) => state === "drained") ? badge("warn", "drained") : badge("good", "ok");
 }
@@ -54,7 +57,7 @@ function serviceRow(service, rates) {
   const latency = rates?.latency.counts.at(-1) > 0 ? rates.latency : service.latency;
   return [
     serviceLink(name),
-    stateOf(service),
+    stateOf(service, rates),
     instanceCounts(instances),
     formatNumber(rates && sumOf(rates.totals)),
     formatNumber(all),
@@ -96,8 +99,7 @@ function instanceRow(service, instance, screen) {
 
 function routeRow(route) {
   const { path, methods, ...terms } = typeof route === "string" ? { path: route } : route;
-  const termText = ([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
-  return [path, String(methods ?? "any"), Object.entries(terms).map(termText).join(", ") || "–"];
+  return [path, String(methods ?? "any"), membersText(terms) || "–"];
 }
 
 export function serviceScreen(screen, name) {

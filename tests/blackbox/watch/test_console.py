@@ -1,9 +1,15 @@
 """The console in headless Chromium."""
 
+import datetime
+
 import pytest
 
 from harness.browser import Page
+from harness.issuer import Issuer, bearer
+from harness.redis_sets import ClusterSet
+from harness.stripe import refuse
 from harness.system import free_port, wait_until
+from harness.usage import Row, add_batch, pack_row
 
 MARKUP = "<b>bold"
 
@@ -103,8 +109,10 @@ def test_support_finds_why_a_customer_is_refused_and_mends_it(start_gateway, ser
     assert status("/a", issued) == 200
     page.look_up("127.0.0.1")
     page.wait_in("#refusals", "unknown, revoked or expired")
-    page.look_up("nobody")
+    page.look_up(name[:5])
     page.wait_for("No consumer has this name")
+    page.press("List names that start so")
+    page.wait_in("#all", name)
 
     urls = page.requested_urls()
     assert all(url.startswith((f"http://127.0.0.1:{gateway.admin_port}/", "data:")) for url in urls)
@@ -170,3 +178,97 @@ def test_problems_on_any_node_come_first_and_stay(start_gateway, redis_server, s
     gateway.stop()
     page.wait_for("The gateway does not answer")
     wait_until(lambda: page.all("#nodes.stale"), "the nodes are marked", timeout=60)
+
+
+def test_a_caller_with_a_jwt_on_another_node_of_a_cluster(
+        start_gateway, start_redis, service, cleanup, page):
+    issuer, cluster = Issuer(), ClusterSet(start_redis)
+    cleanup.callback(issuer.stop)
+    gateway, other = (start_gateway(
+        redis=cluster.url, plans={"free": {"rate": "1000/s"}, "pro": {"quota": 2, "window": "1h"}},
+        jwt=[issuer.setting(plan="pro"),
+             issuer.setting(name="partners", audience="partners", consumers=True)],
+        services=[{"name": "shop", "uri": service.uri, "routes": "/**"}]) for _ in range(2))
+    token = issuer.token()
+    assert [other.get("/", bearer(token)).status for _ in range(3)] == [200, 200, 429]
+
+    page.sign_in(gateway)
+    wait_until(lambda: page.texts("#redis .badge") == ["reachable"] * 3, "every shard", 60)
+    page.wait_in("#nodes", f"127.0.0.1:{other.port}")
+    page.press("Consumers")
+    page.wait_in("#refusals", "web:alice")
+    page.wait_in("#busiest", "0 of 2 left")
+    page.press("web:alice")
+    page.wait_in(".verdict.bad", 'of the plan "pro" is used up')
+    wait_until(lambda: page.texts("#usage .u-value")[1:] == ["2", "2", "0"], "its usage", 60)
+    page.press("Add credits")
+    page.type("dialog [name=amount]", "70")
+    page.confirm("Add credits")
+    page.wait_in("#summary", "70 credits")
+    page.press("Reset limits")
+    page.confirm("Reset")
+    wait_until(lambda: other.get("/", bearer(token)).status == 200, "its quota is whole")
+    page.assert_fits_a_phone()
+
+    page.look_up(token)
+    page.wait_for("This is a JWT")
+    assert token not in " ".join(page.requested_urls())
+    gateway.operate("PUT", "/internal/consumer", {"consumer": "keyless", "plan": "pro"})
+    assert other.get("/", bearer(issuer.token(aud="partners", sub="keyless"))).status == 200
+    page.look_up("keyless")
+    page.wait_in(".verdict.good", "Nothing refuses it")
+
+
+def test_trouble_with_billing_plans_and_issuers_is_a_problem(
+        start_gateway, redis_server, service, stripe, page):
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    plans = {"free": {"rate": "1000/s"}, "pro": {"quota": 1, "window": "1h"}}
+    gateway = start_gateway(
+        redis=redis_server.url, plans=plans, billing=stripe.settings,
+        webhooks=[{"url": nowhere + "/hook?token=hidden", "secret": "whsec_" + "A" * 44}],
+        jwt=[{"name": "web", "issuer": nowhere, "audience": "api"}])
+    start_gateway(redis=redis_server.url, plans={**plans, "gold": {"rate": "1/s"}})
+    gateway.register("shop", service.uri, "/**")
+    key = gateway.issue_key("acme", "pro")
+    gateway.operate("PUT", "/internal/consumer", {"consumer": "acme", "billingId": "cus_1"})
+    stripe.outage = refuse("Come back later.", 503)
+    assert gateway.get("/", {"X-API-Key": key["key"]}).status == 200
+
+    page.sign_in(gateway)
+    for cause in ("Usage does not reach Stripe", f"Events wait for the webhook at {nowhere}",
+                  'JWT issuer "web" cannot be fetched', '"gold"'):
+        page.wait_in("#problems", cause)
+    assert "hidden" not in page.text()
+
+    stripe.outage = None
+    gateway.operate("PUT", "/internal/consumer",
+                    {"consumer": "typo", "plan": "pro", "billingId": "cux_1"})
+    today = str(datetime.datetime.now(datetime.timezone.utc).date())
+    add_batch(redis_server.client, pack_row(Row(today, "typo", "shop"), 1, 1))
+    page.wait_in("#problems", "No such customer: 'cux_1'")
+    wait_until(lambda: [row for row in page.texts("#problems tr")
+                        if "ended" in row and "reach Stripe" in row], "it stays after its end", 60)
+
+
+def test_the_audit_screen_says_who_changed_what(start_gateway, page):
+    token = "of-the-billing-job-0123456789"
+    gateway = start_gateway(admin={"tokens": {"billing": {"role": "support", "token": token}}})
+    key = gateway.issue_key(MARKUP, "free")
+    for number in range(1, 52):
+        top_up = {"consumer": MARKUP, "amount": number, "id": f"payment-{number}"}
+        assert gateway.admin("POST", "/internal/credit", top_up, token=token).status == 200
+
+    page.sign_in(gateway, token)
+    page.press("Audit")
+    page.wait_in("#audit", "payment-51")
+    assert page.texts("#audit tbody tr")[0].split()[2:] == [
+        "billing", "127.0.0.1", "credit.add", MARKUP, "amount:", "51,", "id:", "payment-51"]
+    page.assert_fits_a_phone()
+    page.press("Next")
+    page.wait_in("#audit", "key.issue")
+    assert len(page.all("#audit tbody tr")) == 2 and not page.all("#audit b")
+    assert key["key"] not in page.browser.page_source
+    page.press("Previous")
+    page.wait_in("#audit", "payment-51")
+    page.press(MARKUP)
+    page.wait_in("#summary", "1,326 credits")
