@@ -1,36 +1,26 @@
 """A backup of a large fleet, and its restore into an empty one, each beside 500 requests a second.
 
-A million keys of 50,000 consumers, each of which has a row of usage for every day of a year. Redis
-has the default time-out. BENCH_BACKUP_KEYS and BENCH_BACKUP_MONTHS make it smaller.
+A million consumers with a key each, of whom 50,000 have a row of usage for every day of a year.
+Redis has the default time-out. BENCH_BACKUP_KEYS and BENCH_BACKUP_MONTHS make it smaller.
 """
 
 import contextlib
 import os
-import subprocess
 import time
 from pathlib import Path
 from typing import Any
 
+from bench.command_run import run_command
 from bench.contenders import Arena, arena
+from bench.stored_fleet import PLANS, store_consumers, store_usage
 from bench.table import heading, row
-from bench.usage import CONSUMERS, fold_all, peak_megabytes, reset_peak, write_month
-from harness.gateway import HEADGATE, Gateway
+from bench.usage import peak_megabytes, reset_peak
+from harness.gateway import Gateway
 from harness.steady_load import BackgroundLoop, SteadyLoad
 
 KEYS = int(os.environ.get("BENCH_BACKUP_KEYS", 1_000_000))
 MONTHS = int(os.environ.get("BENCH_BACKUP_MONTHS", 12))
 CALLERS, OFFERED = 200, 500
-PLANS = {"free": {"rate": "1/s"}, "pro": [{"rate": "500/s"}, {"quota": 10 ** 9, "window": "month"}]}
-
-THOUSAND_KEYS = """
-for number = ARGV[1], ARGV[1] + 999 do
-    local id = redis.sha1hex(number):sub(1, 32)
-    local name = string.format('consumer-%05d', number % ARGV[2])
-    redis.call('HSET', 'hg:consumer:' .. name, 'format', 1, 'plan', 'pro')
-    redis.call('HSET', 'hg:key:' .. id, 'format', 1, 'consumer', name, 'plan', 'pro',
-               'created', string.format('%.0f', 1700000000000 + number))
-    redis.call('ZADD', 'hg:keys1', 0, name .. '\\t' .. id)
-end"""
 
 
 def start_gateway(ring: Arena, stack: contextlib.ExitStack) -> Any:
@@ -49,16 +39,10 @@ def measure(title: str, ring: Arena, gateway: Any, *words: str | Path) -> None:
     reset_peak(gateway.process.pid)
     with contextlib.closing(BackgroundLoop()) as background:
         load = SteadyLoad(background, [gateway.port], OFFERED, 3600, keys=keys)
-        start, command_peak = time.monotonic(), 0.0
-        command = subprocess.Popen([HEADGATE, *words, "--state-dir", gateway.state],
-                                   stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-        while command.poll() is None:
-            with contextlib.suppress(IndexError):  # it has just ended
-                command_peak = peak_megabytes(command.pid)
-            time.sleep(0.05)
+        start = time.monotonic()
+        command_peak = run_command(gateway, *words)
         seconds = time.monotonic() - start
         exchanges = load.stop()
-    assert command.returncode == 0, command.communicate()[1]
     longest = max([1000, *(entry["duration"] for entry in client.slowlog_get(10_000))]) / 1000
     row(title, f"{seconds:.1f} s", f"{command_peak:.0f} MB",
         f"{peak_megabytes(gateway.process.pid):.0f} MB", f"{longest:.0f} ms",
@@ -68,12 +52,9 @@ def measure(title: str, ring: Arena, gateway: Any, *words: str | Path) -> None:
 def main() -> None:
     with arena() as source, arena() as target, contextlib.ExitStack() as stack:
         client, file = source.redis.client, source.folder() / "fleet.backup"
+        store_consumers(client, KEYS)
         gateway = start_gateway(source, stack)
-        for start in range(0, KEYS, 1000):
-            client.eval(THOUSAND_KEYS, 0, start, CONSUMERS)
-        for month in range(1, MONTHS + 1):
-            write_month(client, month)
-        fold_all(client)
+        store_usage(client, KEYS // 20, MONTHS)
 
         heading("Work", "Takes", "Command's peak memory", "Control plane's",
                 "Longest command in Redis", "Requests that failed")

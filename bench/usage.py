@@ -73,7 +73,7 @@ def days_of(month: int) -> list[datetime.date]:
     return [day for day in days if day.month == month]
 
 
-def write_month(client: Any, month: int) -> None:
+def write_month(client: Any, month: int, consumers: int = CONSUMERS) -> None:
     chance, days = random.Random(month), days_of(month)
 
     def packed_days() -> bytes:
@@ -83,9 +83,9 @@ def write_month(client: Any, month: int) -> None:
                         for number in (step, requests, 3 * requests, 0))
 
     histories = [packed_days() for _ in range(100)]
-    for start in range(0, CONSUMERS, 250):
+    for start in range(0, consumers, 250):
         add_batch(client, b"".join(
-            pack_text(text) for number in range(start, start + 250)
+            pack_text(text) for number in range(start, min(start + 250, consumers))
             for text in (b"consumer-%05d" % number, b"shop", b"pro", number.to_bytes(16, "big"),
                          chance.choice(histories))))
 
