@@ -10,7 +10,7 @@ from selenium.common.exceptions import WebDriverException
 from selenium.webdriver.chrome.service import Service as Driver
 from selenium.webdriver.common.by import By
 
-from harness.system import wait_until
+from harness.system import free_port, wait_until
 
 
 class Page:
@@ -83,4 +83,5 @@ def start_chromium():
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"performance": "ALL", "browser": "WARNING"})
-    return webdriver.Chrome(service=Driver(shutil.which("chromedriver")), options=options)
+    driver = Driver(shutil.which("chromedriver"), port=free_port())
+    return webdriver.Chrome(service=driver, options=options)
