@@ -16,7 +16,7 @@ public:
 
     void add_endpoints(AdminApi& api);
     void start();
-    void leave() { presence_.leave(); }
+    void leave(Task done = [] {}) { presence_.leave(std::move(done)); }
 
 private:
     using Answers = FleetQuery::Answers;

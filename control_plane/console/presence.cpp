@@ -15,8 +15,6 @@ constexpr Millis report_interval = 10 * second_ms;  // while nobody asks
 constexpr std::size_t node_id_bytes = 10;
 static_assert(2 * node_id_bytes != unlogged_node_id_digits);
 
-void ignore(const redis::Reply& /*reply*/) {}
-
 }  // namespace
 
 Presence::Presence(const Node& node, Task on_report)
@@ -33,10 +31,13 @@ void Presence::start() {
     announce([] {});
 }
 
-void Presence::leave() {
+void Presence::leave(Task done) {
     next_report_.cancel();
     if (std::exchange(present_, false)) {
-        node_.redis.call(key_, {"HDEL", key_, id_}, ignore);
+        node_.redis.call(key_, {"HDEL", key_, id_},
+                         [done = std::move(done)](const redis::Reply&) { done(); });
+    } else {
+        done();
     }
 }
 

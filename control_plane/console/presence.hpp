@@ -16,7 +16,8 @@ public:
     void start();
 
     // Takes the node off the list, where one that dies stays a while and shows as silent.
-    void leave();
+    // `done` runs once Redis has answered, or has failed to.
+    void leave(Task done);
 
     // Ahead of its time. `stored` runs once Redis has the report, or has failed.
     void announce(Task stored);

@@ -297,20 +297,21 @@ void Daemon::become_new_program() {
     logging::info("upgrading in place");
     phase_ = Phase::upgrading;
     publisher_.stop();
-    console_.leave();
     plans_.leave();
-    reloader_.stop([this] {
-        registry_.stop();
-        snapshots_.flush([this] {
-            try {
-                if (phase_ == Phase::upgrading) {
-                    upgrade_.become_installed_program();
-                }
-            } catch (const std::exception& error) {
-                failure_ = error.what();
-                shut_down();
+    const auto replace_program = [this] {
+        try {
+            if (phase_ == Phase::upgrading) {
+                upgrade_.become_installed_program();
             }
-        });
+        } catch (const std::exception& error) {
+            failure_ = error.what();
+            shut_down();
+        }
+    };
+    reloader_.stop([=, this] {
+        registry_.stop();
+        // Commands that are still unsent would be lost, and the fleet would take the node for dead.
+        snapshots_.flush([=, this] { console_.leave(replace_program); });
     });
 }
 

@@ -71,6 +71,20 @@ def test_nginx_stays_if_only_the_control_plane_is_new(node, programs):
     assert node.workers() == workers
 
 
+def test_an_upgraded_node_is_not_taken_for_dead(start_gateway, redis_server):
+    """An idle one, with nothing to save first, so that its program is replaced at once."""
+    node = start_gateway(redis=redis_server.url)
+
+    def ids():
+        return {each["id"] for each in node.operate("GET", "/internal/status").json()["nodes"]}
+
+    for _ in range(3):
+        before = ids()
+        assert upgrade(node).returncode == 0
+        after = ids()
+        assert len(before) == len(after) == 1 and before != after
+
+
 def test_a_stop_waits_for_the_old_nginx_too(node, programs, service):
     with Streams(node.port, service) as streams:
         install(MODULE, programs)
