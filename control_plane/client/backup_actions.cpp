@@ -5,6 +5,7 @@
 
 #include "control_plane/backup/archive.hpp"
 #include "control_plane/client/actions.hpp"
+#include "control_plane/client/interruption.hpp"
 #include "control_plane/client/progress.hpp"
 #include "control_plane/text/calendar.hpp"
 
@@ -12,6 +13,7 @@ namespace headgate::actions {
 namespace {
 
 constexpr int most_block_tries = 10;
+constexpr const char* unfinished_restore = "the restore stopped part of the way, so run it again";
 
 backup::Summary check_archive(std::istream& file, const std::string& name) {
     try {
@@ -82,9 +84,13 @@ void back_up(const Session& session, const std::string& file) {
         throw InvalidInput("{} is not a regular file", file);
     }
     DraftFile draft(file, 0600);
-    download_archive(session, draft);
-    std::ifstream written(draft.path(), std::ios::binary);
-    const backup::Summary summary = check_archive(written, file);
+    const backup::Summary summary = [&] {
+        const OnInterruption interruption("the backup was stopped, and nothing is saved",
+                                          draft.path());
+        download_archive(session, draft);
+        std::ifstream written(draft.path(), std::ios::binary);
+        return check_archive(written, file);
+    }();
     draft.commit();
     print_summary(session, summary, "Saved " + file);
 }
@@ -104,11 +110,11 @@ void restore(const Session& session, const std::string& file, bool force) {
                            {{"createdAt", format_time(summary.created)}, {"force", force}}));
     Json refused;
     try {
+        const OnInterruption interruption(unfinished_restore);
         refused = upload_archive(session, "/internal/restore/" + Field(begun)["id"].text(),
                                  archive.seekg(0), size);
     } catch (const std::exception& error) {
-        throw std::runtime_error(
-            fmt::format("the restore stopped part of the way, so run it again: {}", error.what()));
+        throw std::runtime_error(fmt::format("{}: {}", unfinished_restore, error.what()));
     }
     print_summary(session, summary, "Restored " + file);
     for (const Json& refusal : refused) {

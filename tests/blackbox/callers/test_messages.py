@@ -2,6 +2,8 @@
 
 import json
 import re
+import signal
+import socket
 import subprocess
 
 import pytest
@@ -10,7 +12,7 @@ from harness.callers import status
 from harness.client import request
 from harness.gateway import HEADGATE
 from harness.service import make_certificate
-from harness.system import wait_until
+from harness.system import status_of, wait_until
 
 
 def run(*words):
@@ -136,3 +138,28 @@ def test_check_loads_certificates_with_their_keys(new_folder):
         assert done.returncode == 1 and str(wrong) in done.stderr
     assert "tls.certificate: cannot use" in check(tls={"certificate": key, "key": key}).stderr
     assert "proxy.caFile: cannot use" in check(proxy={"caFile": key}).stderr
+
+
+def interrupt(*words, once):
+    """Ctrl-C. Gives what the command said."""
+    with subprocess.Popen(["env", "--default-signal=INT", HEADGATE, *words],
+                          stderr=subprocess.PIPE, text=True) as command:
+        try:
+            wait_until(lambda: int(status_of(command.pid, "SigCgt"), 16) >> (signal.SIGINT - 1) & 1
+                       and once(), "the command's work")
+        finally:
+            command.send_signal(signal.SIGINT)
+        assert command.wait(timeout=60) == -signal.SIGINT
+        return command.stderr.read()
+
+
+def test_ctrl_c_leaves_the_last_backup_and_no_draft(shop, cli, new_folder):
+    file = new_folder() / "backup"
+    cli(shop, "backup", file)
+    last = file.read_bytes()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        said = interrupt("backup", file, "--admin", f"127.0.0.1:{silent.getsockname()[1]}",
+                         "--token-file", shop.state / "admin.token",
+                         once=file.with_suffix(".draft").exists)
+    assert "nothing is saved" in said
+    assert list(file.parent.iterdir()) == [file] and file.read_bytes() == last
