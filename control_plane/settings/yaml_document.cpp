@@ -67,7 +67,10 @@ std::string expand(std::string_view text, const Environment& environment) {
         } else if (value) {
             expanded += *value;
         } else {
-            throw InvalidInput("the environment variable {} is not set", name);
+            throw InvalidInput(
+                "the environment variable {} is not set; a running gateway has only those that it "
+                "was started with",
+                name);
         }
         text.remove_prefix(end + 1);
     }
