@@ -3,12 +3,13 @@
 #include <utility>
 
 #include "control_plane/system/log.hpp"
+#include "control_plane/system/paced_task.hpp"
 
 namespace headgate {
 
 SnapshotKeeper::SnapshotKeeper(Loop& loop, Path file, std::function<Snapshot()> current)
     : loop_(loop),
-      file_(std::move(file)),
+      writer_(std::make_shared<SnapshotWriter>(std::move(file))),
       current_(std::move(current)),
       timer_(loop, [this] { save(); }) {}
 
@@ -16,7 +17,7 @@ void SnapshotKeeper::changed() {
     constexpr Millis gathering = 500;
     outdated_ = true;
     if (!timer_.pending()) {
-        timer_.after(gathering);
+        timer_.after(std::max(gathering, rested_at_ - loop_.now()));
     }
 }
 
@@ -36,24 +37,27 @@ void SnapshotKeeper::save() {
         return;
     }
     saving_ = true;
-    loop_.in_background([file = file_, snapshot = current_()] { save_snapshot(file, snapshot); },
-                        [this](std::future<void> result) {
-                            saving_ = false;
-                            try {
-                                result.get();
-                                failing_ = false;
-                            } catch (const std::exception& error) {
-                                if (!std::exchange(failing_, true)) {
-                                    logging::error("{}", error.what());
-                                }
-                                outdated_ = !saved_;
-                            }
-                            if (saved_) {
-                                save();
-                            } else if (outdated_) {
-                                changed();
-                            }
-                        });
+    loop_.in_background(
+        [writer = writer_, snapshot = current_()] {
+            return run_and_rest([&] { writer->save(snapshot); });
+        },
+        [this](std::future<Millis> rest) {
+            saving_ = false;
+            try {
+                rested_at_ = loop_.now() + rest.get();
+                failing_ = false;
+            } catch (const std::exception& error) {
+                if (!std::exchange(failing_, true)) {
+                    logging::error("{}", error.what());
+                }
+                outdated_ = !saved_;
+            }
+            if (saved_) {
+                save();
+            } else if (outdated_) {
+                changed();
+            }
+        });
 }
 
 }  // namespace headgate

@@ -19,9 +19,10 @@ private:
     void save();
 
     Loop& loop_;
-    Path file_;
+    std::shared_ptr<SnapshotWriter> writer_;  // a save may outlive the keeper
     std::function<Snapshot()> current_;
     Timer timer_;
+    Millis rested_at_ = 0;
     bool outdated_ = false;
     bool saving_ = false;
     bool failing_ = false;

@@ -24,14 +24,13 @@ void GoodCopies::write() {
             try {
                 written.get();
                 failing_ = false;
-                write();
             } catch (const std::exception& error) {
                 if (!std::exchange(failing_, true)) {
                     logging::warning("the upstream config's good copy is behind: {}", error.what());
                 }
                 unwritten_.merge(*texts);
-                pause_.after(second_ms);
             }
+            pause_.after(second_ms);
         });
 }
 

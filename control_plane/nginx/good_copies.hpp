@@ -6,7 +6,8 @@
 namespace headgate {
 
 // Copies of the upstream files that outlast a power cut, for an nginx that finds a file damaged.
-// They are written after a change is live, so that no change waits for the disk.
+// They are written after a change is live, so that no change waits for the disk, and at most once a
+// second.
 class GoodCopies {
 public:
     explicit GoodCopies(Loop& loop) : pause_(loop, [this] { write(); }), background_(loop, 1) {}

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <sstream>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -37,12 +38,17 @@ Snapshot load_snapshot(const Path& file) {
                        registry_format);
 }
 
-void save_snapshot(const Path& file, const Snapshot& snapshot) {
+void SnapshotWriter::save(const Snapshot& snapshot) {
+    auto earlier = std::exchange(lines_, {});
+    lines_.reserve(snapshot.records.size());
     std::string text = json_text({{"format", registry_format}, {"version", snapshot.version}});
     for (const RecordPtr& record : snapshot.records) {
-        text += '\n' + encode_record(*record);
+        auto known = earlier.extract(record);
+        const auto line = known ? lines_.insert(std::move(known)).position
+                                : lines_.emplace(record, encode_record(*record)).first;
+        (text += '\n') += line->second;
     }
-    replace_file(file, text + '\n');
+    replace_file(file_, text += '\n');
 }
 
 }  // namespace headgate

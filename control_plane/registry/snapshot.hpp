@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "control_plane/registry/record.hpp"
 #include "control_plane/system/files.hpp"
 
@@ -14,6 +16,17 @@ struct Snapshot {
 // Empty if the file is absent or damaged. Throws InvalidInput if a newer release wrote it.
 Snapshot load_snapshot(const Path& file);
 
-void save_snapshot(const Path& file, const Snapshot& snapshot);
+// Saves one snapshot after another, and encodes only the records that the last one lacked.
+class SnapshotWriter {
+public:
+    explicit SnapshotWriter(Path file) : file_(std::move(file)) {}
+
+    // Blocks. Throws std::system_error.
+    void save(const Snapshot& snapshot);
+
+private:
+    Path file_;
+    std::unordered_map<RecordPtr, std::string> lines_;
+};
 
 }  // namespace headgate

@@ -1,40 +1,50 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
+#include <ctime>
 
 #include "control_plane/system/loop.hpp"
 
 namespace headgate {
 
-// Runs a task that takes longer the more services there are: soon after it is asked for, and for
-// no more than a twentieth of the loop's time.
+// Runs work that takes longer the more services there are, and returns how long to wait before it
+// runs again. On a busy machine it takes a core from nginx. If it did that for a hundredth of the
+// time, the requests' p99 would show it.
+inline Millis run_and_rest(const Task& work) {
+    constexpr std::int64_t rest_per_work = 200;
+    constexpr Millis longest_rest = 5 * second_ms;
+    const auto processor_microseconds = [] {
+        timespec time{};
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+        return (time.tv_sec * 1'000'000) + (time.tv_nsec / 1000);
+    };
+    const std::int64_t before = processor_microseconds();
+    work();
+    return std::min((processor_microseconds() - before) * rest_per_work / 1000, longest_rest);
+}
+
+// Such work on the loop. It runs when it is asked for, or else when it has rested.
 class PacedTask {
 public:
-    PacedTask(Loop& loop, Task task) : task_(std::move(task)), timer_(loop, [this] { run(); }) {}
+    PacedTask(Loop& loop, Task task)
+        : loop_(loop), task_(std::move(task)), timer_(loop, [this] { run(); }) {}
 
     void request() {
         if (!timer_.pending()) {
-            timer_.after(std::chrono::ceil<std::chrono::milliseconds>(
-                             std::max(rested_at_ - Clock::now(), Clock::duration::zero()))
-                             .count());
+            timer_.after(rested_at_ - loop_.now());
         }
     }
 
     void run() {
-        using namespace std::chrono_literals;
         timer_.cancel();
-        const auto began_at = Clock::now();
-        task_();
-        rested_at_ = began_at + std::min<Clock::duration>(20 * (Clock::now() - began_at), 2s);
+        rested_at_ = loop_.now() + run_and_rest(task_);
     }
 
 private:
-    using Clock = std::chrono::steady_clock;
-
+    Loop& loop_;
     Task task_;
     Timer timer_;
-    Clock::time_point rested_at_;
+    Millis rested_at_ = 0;
 };
 
 }  // namespace headgate

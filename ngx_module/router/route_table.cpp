@@ -20,7 +20,7 @@ void RouteTable::load(std::size_t file, const std::vector<routing::Block>& block
     Services wanted;
     ByName by_name;
     for (const routing::Block& block : blocks) {
-        const std::uint64_t digest = routing::digest_of(block.text);
+        const std::uint64_t digest = std::hash<std::string_view>{}(block.text);
         const auto known = current.find(digest);
         const auto& service = wanted[digest] =
             known != current.end()
