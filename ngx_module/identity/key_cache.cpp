@@ -61,6 +61,7 @@ Fingerprint KeyCache::place_of(std::string_view key) const {
 }
 
 KeyCache::Found KeyCache::find(const Fingerprint& place, KeyAnswer& answer, Now now) {
+    zone_.prefetch(place);
     const Zone::Access zone(zone_, now);
     Entry* entry = current_entry(zone, place);
     if (entry == nullptr) {

@@ -35,8 +35,9 @@ public:
         return entry != nullptr ? entry : find_in(other_set(home, tag), tag);
     }
 
-    // Starts both of a look-up's trips to memory at once. Most keys are first in their home set.
-    void prefetch(const Fingerprint& key) const {
+    // Starts both of a look-up's trips to memory at once. Unless it is inlined early, GCC finds that
+    // it has no effect, and drops the call.
+    [[gnu::always_inline]] void prefetch(const Fingerprint& key) const {
         const std::size_t first = home_of(key) * ways;
         __builtin_prefetch(tags_ + first);
         // Until the zone is a third full, most entries lie in a set's first two places.

@@ -74,7 +74,7 @@ public:
     }
 
     // Needs no lock.
-    void prefetch(const Fingerprint& key) const { table_.prefetch(key); }
+    [[gnu::always_inline]] void prefetch(const Fingerprint& key) const { table_.prefetch(key); }
 
     // The only way to the header and the table: holds the lock while it lives.
     class Access {
