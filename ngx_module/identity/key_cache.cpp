@@ -61,7 +61,9 @@ Fingerprint KeyCache::place_of(std::string_view key) const {
 }
 
 KeyCache::Found KeyCache::find(const Fingerprint& place, KeyAnswer& answer, Now now) {
+    std::uint32_t& counter_place = counter_places_[place.tag % guesses];
     zone_.prefetch(place);
+    zone_.prefetch({0, std::uint64_t{counter_place} << 32U});
     const Zone::Access zone(zone_, now);
     Entry* entry = current_entry(zone, place);
     if (entry == nullptr) {
@@ -75,6 +77,8 @@ KeyCache::Found KeyCache::find(const Fingerprint& place, KeyAnswer& answer, Now 
         return Found::nothing;
     }
     answer = answer_in(*entry, zone.wall);
+    counter_place = static_cast<std::uint32_t>(
+        zone_.fingerprint(Caller{CallerKind::consumer, answer.consumer()}).place >> 32U);
     if (entry->facts.has_long_terms && !read_long_terms(zone, place, answer)) {
         answer = {};
         return Found::nothing;

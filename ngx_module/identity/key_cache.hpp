@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "ngx_module/identity/key_changes.hpp"
 #include "ngx_module/limiter/charge.hpp"
@@ -87,6 +88,13 @@ private:
     Zone& zone_;
     const LimiterSettings& settings_;
     Fingerprint redis_salt_;
+
+    // By a key's tag: where its consumer's counters lay last time. In a large zone a trip to memory
+    // takes longer than the rest of a decision, so the key and the counters make theirs together.
+    // A wrong guess costs only that time.
+    static constexpr std::size_t guesses = 1U << 17U;
+    std::vector<std::uint32_t> counter_places_ = std::vector<std::uint32_t>(guesses);
+
     std::string long_terms_;  // of the latest answer; reused, to spare allocations
 };
 

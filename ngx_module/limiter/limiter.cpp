@@ -56,7 +56,9 @@ Counter Limiter::counter_for(std::string_view plan, const Limit& limit) const {
     named.plan = plan_name;
     named.suffix = suffix;
     named.labels = {plans_label, consumers_label};
-    named.salts = {zone_.fingerprint(plans_label), zone_.fingerprint(consumers_label)};
+    // They leave the place alone, so one trip to memory brings all of a caller's counters.
+    named.salts = {Fingerprint{zone_.fingerprint(plans_label).tag, 0},
+                   Fingerprint{zone_.fingerprint(consumers_label).tag, 0}};
     Counter counter = counter_like(named, limit);
     counter.names = std::move(names);
     return counter;

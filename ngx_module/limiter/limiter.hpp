@@ -51,7 +51,7 @@ public:
     [[nodiscard]] Counter counter_like(const Counter& model, const Limit& limit) const;
 
     [[nodiscard]] Fingerprint fingerprint(const Caller& caller) const {
-        return zone_.fingerprint(caller.bytes).variant(static_cast<std::uint64_t>(caller.kind));
+        return zone_.fingerprint(caller);
     }
 
     // `caller_key` is the caller's fingerprint.

@@ -35,14 +35,15 @@ public:
         return entry != nullptr ? entry : find_in(other_set(home, tag), tag);
     }
 
-    // Starts both of a look-up's trips to memory at once. Unless it is inlined early, GCC finds that
-    // it has no effect, and drops the call.
+    // Starts both of a look-up's trips to memory at once. Unless it is inlined early, GCC finds
+    // that it has no effect, and drops the call.
     [[gnu::always_inline]] void prefetch(const Fingerprint& key) const {
         const std::size_t first = home_of(key) * ways;
         __builtin_prefetch(tags_ + first);
-        // Until the zone is a third full, most entries lie in a set's first two places.
+        // Until the zone is a third full, most entries lie in a set's first half.
         constexpr std::size_t cache_line = 64;
-        for (std::size_t offset = 0; offset < 2 * sizeof(Entry); offset += cache_line) {
+#pragma GCC unroll 8
+        for (std::size_t offset = 0; offset < ways / 2 * sizeof(Entry); offset += cache_line) {
             __builtin_prefetch(reinterpret_cast<const char*>(entries_ + first) + offset);
         }
     }

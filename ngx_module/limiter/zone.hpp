@@ -73,6 +73,10 @@ public:
         return fingerprint_of(bytes, header_->secret);
     }
 
+    [[nodiscard]] Fingerprint fingerprint(const Caller& caller) const {
+        return fingerprint(caller.bytes).variant(static_cast<std::uint64_t>(caller.kind));
+    }
+
     // Needs no lock.
     [[gnu::always_inline]] void prefetch(const Fingerprint& key) const { table_.prefetch(key); }
 

@@ -11,6 +11,8 @@ namespace headgate::usage {
 namespace {
 
 constexpr std::size_t line_size = 64;
+constexpr std::size_t fewest_slots = 16;
+constexpr std::size_t slots_per_row = 4;  // a slot that is taken by another row costs a cache miss
 
 // One instruction stores all of a row's counts.
 //
@@ -80,7 +82,12 @@ void Ledger::prepare(RowName& name) const {
                 (key != 0 ? key
                           : XXH3_64bits_withSeed(name.consumer.data(), name.consumer.size(),
                                                  ~first_word(header_.seed)));
-    __builtin_prefetch(&index_[name.hash & (index_.size() - 1)]);
+    const std::span<Slot> index = index_in_use();
+    __builtin_prefetch(&index[name.hash & (index.size() - 1)]);
+}
+
+std::span<Ledger::Slot> Ledger::index_in_use() const {
+    return index_.first(fewest_slots << header_.doublings);
 }
 
 Ledger::Row& Ledger::row_at(std::size_t offset) const {
@@ -88,8 +95,9 @@ Ledger::Row& Ledger::row_at(std::size_t offset) const {
 }
 
 Ledger::Slot& Ledger::slot_for(const RowName& name) const {
+    const std::span<Slot> index = index_in_use();
     for (std::uint64_t place = name.hash;; ++place) {
-        Slot& slot = index_[place & (index_.size() - 1)];
+        Slot& slot = index[place & (index.size() - 1)];
         if (slot == 0) {
             return slot;
         }
@@ -102,8 +110,9 @@ Ledger::Slot& Ledger::slot_for(const RowName& name) const {
 }
 
 bool Ledger::add(const RowName& name, const Change& change) {
-    Slot& slot = slot_for(name);
-    if (slot == 0 && !insert(name, slot)) {
+    Slot slot = slot_for(name);
+    slot = slot != 0 ? slot : insert(name);
+    if (slot == 0) {
         return false;
     }
     row_at((slot - 1) * line_size).counts += packed(change);
@@ -124,14 +133,18 @@ void Ledger::skip(std::size_t size) {
     header_.written += size;
 }
 
-bool Ledger::insert(const RowName& name, Slot& slot) {
+Ledger::Slot Ledger::insert(const RowName& name) {
     const std::size_t bytes =
         sizeof(Row) + name.consumer.size() + name.plan.size() + name.service.size();
     const std::size_t size = (bytes + line_size - 1) / line_size * line_size;
     const std::size_t until_end = ring_.size() - (written() % ring_.size());
     const std::size_t gap = size > until_end ? until_end : 0;
     if (used() + gap + size > ring_.size()) {
-        return false;
+        return 0;
+    }
+    const std::size_t slots = index_in_use().size();
+    if (++header_.open_rows * slots_per_row > slots && slots < index_.size()) {
+        double_index();
     }
     if (gap > 0) {
         skip(gap);
@@ -148,15 +161,33 @@ bool Ledger::insert(const RowName& name, Slot& slot) {
         names = std::ranges::copy(text, names).out;
     }
     header_.written += size;
-    slot = static_cast<Slot>(line + 1);
-    return true;
+    return slot_for(name) = static_cast<Slot>(line + 1);
+}
+
+void Ledger::double_index() {
+    std::ranges::fill(index_in_use(), 0);
+    ++header_.doublings;
+    for (std::uint64_t position = header_.sealed; position < written();) {
+        const std::size_t offset = position % ring_.size();
+        Row& row = row_at(offset);
+        if (row.service_size != 0) {
+            RowName name{row.consumer(), row.service(), row.plan(), &row.key_id, row.day};
+            prepare(name);
+            slot_for(name) = static_cast<Slot>((offset / line_size) + 1);
+        }
+        position += row.lines * line_size;
+    }
 }
 
 void Ledger::seal() {
     if (written() == header_.sealed) {
         return;
     }
-    std::ranges::fill(index_, 0);
+    const std::span<Slot> index = index_in_use();
+    std::ranges::fill(index, 0);
+    if (header_.open_rows * slots_per_row * 4 < index.size() && header_.doublings > 0) {
+        --header_.doublings;
+    }
     // While Redis keeps up, rows start at the ring's start and middle in turn. Little of the ring
     // is then ever touched, and that little stays in the processor's cache.
     const std::size_t half = ring_.size() / 2;
@@ -165,6 +196,7 @@ void Ledger::seal() {
         skip(gap);
     }
     header_.sealed = written();
+    header_.open_rows = 0;
 }
 
 std::optional<Batch> Ledger::batch_at(std::uint64_t position) const {

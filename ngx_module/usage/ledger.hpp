@@ -80,13 +80,20 @@ private:
         std::atomic<std::uint64_t> acknowledged;
         std::atomic<std::uint64_t> sealed;
         std::atomic<std::uint64_t> written;
+
+        // Only the start of the index is in use, so that it stays in the processor's cache. The
+        // rest is zeroes. A row that the index has lost to a kill is started again.
+        std::atomic<std::uint32_t> doublings;
+        std::atomic<std::uint32_t> open_rows;  // or more, after a kill
     };
 
     using Slot = std::uint32_t;  // a row's cache line in the ring, from 1; or 0
 
     [[nodiscard]] Row& row_at(std::size_t offset) const;
+    [[nodiscard]] std::span<Slot> index_in_use() const;
     [[nodiscard]] Slot& slot_for(const RowName& name) const;
-    [[gnu::noinline]] bool insert(const RowName& name, Slot& slot);
+    [[gnu::noinline]] Slot insert(const RowName& name);  // 0 if there is no room
+    void double_index();
     Row& start_row(std::size_t size);
     void skip(std::size_t size);
 

@@ -108,7 +108,9 @@ TEST_CASE("a full ledger still counts in a row that is open") {
     }
     REQUIRE(ledger.is_nearly_full());
     CHECK_FALSE(ledger.has_open_row(row_for(ledger, std::to_string(rows))));
-    CHECK(ledger.has_open_row(row_for(ledger, "0")));
+    for (std::uint64_t row = 0; row < rows; ++row) {
+        REQUIRE(ledger.has_open_row(row_for(ledger, std::to_string(row))));
+    }
     CHECK(add_request(ledger, "0"));
 
     ledger.seal();
