@@ -1,4 +1,5 @@
-// Where nginx's proxy mishandles what an HTTP/1 service may do.
+// What stands between nginx's proxy and an HTTP/1 service: mostly mends, where the proxy mishandles
+// what a service may do.
 
 extern "C" {
 #include <nginx.h>
@@ -46,11 +47,40 @@ public:
           parse_head_(std::exchange(upstream_.process_header, on_head_bytes)),
           start_again_(std::exchange(upstream_.reinit_request, on_next_try)) {}
 
-private:
-    using Kind = http::HeadScanner::Kind;
+    ~Http1Proxy() { cancel_event(turn_); }
+
+    Http1Proxy(const Http1Proxy&) = delete;
+    Http1Proxy& operator=(const Http1Proxy&) = delete;
 
     static Http1Proxy& of(ngx_http_request_t* r) {
         return *static_cast<Http1Proxy*>(r->upstream->output.filter_ctx);
+    }
+
+    void send_after_this_round() {
+        turn_.data = this;
+        turn_.log = request_->connection->log;
+        turn_.handler = on_turn;
+        ngx_post_event((&turn_), &ngx_posted_events);
+    }
+
+private:
+    using Kind = http::HeadScanner::Kind;
+
+    // An event of the round may have sent the request already, or ended the try.
+    static void on_turn(ngx_event_t* event) noexcept {
+        Http1Proxy& self = *static_cast<Http1Proxy*>(event->data);
+        ngx_http_upstream_t& upstream = self.upstream_;
+        ngx_connection_t* connection = upstream.peer.connection;
+        if (connection == nullptr || !upstream.peer.cached || upstream.request_sent) {
+            return;
+        }
+        // Before it first sends, nginx spends a system call on asking the socket for an error. The
+        // write finds that error too, which is soon enough for a request that can be sent again.
+        if (can_be_sent_again(self.request_)) {
+            upstream.request_sent = 1;
+            self.owes_request_ = true;
+        }
+        connection->write->handler(connection->write);
     }
 
     static ngx_int_t on_output(void* self, ngx_chain_t* buffers) noexcept {
@@ -72,6 +102,9 @@ private:
     // A service that refuses an upload closes the connection with its answer already sent. So a
     // failed write only ends the sending, and the next read finds that answer or the same error.
     ngx_int_t send(ngx_chain_t* buffers) {
+        if (std::exchange(owes_request_, false)) {
+            return ngx_output_chain(&upstream_.output, upstream_.request_bufs);
+        }
         if (!request_->request_body_no_buffering) {
             return write_(writer_, buffers);
         }
@@ -171,6 +204,8 @@ private:
     ngx_int_t (*start_again_)(ngx_http_request_t*);
     http::HeadScanner scanner_;
     std::size_t interim_replies_ = 0;
+    ngx_event_t turn_{};
+    bool owes_request_ = false;  // nginx takes it for handed over, and only asks for a flush
 };
 
 }  // namespace
@@ -180,6 +215,11 @@ void mend_grpc_reply(ngx_http_request_t* r) {
         connection->recv = connection->ssl != nullptr ? receive_tls : connection->recv;
         flush_http2_head(r);
     }
+}
+
+ngx_int_t send_after_this_round(ngx_http_request_t* r) {
+    Http1Proxy::of(r).send_after_this_round();
+    return NGX_AGAIN;
 }
 
 void mend_http1_proxy(ngx_http_request_t* r) {

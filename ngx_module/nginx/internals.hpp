@@ -119,6 +119,17 @@ inline ngx_int_t use_connection(ngx_peer_connection_t& peer, ngx_connection_t* k
     return kept != nullptr ? NGX_DONE : NGX_OK;
 }
 
+// In place of that result, for a kept HTTP/1 connection. nginx takes it for one that is still
+// connecting, and the requests of one round of events go out together. That wakes their services
+// less often, and no request waits for a later round.
+ngx_int_t send_after_this_round(ngx_http_request_t* r);
+
+// By the rules of `proxy_next_upstream`.
+inline bool can_be_sent_again(const ngx_http_request_t* r) {
+    return (r->method & (NGX_HTTP_POST | NGX_HTTP_LOCK | NGX_HTTP_PATCH)) == 0 &&
+           !r->request_body_no_buffering;
+}
+
 // In `peer.init`, and in `peer.free` after a failure.
 inline void set_tries_left(ngx_peer_connection_t& peer, std::size_t tries) {
     peer.tries = tries;

@@ -12,12 +12,6 @@ Forwarding& forwarding_in(void* data) {
     return *static_cast<Forwarding*>(data);
 }
 
-// By the rules of nginx's `proxy_next_upstream`.
-bool can_be_sent_again(const ngx_http_request_t* r) {
-    return (r->method & (NGX_HTTP_POST | NGX_HTTP_LOCK | NGX_HTTP_PATCH)) == 0 &&
-           !r->request_body_no_buffering;
-}
-
 // gRPC servers insist on ALPN.
 bool offer_http2(ngx_connection_t& connection) {
     constexpr std::array<unsigned char, 3> protocols{2, 'h', '2'};
@@ -82,10 +76,13 @@ ngx_int_t Forwarding::get_peer(ngx_peer_connection_t& connection) {
         peer_ = &upstream_.peers()[choice->peer];
         address_request_to(*peer_);
     }
-    ngx_connection_t* kept = repeats ? nullptr : pool().take(can_be_sent_again(request_));
+    ngx_connection_t* kept =
+        repeats ? nullptr : pool().take(internals::can_be_sent_again(request_));
     peer_->aim(connection);
     awaits_verdict_ = true;
-    return internals::use_connection(connection, kept);
+    const ngx_int_t result = internals::use_connection(connection, kept);
+    return kept == nullptr || upstream_.config().grpc ? result
+                                                      : internals::send_after_this_round(request_);
 }
 
 void Forwarding::address_request_to(const Peer& peer) {
