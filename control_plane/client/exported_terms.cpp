@@ -1,5 +1,7 @@
 #include "control_plane/client/exported_terms.hpp"
 
+#include <algorithm>
+
 #include "control_plane/client/listing.hpp"
 #include "shared/limits/plan.hpp"
 
@@ -19,14 +21,15 @@ std::set<std::string> offered_plan_names(const Session& session) {
 }  // namespace
 
 ExportedTerms read_terms_to_export(const Session& session,
-                                   const std::set<std::string>& consumers_with_keys) {
+                                   const std::vector<std::string>& consumers_with_keys) {
     ExportedTerms terms;
     std::set<std::string> in_use;
     for_each_item(session, {"/internal/consumer", "consumers", ""}, [&](Json& consumer) {
         in_use.insert(consumer.at("plan").get<std::string>());
         if (!consumer.at("limits").empty() || !consumer.at("billingDay").is_null() ||
             !consumer.at("billingId").is_null() ||
-            !consumers_with_keys.contains(consumer.at("consumer").get<std::string>())) {
+            !std::ranges::binary_search(consumers_with_keys,
+                                        consumer.at("consumer").get<std::string>())) {
             terms.consumers.push_back(std::move(consumer));
         }
     });

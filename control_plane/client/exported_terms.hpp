@@ -8,8 +8,9 @@
 
 namespace headgate::actions {
 
+// The names are sorted.
 ExportedTerms read_terms_to_export(const Session& session,
-                                   const std::set<std::string>& consumers_with_keys);
+                                   const std::vector<std::string>& consumers_with_keys);
 
 // Makes those that the gateway lacks, and leaves the others as they are.
 void restore_terms(const Session& session, const ExportedTerms& terms);

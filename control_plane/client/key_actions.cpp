@@ -121,24 +121,34 @@ void list_keys(const Session& session, const std::string& consumer) {
 
 // Nothing is written before all is read, so that a failure leaves no half of a backup.
 void export_keys(const Session& session, const std::string& file) {
-    std::string text;
-    std::size_t count = 0;
-    std::set<std::string> consumers;
-    for_each_item(session, {"/internal/key", "keys", ""}, [&](Json& key) {
-        key.erase("status");
-        consumers.insert(key.value("consumer", ""));
-        text += key.dump() + '\n';
-        ++count;
-    });
-    text.insert(0, export_heading(count, read_terms_to_export(session, consumers)) + '\n');
-    if (file.empty() || file == "-") {
-        fmt::print("{}", text);
-        return;
-    }
-    if (std::filesystem::exists(file) && !is_regular_file(std::filesystem::symlink_status(file))) {
+    const bool to_file = !file.empty() && file != "-";
+    if (to_file && std::filesystem::exists(file) &&
+        !is_regular_file(std::filesystem::symlink_status(file))) {
         throw InvalidInput("{} is not a regular file; leave it out to use standard output", file);
     }
-    replace_file(std::filesystem::absolute(file), text);
+    LongText lines;
+    std::size_t count = 0;
+    std::vector<std::string> consumers;  // keys are listed in their order
+    for_each_item(session, {"/internal/key", "keys", ""}, [&](Json& key) {
+        key.erase("status");
+        if (consumers.empty() || key.at("consumer") != consumers.back()) {
+            consumers.push_back(key.value("consumer", ""));
+        }
+        lines.append(key.dump() + '\n');
+        ++count;
+    });
+    const std::string heading = export_heading(count, read_terms_to_export(session, consumers));
+    const auto write_all = [&](const auto& write) {
+        write(heading + '\n');
+        lines.for_each_piece(write);
+    };
+    if (!to_file) {
+        write_all([](std::string_view text) { fmt::print("{}", text); });
+        return;
+    }
+    DraftFile draft(std::filesystem::absolute(file), 0600);
+    write_all([&](std::string_view text) { draft.append(text); });
+    draft.commit();
     fmt::print("{}\n", session.json ? Json{{"exported", count}}.dump()
                                     : fmt::format("{} exported to {}", count, file));
 }

@@ -1,15 +1,12 @@
 #include "control_plane/client/table.hpp"
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 
 #include <nlohmann/json.hpp>
 
 namespace headgate {
 namespace {
-
-constexpr std::size_t most_bytes_in_memory = 1 << 20;
 
 std::string cell_text(const Json& value) {
     std::string text = value.is_string() ? value.get<std::string>()
@@ -28,36 +25,26 @@ std::size_t characters_in(std::string_view text) {
 }  // namespace
 
 Table::Table(const std::vector<Column>& columns) {
+    std::string line;
     for (const Column& column : columns) {
-        add_cell(columns_.emplace_back(Layout{column.member}), column.title);
+        line += cell_for(columns_.emplace_back(Layout{column.member}), column.title);
     }
+    lines_.append(line);
 }
 
-void Table::add_cell(Layout& column, const Json& value) {
+std::string Table::cell_for(Layout& column, const Json& value) {
     const std::string text = cell_text(value);
     column.width = std::max(column.width, characters_in(text));
     column.numeric |= value.is_number();
-    lines_.append(text) += '\t';
+    return text + '\t';
 }
 
 void Table::add(const Json& row) {
+    std::string line;
     for (Layout& column : columns_) {
-        add_cell(column, row.value(column.member, Json()));
+        line += cell_for(column, row.value(column.member, Json()));
     }
-    if (lines_.size() < most_bytes_in_memory) {
-        return;
-    }
-    if (!earlier_lines_) {
-        earlier_lines_.reset(std::tmpfile());
-    }
-    std::FILE* file = earlier_lines_.get();
-    const std::size_t size = lines_.size();
-    if (file == nullptr || std::fwrite(&size, sizeof(size), 1, file) != 1 ||
-        std::fwrite(lines_.data(), size, 1, file) != 1 || std::fflush(file) != 0) {
-        throw std::system_error(errno, std::generic_category(),
-                                "cannot keep a long table in a temporary file");
-    }
-    lines_.clear();
+    lines_.append(line);
 }
 
 void Table::print_lines(std::string_view lines) const {
@@ -75,18 +62,7 @@ void Table::print_lines(std::string_view lines) const {
 }
 
 void Table::print() {
-    if (std::FILE* file = earlier_lines_.get()) {
-        bool readable = std::fseek(file, 0, SEEK_SET) == 0;
-        for (std::size_t size = 0; readable && std::fread(&size, sizeof(size), 1, file) == 1;) {
-            std::string lines(size, '\0');
-            readable = std::fread(lines.data(), size, 1, file) == 1;
-            print_lines(readable ? lines : "");
-        }
-        if (!readable || std::ferror(file) != 0) {
-            throw std::runtime_error("cannot read a long table back from its temporary file");
-        }
-    }
-    print_lines(lines_);
+    lines_.for_each_piece([this](std::string_view lines) { print_lines(lines); });
 }
 
 void print_table(const Json& rows, const std::vector<Column>& columns) {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdio>
-#include <memory>
-
+#include "control_plane/client/long_text.hpp"
 #include "control_plane/input/field.hpp"
 
 namespace headgate {
@@ -12,8 +10,7 @@ struct Column {
     std::string member;
 };
 
-// Objects in aligned columns, with numbers to the right and "-" for null. The widths are known only
-// after the last row, so a long table waits in a temporary file.
+// Objects in aligned columns, with numbers to the right and "-" for null.
 class Table {
 public:
     explicit Table(const std::vector<Column>& columns);
@@ -28,12 +25,11 @@ private:
         bool numeric = false;
     };
 
-    void add_cell(Layout& column, const Json& value);
+    static std::string cell_for(Layout& column, const Json& value);
     void print_lines(std::string_view lines) const;
 
     std::vector<Layout> columns_;
-    std::string lines_;  // each cell ends with a tab
-    std::unique_ptr<std::FILE, int (*)(std::FILE*)> earlier_lines_{nullptr, std::fclose};
+    LongText lines_;  // each cell ends with a tab
 };
 
 void print_table(const Json& rows, const std::vector<Column>& columns);

@@ -93,3 +93,16 @@ def test_an_unclear_command_resets_nothing(shop, words):
     done = subprocess.run([HEADGATE, *words, "--state-dir", shop.state], capture_output=True)
     assert done.returncode != 0 and b"Usage:" in done.stderr
     assert status(shop, None) == 429
+
+
+def test_long_lists_and_exports_are_whole(shop, cli, tmp_path):
+    """Each is over a megabyte, which is more than a command keeps in memory."""
+    names, file = sorted(f"{number}-ü" + "x" * 55 for number in range(7000)), tmp_path / "keys"
+    file.write_text("consumer,plan,key\n" + "".join(
+        f"{name},pro,imported-{number}\n" for number, name in enumerate(names)))
+    cli(shop, "keys", "import", file)
+    assert [line.split()[1] for line in cli(shop, "keys", "list").splitlines()[1:]] == names
+    cli(shop, "keys", "export", file)
+    heading, *keys = map(json.loads, file.read_text().splitlines())
+    assert (heading["keys"], heading["consumers"]) == (len(names), [])
+    assert [key["consumer"] for key in keys] == names
