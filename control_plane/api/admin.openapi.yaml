@@ -624,6 +624,7 @@ paths:
         "200":
           description: The file for `headgate restore`.
           content: {application/octet-stream: {schema: {type: string}}}
+        "409": {$ref: "#/components/responses/Problem", description: A restore has not finished.}
         default: *problem
 
   /internal/restore:
@@ -671,7 +672,7 @@ paths:
                   refused:
                     type: array
                     items: {type: object, properties: {service: {type: string}, detail: {type: string}}}
-        "409": &superseded {$ref: "#/components/responses/Problem", description: This restore is not under way.}
+        "409": &superseded {$ref: "#/components/responses/Problem", description: This restore is not under way or has to be run again.}
         default: *problem
 
   /internal/restore/{id}/finish:
