@@ -9,6 +9,7 @@
 #include "ngx_module/gate/shedding.hpp"
 #include "ngx_module/gate/variables.hpp"
 #include "ngx_module/gate/worker.hpp"
+#include "ngx_module/nginx/internals.hpp"
 #include "ngx_module/redis/config.hpp"
 
 namespace headgate {
@@ -103,6 +104,13 @@ MainConfig* config_of(ngx_cycle_t* cycle) {
         ngx_http_cycle_get_module_main_conf(cycle, ngx_http_headgate_module));
 }
 
+void settle_before_exit(ngx_cycle_t* cycle) noexcept {
+    const MainConfig* config = config_of(cycle);
+    if (ngx_terminate != 0 && config != nullptr && config->worker != nullptr) {
+        guarded(cycle->log, [&] { config->worker->settle_open_requests(cycle); });
+    }
+}
+
 ngx_int_t start_worker(ngx_cycle_t* cycle) noexcept {
     MainConfig* config = config_of(cycle);
     if (config == nullptr || !config->in_use || ngx_process == NGX_PROCESS_HELPER) {
@@ -110,6 +118,7 @@ ngx_int_t start_worker(ngx_cycle_t* cycle) noexcept {
     }
     return guarded(cycle->log, ngx_int_t{NGX_ERROR}, [&] {
         config->worker = std::make_unique<Worker>(*config, cycle).release();
+        internals::before_modules_exit(settle_before_exit);
         return ngx_int_t{NGX_OK};
     });
 }

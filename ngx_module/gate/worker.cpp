@@ -6,6 +6,7 @@
 
 #include "ngx_module/gate/shedding.hpp"
 #include "ngx_module/nginx/boundary.hpp"
+#include "ngx_module/nginx/internals.hpp"
 #include "ngx_module/redis/config.hpp"
 
 namespace headgate {
@@ -14,6 +15,8 @@ namespace {
 // nginx does not tell modules that a worker is shutting down, so it has to look this often.
 constexpr Millis longest_sleep = 100;
 constexpr ngx_msec_t patrol_interval = 500;
+// nginx kills a worker 1.5 s into a fast stop, and by then its usage must be on the disk.
+constexpr Millis time_for_last_reports = 300;
 
 }  // namespace
 
@@ -118,7 +121,7 @@ void Worker::wake_by(Millis time) {
 
 void Worker::on_wake() {
     ngx_time_update();  // this may be the end of a long turn of the loop
-    if (ngx_exiting != 0 && !std::exchange(retiring_, true)) {
+    if ((ngx_exiting != 0 || ngx_terminate != 0) && !std::exchange(retiring_, true)) {
         limiter_.retire(nginx_now());
     }
     watch_key_waiters();
@@ -130,6 +133,16 @@ void Worker::watch_key_waiters() {
     has_key_waiters_ = deadline.has_value();
     if (deadline) {
         wake_by(*deadline);
+    }
+}
+
+void Worker::settle_open_requests(ngx_cycle_t* cycle) {
+    const Millis deadline = nginx_now().monotonic + time_for_last_reports;
+    internals::drop_clients();
+    on_wake();
+    while (!limiter_.may_exit(nginx_now()) && nginx_now().monotonic < deadline) {
+        wake_by(deadline);
+        ngx_process_events_and_timers(cycle);
     }
 }
 

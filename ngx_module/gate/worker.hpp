@@ -50,6 +50,10 @@ public:
     // Call after a request has begun to wait for a key.
     void watch_key_waiters();
 
+    // At a fast stop, where nginx would exit without ending its requests. This cuts them, so that
+    // each is settled and logged, and gives Redis a moment to hear of it.
+    void settle_open_requests(ngx_cycle_t* cycle);
+
     // At most one line a second, so that no flood of requests is a flood of lines. Not in a
     // request's log, which would add its URL and any key in that.
     void complain(std::string_view text) override;

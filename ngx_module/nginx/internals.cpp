@@ -129,4 +129,19 @@ void cut(ngx_connection_t& connection) {
     connection.read->handler(connection.read);
 }
 
+void drop_clients() {
+    ngx_use_accept_mutex = 0;
+    ngx_accept_mutex_held = 0;
+    for (ngx_connection_t& connection : all_connections()) {
+        if (connection.fd == -1 || connection.listening == nullptr) {
+            continue;
+        }
+        if (!connection.read->accept) {
+            cut(connection);
+        } else if (connection.read->active) {
+            ngx_del_event(connection.read, NGX_READ_EVENT, NGX_DISABLE_EVENT);
+        }
+    }
+}
+
 }  // namespace headgate::internals

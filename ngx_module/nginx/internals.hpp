@@ -222,6 +222,16 @@ inline std::span<ngx_connection_t> all_connections() {
 // As `worker_shutdown_timeout` does.
 void cut(ngx_connection_t& connection);
 
+// In a worker. `hook` runs when it exits, while every module still works: nginx's core module is
+// the first in line, and has no hook of its own.
+inline void before_modules_exit(void (*hook)(ngx_cycle_t*)) {
+    ngx_core_module.exit_process = hook;
+}
+
+// Cuts every client's connection, and accepts no more. The listeners stay open, which tells the
+// control plane that a worker without a master is still at work.
+void drop_clients();
+
 // In the master. With `daemon off` it would ignore SIGUSR2, as it takes its living parent for an
 // older master.
 inline void allow_binary_upgrade() {

@@ -20,8 +20,8 @@ ROUTES = ["/**", {"path": "/v1/**", "cost": {"reserve": 100, "from": "usage"}}]
 
 @pytest.fixture
 def start_seller(start_shop, llm):
-    return lambda: start_shop(
-        plans=PLANS, services=[{"name": "llm", "uri": llm.uri, "routes": ROUTES}])
+    return lambda **settings: start_shop(
+        plans=PLANS, services=[{"name": "llm", "uri": llm.uri, "routes": ROUTES}], **settings)
 
 
 def top_up(gateway, amount, id_="first", consumer="acme"):
@@ -102,6 +102,24 @@ def test_the_crash_of_a_node_costs_no_more_than_was_served(start_seller):
         os.killpg(os.getpgid(doomed.pid_of("nginx")), signal.SIGKILL)
     wait_until(lambda: status(survivor, key, "/v1/messages") == 200, "its lease is back", 30)
     assert statuses(survivor, 101, key) == [200] * 100 + [402]
+
+
+@pytest.mark.parametrize("drain_timeout", ["1ms", "1s"])
+def test_streams_that_a_stop_cuts_pay_their_reserve(start_seller, drain_timeout):
+    node = start_seller(drainTimeout=drain_timeout)
+    key = node.issue_key("acme", "prepaid")
+    top_up(node, 1000)
+    with contextlib.ExitStack() as stack:
+        for _ in node.each_worker_alone():
+            assert open_stream(stack.enter_context(node.connect()), key_header(key)).status == 200
+        assert node.stop() == 0
+    lines = map(json.loads, (node.state / "access.log").read_text().splitlines())
+    assert [line["path"] for line in lines].count("/v1/chat/completions") == 2
+
+    node.start()
+    wait_until(lambda: [(row["requests"], row["units"]) for row in node.operate(
+        "GET", "/internal/usage?by=consumer").json()] == [(2, 200)], "the reserves are billed")
+    assert standing(node)["balance"] == 800
 
 
 def test_a_route_cannot_have_credits_of_its_own(gateway, service):
