@@ -209,10 +209,13 @@ void KeyDirectory::answer_all(Queue& queue, const KeyAnswer& answer) {
     }
 }
 
+// A key that was valid may have been revoked since. Only a fault of Redis excuses serving it: a
+// caller could fill the waiting room on purpose.
 KeyAnswer KeyDirectory::answer_without_redis(const KeyWaiter& waiter, KeyStatus why) {
     const KeyAnswer known = cache_.last_known(waiter.place_, around_.clock());
     const bool says_nothing =
         known.status == KeyStatus::unavailable ||
+        (known.status == KeyStatus::valid && why != KeyStatus::unavailable) ||
         (known.status == KeyStatus::unknown && why == KeyStatus::not_looked_up);
     return says_nothing ? KeyAnswer{why} : known;
 }

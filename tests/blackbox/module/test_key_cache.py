@@ -3,6 +3,7 @@
 import socket
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -168,6 +169,22 @@ def test_a_flood_of_unknown_keys_leaves_room_for_stored_ones(start_node, redis_s
     wait_until(lambda: node.metrics()["gateway_decision_redis_total"] == 6, "the waiters' answers")
     assert flood(30).recv(12) == b"HTTP/1.1 503"
     assert node.get("/", key).status == 200
+
+
+def test_a_full_waiting_room_lets_no_revoked_key_pass(start_node, redis_server, redis, issue,
+                                                      cleanup):
+    distant = DistantServer(redis_server.port, 0.3)
+    cleanup.callback(distant.close)
+    key = issue("a")
+    node = start_node(f"headgate_redis redis://127.0.0.1:{distant.port} timeout=5s;"
+                      "headgate_max_parked 1;" + PLANS, SERVER)
+    await_log_read(redis)
+    assert node.get("/", key).status == 200
+    redis.hset(record_of(key), "revoked", 1)
+    log_key_step(redis, "end", record_of(key))
+    await_log_read(redis, 2)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: node.get("/", key).status, range(4))) == {401, 503}
 
 
 def test_unknown_keys_evict_no_valid_one(start_gate, issue):
