@@ -48,6 +48,21 @@ Supervised::Program nginx_program(const Site& site) {
             site.run / "nginx.process", site.nginx_version};
 }
 
+void refuse_if_restart_is_needed(const Settings& running, const Settings& wanted) {
+    if (const auto name = needs_restart(running, wanted)) {
+        throw InvalidInput("a change to {} needs a restart", *name);
+    }
+}
+
+// They may be written for a newer program.
+std::optional<Settings> settings_if_understood(const std::optional<Path>& file) {
+    try {
+        return load_settings(file);
+    } catch (const InvalidInput&) {
+        return std::nullopt;
+    }
+}
+
 }  // namespace
 
 Daemon::Daemon(std::optional<Path> settings_file, const Path& state_folder)
@@ -250,9 +265,7 @@ void Daemon::reload_settings() {
     SettingsPtr wanted;
     try {
         wanted = std::make_shared<Settings>(load_settings(settings_file_));
-        if (const auto name = needs_restart(*settings_, *wanted)) {
-            throw InvalidInput("a change to {} needs a restart", *name);
-        }
+        refuse_if_restart_is_needed(*settings_, *wanted);
         own_log_.look();
         adopt_settings(wanted);
     } catch (const std::exception& error) {
@@ -281,6 +294,9 @@ void Daemon::upgrade() {
     upgrade_steps_.run(upgrade_.program_check(settings_file_), [this](std::future<void> passed) {
         try {
             passed.get();
+            if (const auto wanted = settings_if_understood(settings_file_)) {
+                refuse_if_restart_is_needed(*settings_, *wanted);
+            }
         } catch (const std::exception& error) {
             logging::error("the upgrade is called off: {}", error.what());
             upgrade_.report(error.what());

@@ -114,6 +114,14 @@ def test_a_failed_upgrade_leaves_the_node_serving(node, programs):
     node.settle()
 
 
+def test_an_upgrade_applies_no_setting_that_needs_a_restart(node, redis_server):
+    key = node.issue_key("acme", "free")
+    assert not node.reload_settings(redis=redis_server.url)
+    result = upgrade(node)
+    assert result.returncode == 1 and "a change to redis needs a restart" in result.stderr
+    assert node.operate("GET", f"/internal/key/{key['id']}").status == 200
+
+
 def test_the_admin_api_answers_while_the_new_program_is_checked(node, programs):
     os.mkfifo(verdict := node.folder / "verdict")
     (slow := node.folder / HEADGATE.name).write_text(f"#!/bin/sh\ncat {verdict}\nexit 1\n")
