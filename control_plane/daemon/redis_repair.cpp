@@ -8,6 +8,7 @@
 #include <fmt/chrono.h>
 
 #include "control_plane/system/log.hpp"
+#include "shared/text/disk_reserve.hpp"
 
 namespace headgate {
 namespace {
@@ -39,6 +40,26 @@ std::optional<std::uintmax_t> length_before_zeros(const Path& file) {
     return size == 0 ? std::nullopt : std::optional<std::uintmax_t>(0);
 }
 
+// Returns what to tell the operator. The repair does not depend on the copy, as it cuts off no
+// whole command, and Redis needs the room more.
+std::string keep_copy(const Path& file, const Path& data) {
+    namespace fs = std::filesystem;
+    const fs::space_info disk = fs::space(data);
+    if (disk.available < fs::file_size(file) + disk_reserve(disk.capacity)) {
+        return "the disk has no room for a copy";
+    }
+    const Path copy = data / fmt::format("{}.damaged-{:%Y%m%dT%H%M%SZ}", file.filename().string(),
+                                         fmt::gmtime(std::time(nullptr)));
+    std::error_code failure;
+    fs::copy_file(file, copy, fs::copy_options::overwrite_existing, failure);
+    if (failure) {
+        std::error_code ignored;
+        fs::remove(copy, ignored);
+        return "no copy could be made: " + failure.message();
+    }
+    return "a copy is kept as " + copy.string();
+}
+
 std::string last_line_of(const Path& file) {
     std::ifstream stream(file);
     std::string last;
@@ -61,15 +82,13 @@ void repair_zeroed_tails(const Path& data) {
         if (!length) {
             continue;
         }
-        const Path copy =
-            data / fmt::format("{}.damaged-{:%Y%m%dT%H%M%SZ}", file.filename().string(),
-                               fmt::gmtime(std::time(nullptr)));
-        fs::copy_file(file, copy, fs::copy_options::overwrite_existing);
+        const std::uintmax_t cut_bytes = fs::file_size(file) - *length;
+        const std::string about_copy = keep_copy(file, data);
         fs::resize_file(file, *length);
         logging::warning(
             "the private Redis's {} ended in zeros, as after a power cut. It is repaired: its last "
-            "{} bytes were cut off, and a copy is kept as {}",
-            file.filename().string(), fs::file_size(copy) - *length, copy.string());
+            "{} bytes were cut off, and {}",
+            file.filename().string(), cut_bytes, about_copy);
     }
 }
 

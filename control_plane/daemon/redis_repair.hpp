@@ -7,8 +7,8 @@
 namespace headgate {
 
 // After a power cut a file may have its new length and not the bytes, which then read as zeros.
-// Redis drops a last command that is cut short, but refuses those. This keeps a copy of such a file
-// and cuts them off. Redis must not be running. Throws std::system_error.
+// Redis drops a last command that is cut short, but refuses those. This cuts them off, and keeps a
+// copy of the file if there is room. Redis must not be running. Throws std::system_error.
 void repair_zeroed_tails(const Path& data);
 
 // For a Redis that ended at its start: the cause, and what to do.

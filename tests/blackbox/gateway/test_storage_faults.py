@@ -134,6 +134,16 @@ def test_a_file_that_ends_in_zeros_is_repaired(gateway, service, cut_command):
     assert copy.read_bytes() == damaged and f"a copy is kept as {copy}" in gateway.log()
 
 
+def test_a_repair_needs_no_room_for_a_copy(small_disk, start_gateway, service):
+    gateway = start_gateway(state=small_disk / "state")
+    key, journal = stopped_with_a_key(gateway, service)
+    journal.write_bytes(journal.read_bytes() + bytes(14 * MEGABYTE))
+    gateway.start()
+    assert statuses(gateway, 1, key, "/shop") == [200]
+    assert not list(gateway.state.glob("redis/*.damaged-*"))
+    assert "no room for a copy" in gateway.log()
+
+
 def test_damage_elsewhere_stops_the_start_with_the_steps(gateway, service):
     _, journal = stopped_with_a_key(gateway, service)
     whole = journal.read_bytes()
