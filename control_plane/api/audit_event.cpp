@@ -32,6 +32,10 @@ Json facts_of(const Request& request, const Response& response) {
             facts[name] = reply[name];
         }
     }
+    // A new key gets its consumer's plan, if the request names none.
+    if (reply.contains("key") && reply.contains("plan")) {
+        facts["plan"] = reply["plan"];
+    }
     if (facts.contains("key") && facts["key"].is_string()) {
         facts["keyId"] = short_digest(facts["key"].get<std::string>());
     }

@@ -110,6 +110,13 @@ def test_the_trail_says_who_changed_what_on_any_node(start_shop, service, redis_
     assert first.operate("GET", "/internal/audit?after=soon").status == 400
 
 
+def test_the_trail_has_the_plan_that_a_key_got_from_its_consumer(shop, cli):
+    shop.issue_key("acme", "pro")
+    cli(shop, "keys", "issue", "acme")
+    assert shop.operate("POST", "/internal/key", {"consumer": "acme"}).status == 201
+    assert [each["details"].get("plan") for each in events(shop)] == ["pro"] * 3
+
+
 def test_the_trail_is_bounded_and_instances_push_out_only_their_own(shop, service, redis_server):
     client = redis_server.client
     shop.issue_key("acme", "pro")
