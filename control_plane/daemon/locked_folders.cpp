@@ -13,6 +13,7 @@
 #include "control_plane/daemon/private_redis.hpp"
 #include "control_plane/system/process.hpp"
 #include "control_plane/system/secrets.hpp"
+#include "control_plane/system/supervised.hpp"
 
 namespace headgate {
 namespace {
@@ -74,6 +75,13 @@ bool has_servers(const Path& run_folder) {
            accepts_connections(run_folder / "redis.sock");
 }
 
+// A server that is stopping no longer listens.
+bool is_run_folder_in_use(const Site& site) {
+    return has_servers(site.short_run) ||
+           Supervised::has_survivors(site.run / "nginx.process", site.nginx_folder()) ||
+           Supervised::has_survivors(site.run / "redis.process", site.state / "redis");
+}
+
 // Release 0.1.0 kept its run folder in /tmp. A second Redis on the same files would ruin them.
 void refuse_older_servers(const Path& state) {
     std::error_code absent;
@@ -86,12 +94,28 @@ void refuse_older_servers(const Path& state) {
     }
 }
 
+// Every release has made `run` a link to its run folder. Anything else of that name is the user's.
+void refuse_foreign_run_entry(const Path& state) {
+    const Path entry = state / "run";
+    std::error_code no_link;
+    const Path target = fs::read_symlink(entry, no_link);
+    if (fs::exists(fs::symlink_status(entry)) && target != "spool/run" &&
+        !target.native().starts_with("/tmp/headgate-")) {
+        throw InvalidInput(
+            "{} is not the link that headgate keeps there: move it, or choose another state folder",
+            entry.string());
+    }
+}
+
 }  // namespace
 
 LockedFolders::LockedFolders(const Path& state, const Settings& settings) {
     site_.state = fs::weakly_canonical(fs::absolute(state));
     site_.sidecar = settings.nginx.sidecar;
     locks_.push_back(lock_folder(site_.state, "state folder", 0700));
+    if (!site_.sidecar) {
+        refuse_foreign_run_entry(site_.state);
+    }
     drop_ballast(site_.state);
     if (site_.sidecar) {
         site_.run = site_.short_run = fs::weakly_canonical(site_.sidecar->folder);
@@ -132,12 +156,12 @@ void LockedFolders::open_private_run_folder(const Settings& settings) {
     if (site_.control_socket().string().size() >= sizeof(sockaddr_un::sun_path)) {
         site_.short_run = fmt::format("/proc/self/fd/{}", locks_.back().number());
     }
-    if (!has_servers(site_.short_run)) {
+    if (!is_run_folder_in_use(site_)) {
         for (const auto& stale : fs::directory_iterator(site_.run)) {
             fs::remove_all(stale);
         }
     }
-    fs::remove_all(site_.state / "run");
+    fs::remove(site_.state / "run");
     fs::create_directory_symlink(site_.run.lexically_relative(site_.state), site_.state / "run");
     if (account != nullptr) {
         site_.user = account->pw_name;
@@ -160,7 +184,7 @@ void LockedFolders::leave_admin_note(const AdminSettings& admin) const {
 }
 
 LockedFolders::~LockedFolders() {
-    if (!site_.sidecar && !has_servers(site_.short_run)) {
+    if (!site_.sidecar && !is_run_folder_in_use(site_)) {
         std::error_code ignored;
         fs::remove_all(site_.run, ignored);
         fs::remove(site_.state / "run", ignored);

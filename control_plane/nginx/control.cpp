@@ -144,7 +144,7 @@ pid_t start_new_master(const Site& site, pid_t old_master) {
     kill(old_master, SIGUSR2);
     const auto deadline = std::chrono::steady_clock::now() + takeover_patience;
     for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(10ms)) {
-        if (const auto pid = master_pid(site); pid && !lacks_workers(*pid)) {
+        if (const auto pid = master_pid(site); pid && *pid != old_master && !lacks_workers(*pid)) {
             return *pid;
         }
         throw_any_emergency(site);

@@ -27,6 +27,17 @@ std::string first_line_of(pid_t pid, std::string_view part) {
     return line;
 }
 
+Descriptor new_probe() {
+    return Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+bool connect_probe(const Descriptor& probe, const Path& unix_socket) {
+    sockaddr_un address{};
+    address.sun_family = AF_UNIX;
+    unix_socket.string().copy(address.sun_path, sizeof address.sun_path - 1);
+    return connect(probe.number(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
+}
+
 }  // namespace
 
 Path find_program(const std::string& name) {
@@ -106,6 +117,11 @@ std::string title_of(pid_t pid) {
     return first_line_of(pid, "cmdline");
 }
 
+bool works_in(pid_t pid, const Path& folder) {
+    std::error_code gone;
+    return std::filesystem::equivalent(fmt::format("/proc/{}/cwd", pid), folder, gone);
+}
+
 std::optional<std::vector<pid_t>> children_of(pid_t pid) {
     std::ifstream file(fmt::format("/proc/{0}/task/{0}/children", pid));
     if (!file) {
@@ -115,12 +131,19 @@ std::optional<std::vector<pid_t>> children_of(pid_t pid) {
 }
 
 bool accepts_connections(const Path& unix_socket) {
-    sockaddr_un address{};
-    address.sun_family = AF_UNIX;
-    unix_socket.string().copy(address.sun_path, sizeof address.sun_path - 1);
-    const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    return connect(probe.number(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0 ||
-           errno == EAGAIN;
+    const Descriptor probe = new_probe();
+    return connect_probe(probe, unix_socket) || errno == EAGAIN;
+}
+
+// The socket keeps its opener's pid for good, and by now that may be a stranger's.
+std::optional<pid_t> server_behind(const Path& unix_socket, const Path& folder) {
+    const Descriptor probe = new_probe();
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    const bool found = connect_probe(probe, unix_socket) &&
+                       getsockopt(probe.number(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+                       peer.pid > 1 && works_in(peer.pid, folder);
+    return found ? std::optional(peer.pid) : std::nullopt;
 }
 
 void tell_service_manager(std::string_view state) {

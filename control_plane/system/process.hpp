@@ -31,10 +31,15 @@ std::optional<std::string> start_time_of(pid_t pid);
 // As `ps` shows it; empty if there is no such process.
 std::string title_of(pid_t pid);
 
+bool works_in(pid_t pid, const Path& folder);
+
 // Nothing where the kernel does not list them.
 std::optional<std::vector<pid_t>> children_of(pid_t pid);
 
 bool accepts_connections(const Path& unix_socket);
+
+// The process that opened this socket, if it still runs and works in `folder`.
+std::optional<pid_t> server_behind(const Path& unix_socket, const Path& folder);
 
 // As sd_notify(3) does. Nothing happens without systemd.
 void tell_service_manager(std::string_view state);

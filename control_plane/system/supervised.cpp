@@ -1,10 +1,13 @@
 #include "control_plane/system/supervised.hpp"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
-#include <sstream>
+#include <fstream>
+#include <functional>
+#include <stdexcept>
 #include <thread>
 #include <utility>
 
@@ -61,23 +64,58 @@ void Supervised::hand_over(pid_t successor, int signal) {
 }
 
 // The record has the process, its version and its group on one line, and then each predecessor.
-void Supervised::adopt() {
-    std::istringstream record(read_file_if_present(program_.record).value_or(""));
-    Process found;
-    record >> found.pid >> found.start_time >> version_ >> group_;
-    if (found.pid <= 1) {
+Supervised::Record::Record(const Path& file) {
+    std::ifstream text(file);
+    text >> latest.pid >> latest.start_time >> version >> group;
+    if (latest.pid <= 1) {
+        group = 0;
         return;
     }
-    group_ = group_ > 1 ? group_ : found.pid;
-    const auto start_time = start_time_of(found.pid);
-    if (start_time == found.start_time && accepts_connections(program_.socket)) {
-        process_ = found;
-        while (record >> found.pid >> found.start_time) {
-            predecessors_.push_back(found);
-        }
+    group = group > 1 ? group : latest.pid;
+    survivors.push_back(latest);
+    for (Process predecessor; text >> predecessor.pid >> predecessor.start_time;) {
+        survivors.push_back(predecessor);
+    }
+    std::erase_if(survivors, std::not_fn(&Process::is_alive));
+}
+
+bool Supervised::has_survivors(const Path& record, const Path& folder) {
+    return std::ranges::any_of(Record(record).survivors, [&](const Process& survivor) {
+        return works_in(survivor.pid, folder);
+    });
+}
+
+// No server may stay beside the one that is launched: they would share their data and pid file.
+void Supervised::adopt() {
+    const Record record(program_.record);
+    const auto is_recorded = [&](pid_t pid) {
+        return std::ranges::find(record.survivors, pid, &Process::pid) != record.survivors.end();
+    };
+    group_ = record.group;
+    if (is_recorded(record.latest.pid) && accepts_connections(program_.socket)) {
+        process_ = record.latest;
+        version_ = record.version;
+        predecessors_.assign(std::next(record.survivors.begin()), record.survivors.end());
+    } else if (const auto server = server_behind(program_.socket, program_.command.folder);
+               server && !is_recorded(*server)) {
+        // The disk was full, or the daemon died before it could write the record.
+        process_ = {*server, start_time_of(*server).value_or("0")};
+        version_ = "unknown";
+        const pid_t group = getpgid(*server);
+        group_ = group > 1 ? group : *server;
+        keep_record();
+    } else if (has_survivors(program_.record, program_.command.folder) ||
+               (group_ != 0 && !start_time_of(record.latest.pid) &&
+                accepts_connections(program_.socket))) {
+        logging::info("ending what is left of the last {}", program_.name);
+        end_group(record.survivors);
+    }
+    if (running()) {
         logging::info("adopted the running {} (pid {})", program_.name, pid());
-    } else if (!start_time && accepts_connections(program_.socket)) {
-        end_orphans();
+    } else if (accepts_connections(program_.socket)) {
+        throw std::runtime_error(
+            fmt::format("an unknown {} still serves on {}: stop it", program_.name,
+                        (program_.record.parent_path() / program_.socket.filename()).string()));
     }
 }
 
@@ -108,14 +146,19 @@ bool Supervised::Process::has_ended() const {
 }
 
 // Workers without a master hold its ports, and the only copy of their usage. Asked to end, they
-// write that down, which takes them milliseconds.
-void Supervised::end_orphans() const {
-    kill(-group_, SIGTERM);
-    for (Millis waited = 0; waited < time_to_terminate && accepts_connections(program_.socket);
-         waited += orphan_interval) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(orphan_interval));
+// write that down, which takes them a moment. Their socket shows how long they last.
+void Supervised::end_group(const std::vector<Process>& members) const {
+    const auto lingers = [&] {
+        return std::ranges::any_of(members, &Process::is_alive) ||
+               accepts_connections(program_.socket);
+    };
+    for (const int signal : {SIGTERM, SIGKILL}) {
+        kill(-group_, signal);
+        for (Millis waited = 0; waited < time_to_terminate && lingers();
+             waited += orphan_interval) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(orphan_interval));
+        }
     }
-    kill(-group_, SIGKILL);
 }
 
 void Supervised::on_ended() {
@@ -126,7 +169,7 @@ void Supervised::on_ended() {
         return;
     }
     process_ = {};
-    end_orphans();
+    end_group({});
     const Millis age = loop_.now() - launched_at_;
     pause_ = age > 2 * longest_pause ? 0 : std::clamp(2 * pause_, shortest_pause, longest_pause);
     if (!stopped_) {

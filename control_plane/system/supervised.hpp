@@ -17,8 +17,13 @@ public:
         std::string version = "-";  // of its files on disk; one word
     };
 
+    // Throws if something serves on the socket that it can neither adopt nor end.
     Supervised(Loop& loop, Program program);
     ~Supervised();
+
+    // Whether a process that this record names still runs in `folder`, be it only to finish its
+    // work. The record in a copy of a state folder names the original's servers.
+    static bool has_survivors(const Path& record, const Path& folder);
 
     // Does nothing the second time.
     void start();
@@ -43,14 +48,24 @@ private:
         pid_t pid = 0;
         std::string start_time;
 
-        [[nodiscard]] bool has_ended() const;
+        [[nodiscard]] bool is_alive() const { return start_time_of(pid) == start_time; }
+        [[nodiscard]] bool has_ended() const;  // and reaps it
+    };
+
+    struct Record {
+        explicit Record(const Path& file);
+
+        Process latest;
+        std::string version;
+        pid_t group = 0;                 // 0 if there is no record
+        std::vector<Process> survivors;  // the latest first, if it is alive
     };
 
     void adopt();
     void launch();
     void watch();
     void keep_record() const;
-    void end_orphans() const;
+    void end_group(const std::vector<Process>& members) const;
     void on_ended();
 
     Loop& loop_;
