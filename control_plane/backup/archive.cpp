@@ -17,6 +17,7 @@ using usage::take_number;
 using usage::take_text;
 
 constexpr std::string_view heading = "headgate-backup 1\n";
+constexpr std::string_view heading_of_any_format = heading.substr(0, heading.find(' ') + 1);
 constexpr std::size_t length_digits = 8;
 
 // Before compression. A block holds more only if one entry does.
@@ -66,17 +67,22 @@ std::string read_frame(std::istream& file, std::string& digest) {
     return frame;
 }
 
-void check_heading(std::istream& file) {
+std::string read_heading(std::istream& file) {
     std::string found(heading.size(), '\0');
     file.read(found.data(), static_cast<std::streamsize>(found.size()));
     found.resize(static_cast<std::size_t>(file.gcount()));
+    return found;
+}
+
+void check_heading(std::istream& file) {
+    const std::string found = read_heading(file);
     if (found == heading) {
         return;
     }
     if (heading.starts_with(found)) {
         throw InvalidInput("the backup is cut short");
     }
-    if (found.starts_with(heading.substr(0, heading.find(' ') + 1))) {
+    if (found.starts_with(heading_of_any_format)) {
         throw InvalidInput("the backup is damaged, or a later release has made it");
     }
     throw InvalidInput("this is no backup; for an export of keys use `headgate keys import`");
@@ -144,6 +150,11 @@ void ArchiveWriter::flush() {
 void ArchiveWriter::write_frame(std::string_view bytes) {
     digest_ = next_digest(digest_, bytes);
     write_(fmt::format("{:0{}}", bytes.size(), length_digits).append(bytes));
+}
+
+bool starts_as_archive(std::istream& file) {
+    const std::string found = read_heading(file);
+    return heading.starts_with(found) || found.starts_with(heading_of_any_format);
 }
 
 Summary read_archive(std::istream& file, const std::function<void(const std::string&)>& take) {

@@ -69,6 +69,9 @@ private:
     std::size_t services_in_block_ = 0;
 };
 
+// True also of one that is cut short, empty, or of a later release.
+bool starts_as_archive(std::istream& file);
+
 // Gives `take` each block. Only the return shows that the file is whole, so read it once before
 // acting on any.
 Summary read_archive(std::istream& file, const std::function<void(const std::string&)>& take);

@@ -83,6 +83,10 @@ void back_up(const Session& session, const std::string& file) {
                         !is_regular_file(std::filesystem::symlink_status(file)))) {
         throw InvalidInput("{} is not a regular file", file);
     }
+    if (std::ifstream earlier(file, std::ios::binary); !backup::starts_as_archive(earlier)) {
+        throw InvalidInput("{} exists and is no backup; name the file to write the backup to",
+                           file);
+    }
     DraftFile draft(file, 0600);
     const backup::Summary summary = [&] {
         const OnInterruption interruption("the backup was stopped, and nothing is saved",

@@ -134,6 +134,12 @@ def test_a_backup_that_fails_leaves_the_last_one(shop, redis_server, cli, file):
     assert file.read_bytes() == before and list(file.parent.iterdir()) == [file]
 
 
+def test_a_backup_replaces_no_other_kind_of_file(shop, cli):
+    settings = shop.settings_file.read_bytes()
+    assert "exists and is no backup" in cli(shop, "backup", shop.settings_file, succeeds=False)
+    assert shop.settings_file.read_bytes() == settings
+
+
 def test_newer_data_needs_force_and_nothing_revoked_used_or_paid_comes_back(start_shop, cli, file):
     first, second = start_shop(), start_shop()
     cli(first, "plans", "set", "prepaid", "credits")
