@@ -124,12 +124,13 @@ def churn_row(gateway: Gateway, uri: str, stack: contextlib.ExitStack) -> None:
     """Quiet spells and spells in which a service comes and goes take turns."""
     def change() -> None:
         began = time.monotonic()
-        for step in range(CHANGES // spells):
-            time.sleep(max(began + step / CHANGES_A_SECOND - time.monotonic(), 0))
-            reply = (gateway.admin("DELETE", "/internal/service/service-0") if step % 2 == 0
-                     else gateway.post(**registration(0, uri)))
-            assert reply.status < 300, reply.text
-            gateway.settle()
+        with contextlib.closing(Connection(gateway.admin_port)) as admin:
+            for step in range(CHANGES // spells):
+                time.sleep(max(began + step / CHANGES_A_SECOND - time.monotonic(), 0))
+                reply = (admin.request("POST", "/internal/service", body=registration(0, uri))
+                         if step % 2 else admin.request("DELETE", "/internal/service/service-0"))
+                assert reply.status < 300, reply.text
+                assert admin.get("/readyz").status == 200  # it answers once the change is live
 
     spells = 5
     seconds = CHANGES // spells // CHANGES_A_SECOND
