@@ -13,42 +13,73 @@ std::ptrdiff_t cached_routes_of(const Service& service) {
     });
 }
 
+[[noreturn]] void refuse_misplaced(const routing::Block& block) {
+    throw InvalidInput("line {}: the service \"{}\" stands twice, or in the wrong file", block.line,
+                       routing::parse_service(block).name);
+}
+
 }  // namespace
 
 void RouteTable::load(std::size_t file, const std::vector<routing::Block>& blocks) {
-    Services& current = files_.at(file);
-    Services wanted;
-    ByName by_name;
-    for (const routing::Block& block : blocks) {
-        const std::uint64_t digest = std::hash<std::string_view>{}(block.text);
-        const auto known = current.find(digest);
-        const auto& service = wanted[digest] =
-            known != current.end()
-                ? known->second
-                : std::make_shared<Service>(routing::parse_service(block), state_);
-        const std::string& name = service->config().name;
-        if (routing::service_file_of(name) != file ||
-            !by_name.emplace(name, service.get()).second) {
-            throw InvalidInput("line {}: the service \"{}\" stands twice, or in the wrong file",
-                               block.line, name);
+    Services wanted = build(file, blocks);
+    ByName added;
+    for (const Loaded& loaded : wanted) {
+        if (loaded.service) {
+            added[loaded.service->config().name] = loaded.service.get();
         }
     }
+    for (Loaded& earlier : files_[file]) {
+        if (Loaded* staying = find(wanted, earlier.text_digest)) {
+            staying->service = std::move(earlier.service);
+        } else {
+            retire(*earlier.service, added);
+        }
+    }
+    std::swap(files_[file], wanted);
+    for (const auto& [name, service] : added) {
+        admit(*service);
+    }
+}
 
-    for (const auto& [digest, service] : current) {
-        if (!wanted.contains(digest)) {
-            retire(*service, by_name);
-        }
-    }
-    for (const auto& [digest, service] : wanted) {
-        if (!current.contains(digest)) {
-            service->add_routes_to(router_);
-            cached_routes_ += cached_routes_of(*service);
-            if (in_worker_) {
-                service->upstream().start_checks();
+RouteTable::Loaded* RouteTable::find(Services& services, std::size_t text_digest) {
+    const auto found = std::ranges::lower_bound(services, text_digest, {}, &Loaded::text_digest);
+    return found != services.end() && found->text_digest == text_digest ? &*found : nullptr;
+}
+
+RouteTable::Services RouteTable::build(std::size_t file,
+                                       const std::vector<routing::Block>& blocks) {
+    constexpr std::hash<std::string_view> digest;
+    Services wanted;
+    std::vector<std::pair<std::size_t, const routing::Block*>> names;
+    for (const routing::Block& block : blocks) {
+        Loaded& loaded = wanted.emplace_back(Loaded{digest(block.text), 0, nullptr});
+        if (const Loaded* known = find(files_.at(file), loaded.text_digest)) {
+            loaded.name_digest = known->name_digest;
+        } else {
+            loaded.service = std::make_shared<Service>(routing::parse_service(block), state_);
+            loaded.name_digest = digest(loaded.service->config().name);
+            if (routing::service_file_of(loaded.service->config().name) != file) {
+                refuse_misplaced(block);
             }
         }
+        names.emplace_back(loaded.name_digest, &block);
     }
-    current = std::move(wanted);
+    std::ranges::sort(names);
+    const auto twin =
+        std::ranges::adjacent_find(names, {}, [](const auto& name) { return name.first; });
+    if (twin != names.end()) {
+        refuse_misplaced(*std::next(twin)->second);
+    }
+    std::ranges::sort(wanted, {}, &Loaded::text_digest);
+    return wanted;
+}
+
+void RouteTable::admit(Service& service) {
+    service.add_routes_to(router_);
+    cached_routes_ += cached_routes_of(service);
+    if (in_worker_) {
+        service.upstream().start_checks();
+    }
 }
 
 void RouteTable::retire(Service& service, const ByName& successors) {
@@ -71,8 +102,8 @@ void RouteTable::stop_worker() {
 
 void RouteTable::for_each_upstream(const std::function<void(Upstream&)>& visit) const {
     for (const Services& services : files_) {
-        for (const auto& [digest, service] : services) {
-            visit(service->upstream());
+        for (const Loaded& loaded : services) {
+            visit(loaded.service->upstream());
         }
     }
 }

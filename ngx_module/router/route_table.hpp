@@ -2,6 +2,7 @@
 
 #include <array>
 #include <unordered_map>
+#include <vector>
 
 #include "ngx_module/router/service.hpp"
 
@@ -27,9 +28,22 @@ public:
     void for_each_upstream(const std::function<void(Upstream&)>& visit) const;
 
 private:
-    using Services = std::unordered_map<std::uint64_t, std::shared_ptr<Service>>;  // by digest
+    // With these digests a change to a file reads no service that stays. Requests wait meanwhile.
+    struct Loaded {
+        std::size_t text_digest;
+        std::size_t name_digest;
+        std::shared_ptr<Service> service;
+    };
+
+    using Services = std::vector<Loaded>;  // in the order of `text_digest`
     using ByName = std::unordered_map<std::string_view, Service*>;
 
+    static Loaded* find(Services& services, std::size_t text_digest);
+
+    // Those that the file has already come without their `service`.
+    Services build(std::size_t file, const std::vector<routing::Block>& blocks);
+
+    void admit(Service& service);
     void retire(Service& service, const ByName& successors);
 
     UpstreamState& state_;

@@ -108,6 +108,8 @@ def test_plans_come_and_go_in_place_and_keep_what_was_used(start_gateway, servic
     (lambda file: file.write_bytes(b"\0" * 100), "it is cut short"),
     (lambda file: file.write_text(file.read_text().replace("auth=", "auht=")), 'line 4: "auht='),
     (lambda file: file.write_text(file.read_text().replace("address=1", "address=x")), "not an IP"),
+    (lambda file: file.write_text(file.read_text().removesuffix("end\n") + file.read_text()),
+     '"shop" stands twice'),
     (lambda file: file.unlink(), "No such file")])
 def test_a_damaged_file_leaves_the_last_good_table_and_is_mended(start_gateway, service, damage,
                                                                  cause):
