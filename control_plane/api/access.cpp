@@ -5,14 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "control_plane/system/secrets.hpp"
-#include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
-
-bool starts_with_any_case(std::string_view text, std::string_view lower) {
-    return std::ranges::equal(text.substr(0, lower.size()), lower, {}, routing::fold_case);
-}
 
 Response unauthorized(std::string_view detail) {
     Response response = problem(401, detail);
@@ -36,7 +32,7 @@ std::optional<Response> browser_refusal(const Request& request, const AdminSetti
         return problem(403, "without a token, the Host header must be localhost or an address");
     }
     const std::string_view type = request.header("x-headgate-content-type");
-    if (starts_with_any_case(type, "text/plain") || starts_with_any_case(type, "multipart/")) {
+    if (starts_in_any_case(type, "text/plain") || starts_in_any_case(type, "multipart/")) {
         return problem(415, "send the body as application/json");
     }
     return std::nullopt;
@@ -103,7 +99,7 @@ AccessRules::AccessRules(AdminSettings admin) : admin_(std::move(admin)) {
 
 const AccessRules::Holder* AccessRules::holder_of(const Request& request) const {
     const std::string_view value = request.header("authorization");
-    if (!starts_with_any_case(value, "bearer ")) {
+    if (!starts_in_any_case(value, "bearer ")) {
         return nullptr;
     }
     const auto found = holders_.find(sha256_hex(value.substr(value.find_last_of(' ') + 1)));

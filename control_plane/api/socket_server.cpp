@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "control_plane/api/body_stream.hpp"
-#include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -22,9 +22,7 @@ constexpr std::chrono::minutes slowest_reader(1);  // as nginx's send_timeout
 Request from_httplib(const httplib::Request& source) {
     Request request{source.method, source.path, {source.params.begin(), source.params.end()}};
     for (const auto& [name, value] : source.headers) {
-        std::string lower = name;
-        std::ranges::transform(lower, lower.begin(), routing::fold_case);
-        request.headers.emplace(std::move(lower), value);
+        request.headers.emplace(lower_case(name), value);
     }
     request.body = source.body;
     return request;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -11,8 +11,7 @@ namespace {
 constexpr std::size_t services_on_a_page = 50;  // their names fit into nginx's request line
 
 bool holds_in_any_case(std::string_view text, std::string_view part) {
-    return part.empty() ||
-           !std::ranges::search(text, part, {}, routing::fold_case, routing::fold_case).empty();
+    return part.empty() || !std::ranges::search(text, part, {}, fold_case, fold_case).empty();
 }
 
 Json instance_states(const Service& service, const HealthReport& health) {

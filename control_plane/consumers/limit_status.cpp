@@ -8,6 +8,7 @@
 #include "control_plane/text/calendar.hpp"
 #include "shared/callers/key_pattern.hpp"
 #include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -47,7 +48,7 @@ Subject holder_of(Store& store, const Settings& settings, std::string text, Mill
     for (const KeyRule& rule : settings.keys.patterns) {
         if (const KeyPattern pattern(rule.match); pattern.matches(text)) {
             if (pattern.ignores_case()) {
-                std::ranges::transform(text, text.begin(), routing::fold_case);
+                text = lower_case(text);
             }
             return {CallerKind::key, std::move(text),
                     fmt::format("a key that matches \"{}\"", rule.match), rule.plan};

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "control_plane/nginx/render_parts.hpp"
-#include "shared/routing/path.hpp"
 #include "shared/text/problem.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -47,8 +47,7 @@ void render_docs_files(ConfigText& out, const RenderInput& input, std::string_vi
     out.add("add_header Cache-Control \"private, no-cache\" always");
     out.add("add_header Content-Security-Policy \"{}\" always", docs_content_policy);
     if (std::ranges::none_of(input.settings->edge.response_headers, [](const auto& header) {
-            return std::ranges::equal(header.first, std::string_view("x-content-type-options"), {},
-                                      routing::fold_case);
+            return equal_in_any_case(header.first, "x-content-type-options");
         })) {
         out.add("add_header X-Content-Type-Options nosniff always");
     }
@@ -95,7 +94,7 @@ void render_docs_page(ConfigText& out, const RenderInput& input) {
     if (settings.docs.access == DocsAccess::key) {
         std::string header = settings.keys.header;
         std::ranges::transform(header, header.begin(),
-                               [](char c) { return c == '-' ? '_' : routing::fold_case(c); });
+                               [](char c) { return c == '-' ? '_' : fold_case(c); });
         out.block(fmt::format("if ($http_{} = \"\")", header), [&] { out.add("return 401"); });
         render_docs_refusal_page(out);
     }
@@ -118,8 +117,7 @@ void render_docs_refusal(ConfigText& out, const RenderInput& input) {
 // header holds the API key, no service gets it anyway.
 bool hides_docs_login(const Settings& settings) {
     return settings.docs.access == DocsAccess::basic &&
-           !std::ranges::equal(settings.keys.header, std::string_view("authorization"), {},
-                               routing::fold_case);
+           !equal_in_any_case(settings.keys.header, "authorization");
 }
 
 void render_docs_login_map(ConfigText& out, const DocsSettings& docs) {

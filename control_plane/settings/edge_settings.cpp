@@ -6,7 +6,7 @@
 #include <set>
 
 #include "control_plane/settings/values.hpp"
-#include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -38,7 +38,7 @@ std::string parse_cors_origin(std::string text) {
     if (text == "*") {
         return text;
     }
-    std::ranges::transform(text, text.begin(), routing::fold_case);
+    text = lower_case(text);
     for (const std::string_view end : {"/", text.starts_with("https:") ? ":443" : ":80"}) {
         text.resize(text.size() - (text.ends_with(end) ? end.size() : 0));
     }
@@ -91,8 +91,7 @@ void read_response_headers(const Field& section, EdgeSettings& edge) {
     std::set<std::string> seen;
     for (const std::string& name : section.member_names()) {
         const Field header = section[name];
-        std::string lower = header.blame([&] { return parse_header_name(name); });
-        std::ranges::transform(lower, lower.begin(), routing::fold_case);
+        const std::string lower = lower_case(header.blame([&] { return parse_header_name(name); }));
         if (std::ranges::count(headers_of_a_reply, lower) != 0) {
             header.fail("differs from reply to reply, and cannot be set for all");
         }

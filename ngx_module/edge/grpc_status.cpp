@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "ngx_module/http/fields.hpp"
 #include "shared/text/problem.hpp"
+#include "shared/text/strings.hpp"
 #include "shared/text/units.hpp"
 
 namespace headgate::edge {
@@ -92,7 +92,7 @@ bool is_grpc_call(ngx_http_request_t* r) {
         return false;
     }
     const std::string_view type = view(header->value);
-    return http::equal_in_any_case(type.substr(0, type.find_first_of("+;")), grpc_type);
+    return equal_in_any_case(type.substr(0, type.find_first_of("+;")), grpc_type);
 }
 
 void read_grpc_failure(ngx_http_request_t* r) {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ngx_module/http/fields.hpp"
 #include "ngx_module/nginx/nginx.hpp"
 #include "shared/routing/host.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::edge {
 
@@ -15,7 +15,7 @@ inline std::optional<std::string_view> requested_host(const ngx_http_request_t* 
         return name;
     }
     const auto sent = routing::host_name_in(header != nullptr ? view(header->value) : name);
-    return sent && http::equal_in_any_case(*sent, name) ? std::optional(name) : std::nullopt;
+    return sent && equal_in_any_case(*sent, name) ? std::optional(name) : std::nullopt;
 }
 
 }  // namespace headgate::edge

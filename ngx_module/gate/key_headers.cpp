@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "shared/text/strings.hpp"
+
 namespace headgate {
 namespace {
 

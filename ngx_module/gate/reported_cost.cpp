@@ -5,8 +5,8 @@
 #include "ngx_module/cost/inflater.hpp"
 #include "ngx_module/gate/key_headers.hpp"
 #include "ngx_module/gate/settlement.hpp"
-#include "ngx_module/http/fields.hpp"
 #include "ngx_module/nginx/module.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate {
 namespace {
@@ -15,7 +15,7 @@ ngx_http_output_body_filter_pt filter_after_cost = nullptr;
 
 std::optional<Tokens> take_cost(ngx_list_t& received, ngx_list_t& passed_on) {
     const auto is_cost = [](const ngx_table_elt_t& field) {
-        return field.hash != 0 && http::equal_in_any_case(view(field.key), "x-cost");
+        return field.hash != 0 && equal_in_any_case(view(field.key), "x-cost");
     };
     std::optional<Tokens> cost;
     std::size_t count = 0;
@@ -133,9 +133,9 @@ void watch_reply_body(RequestContext& ctx) {
     ngx_http_request_t* r = ctx.request;
     bool is_compressed = false;  // in an encoding other than zlib's, inflating fails at once
     for_each_header(r->headers_out.headers, [&](const ngx_table_elt_t& header) {
-        is_compressed |=
-            header.hash != 0 && http::equal_in_any_case(view(header.key), "content-encoding") &&
-            header.value.len > 0 && !http::equal_in_any_case(view(header.value), "identity");
+        is_compressed |= header.hash != 0 &&
+                         equal_in_any_case(view(header.key), "content-encoding") &&
+                         header.value.len > 0 && !equal_in_any_case(view(header.value), "identity");
     });
     r->filter_need_in_memory = 1;
     ngx_http_set_ctx(r, make_in<ReplyBody>(r->pool, ctx, is_compressed),

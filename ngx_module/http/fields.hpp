@@ -6,16 +6,9 @@
 #include <string_view>
 
 #include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::http {
-
-inline bool equal_in_any_case(std::string_view a, std::string_view b) {
-    return std::ranges::equal(a, b, {}, routing::fold_case, routing::fold_case);
-}
-
-inline bool starts_in_any_case(std::string_view text, std::string_view start) {
-    return equal_in_any_case(text.substr(0, start.size()), start);
-}
 
 inline std::string_view without_blanks(std::string_view text) {
     text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));

@@ -5,6 +5,7 @@
 
 #include "ngx_module/http/fields.hpp"
 #include "shared/routing/route.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::http {
 namespace {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "ngx_module/http/fields.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::http {
 namespace {

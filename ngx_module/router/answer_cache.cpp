@@ -10,6 +10,7 @@
 #include "ngx_module/nginx/module.hpp"
 #include "ngx_module/router/router_config.hpp"
 #include "shared/callers/names.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::gateway {
 namespace {
@@ -99,8 +100,8 @@ time_t fresh_until(ngx_http_request_t* r, time_t latest) {
 }
 
 bool is_stream(ngx_http_request_t* r) {
-    return http::starts_in_any_case(service_header(r, "content-type"), event_stream) ||
-           http::equal_in_any_case(service_header(r, "x-accel-buffering"), "no");
+    return starts_in_any_case(service_header(r, "content-type"), event_stream) ||
+           equal_in_any_case(service_header(r, "x-accel-buffering"), "no");
 }
 
 // Empty for a relative URL.
@@ -158,7 +159,7 @@ void set_age(ngx_http_request_t* r) {
     const time_t received = internals::time_of_caching(r);
     const time_t age = initial_age(r, received) + std::max<time_t>(ngx_time() - received, 0);
     for_each_header(r->headers_out.headers, [](ngx_table_elt_t& header) {
-        header.hash = http::equal_in_any_case(view(header.key), "age") ? 0 : header.hash;
+        header.hash = equal_in_any_case(view(header.key), "age") ? 0 : header.hash;
     });
     add_reply_header(r, "Age", view(copy_to(r->pool, std::to_string(age))));
 }
@@ -169,8 +170,8 @@ void outdate_answers(ngx_http_request_t* r, std::string_view path, std::string_v
     }
     outdate_path(r, path, host);
     for_each_header(r->headers_out.headers, [&](const ngx_table_elt_t& header) {
-        if (http::equal_in_any_case(view(header.key), "location") ||
-            http::equal_in_any_case(view(header.key), "content-location")) {
+        if (equal_in_any_case(view(header.key), "location") ||
+            equal_in_any_case(view(header.key), "content-location")) {
             if (const std::string_view named = path_in(view(header.value)); !named.empty()) {
                 outdate_path(r, named, host);
             }

@@ -3,6 +3,7 @@
 #include "ngx_module/http/fields.hpp"
 #include "ngx_module/router/request_headers.hpp"
 #include "shared/routing/route.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::gateway {
 namespace {
@@ -51,8 +52,8 @@ http::FormScanner* scanner_for_form(ngx_http_request_t* r) {
         if (lower_name(header) == "content-type") {
             const std::string_view type = view(header.value);
             encodings.url |=
-                type.empty() || http::starts_in_any_case(type, "application/x-www-form-urlencoded");
-            encodings.multipart |= http::starts_in_any_case(type, "multipart/");
+                type.empty() || starts_in_any_case(type, "application/x-www-form-urlencoded");
+            encodings.multipart |= starts_in_any_case(type, "multipart/");
         }
     });
     return encodings.url || encodings.multipart ? make_in<http::FormScanner>(r->pool, encodings)

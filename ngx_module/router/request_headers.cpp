@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::gateway {
 namespace {
@@ -10,9 +10,7 @@ namespace {
 // Any other upgrade, such as to h2c, would open a tunnel past the router and the limiter.
 bool opens_websocket(const ngx_http_request_t* r) {
     const ngx_table_elt_t* upgrade = r->headers_in.upgrade;
-    return upgrade != nullptr &&
-           std::ranges::equal(view(upgrade->value), std::string_view("websocket"), {},
-                              routing::fold_case);
+    return upgrade != nullptr && equal_in_any_case(view(upgrade->value), "websocket");
 }
 
 }  // namespace

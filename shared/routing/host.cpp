@@ -4,6 +4,7 @@
 
 #include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::routing {
 namespace {
@@ -46,8 +47,7 @@ std::string parse_host_pattern(std::string_view text) {
             "a scheme or a port",
             text);
     }
-    std::ranges::transform(pattern, pattern.begin(), fold_case);
-    return pattern;
+    return lower_case(pattern);
 }
 
 std::optional<std::string_view> host_name_in(std::string_view authority) {

@@ -9,10 +9,6 @@
 
 namespace headgate::routing {
 
-constexpr char fold_case(char c) {
-    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-}
-
 // Visits what stands between the separators, where that is not empty.
 template <typename Visit>
 void for_each_piece(std::string_view text, std::string_view separators, Visit&& visit) {

@@ -4,6 +4,7 @@
 
 #include "shared/routing/path.hpp"
 #include "shared/text/invalid_input.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::routing {
 namespace {
@@ -92,8 +93,7 @@ std::string Pattern::shape() const {
             case Segment::Kind::literal: shape += '/' + segment.text; break;
         }
     }
-    std::ranges::transform(shape, shape.begin(), fold_case);
-    return shape.empty() ? "/" : shape;
+    return shape.empty() ? "/" : lower_case(shape);
 }
 
 bool Pattern::matches(std::span<const std::string_view> path) const {

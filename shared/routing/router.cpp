@@ -4,15 +4,10 @@
 #include <utility>
 
 #include "shared/routing/path.hpp"
+#include "shared/text/strings.hpp"
 
 namespace headgate::routing {
 namespace {
-
-std::string folded_text(const Segment& segment) {
-    std::string folded = segment.text;
-    std::ranges::transform(folded, folded.begin(), fold_case);
-    return folded;
-}
 
 // Visits the empty pieces too.
 template <typename Visit>
@@ -31,7 +26,7 @@ Router::NodeId& Router::link(NodeId parent, const Segment& segment) {
     switch (segment.kind) {
         case Segment::Kind::one: return node.one;
         case Segment::Kind::many: return node.many;
-        default: return node.literals[folded_text(segment)];
+        default: return node.literals[lower_case(segment.text)];
     }
 }
 
@@ -113,7 +108,7 @@ void Router::prune(NodeId id, std::span<const Segment> rest, const Pattern& patt
         free_nodes_.push_back(std::exchange(child, no_node));
     }
     if (rest.front().kind == Segment::Kind::literal) {
-        nodes_[id].literals.erase(folded_text(rest.front()));
+        nodes_[id].literals.erase(lower_case(rest.front().text));
     }
 }
 

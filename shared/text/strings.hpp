@@ -1,17 +1,28 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
 namespace headgate {
 
-// Of ASCII's letters only, in any locale.
+// Case is that of ASCII's letters only, in any locale.
+constexpr char fold_case(char c) {
+    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
 inline std::string lower_case(std::string_view text) {
     std::string lower(text);
-    for (char& letter : lower) {
-        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    }
+    std::ranges::transform(lower, lower.begin(), fold_case);
     return lower;
+}
+
+inline bool equal_in_any_case(std::string_view a, std::string_view b) {
+    return std::ranges::equal(a, b, {}, fold_case, fold_case);
+}
+
+inline bool starts_in_any_case(std::string_view text, std::string_view start) {
+    return equal_in_any_case(text.substr(0, start.size()), start);
 }
 
 inline std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
