@@ -24,7 +24,7 @@ Worth worth_of(const Plan& plan, std::span<const std::string_view> order) {
             continue;
         }
         const auto amount = static_cast<double>(limit.amount);
-        const Millis period = limit.kind == LimitKind::monthly_quota ? 30 * day_ms : limit.period;
+        const Millis period = usual_period(limit);
         if (limit.kind == LimitKind::concurrency) {
             slots = amount;
         } else {

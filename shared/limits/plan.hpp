@@ -44,6 +44,11 @@ struct Limit {
     auto operator<=>(const Limit&) const = default;
 };
 
+// For comparing limits. A month counts as 30 days.
+inline Millis usual_period(const Limit& limit) {
+    return limit.kind == LimitKind::monthly_quota ? 30 * day_ms : limit.period;
+}
+
 // Kinds that follow the same rules, in one type of the limiter and one script. The letter is a
 // part of their counters' names.
 enum class LimitFamily : char { rate = 'r', quota = 'q', concurrency = 's', credits = 'b' };

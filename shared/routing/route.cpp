@@ -68,8 +68,7 @@ bool is_stricter(const Plan& a, const Plan& b) {
     const auto laxity = [](const Plan& plan) {
         double per_ms = std::numeric_limits<double>::infinity();
         for (const Limit& limit : plan.limits) {
-            const Millis period =
-                limit.kind == LimitKind::monthly_quota ? 30 * day_ms : limit.period;
+            const Millis period = usual_period(limit);
             if (period != 0 && !limit.shadow) {
                 per_ms = std::min(per_ms,
                                   static_cast<double>(limit.amount) / static_cast<double>(period));
