@@ -14,9 +14,14 @@ void ServicePublisher::on_change(const std::string& name) {
     const RecordPtr record = node_.registry.find(name);
     bool is_routable = !record || record->dormant();
     for (const Instance& instance : record ? record->instances : std::span<const Instance>()) {
-        if (node_.hosts.answer(instance.origin.host).addresses.empty()) {
-            node_.hosts.resolve(instance.origin.host, [this, name](auto&) { publish(name); });
+        const std::string& host = instance.origin.host;
+        if (node_.hosts.answer(host).addresses.empty()) {
+            node_.hosts.resolve(host, [this, name, host](auto&) {
+                node_.hosts.keep(host);
+                publish(name);
+            });
         } else {
+            node_.hosts.keep(host);
             is_routable = true;
         }
     }

@@ -40,6 +40,12 @@ void HostTable::watch(const std::set<std::string>& hosts, Millis interval) {
     }
 }
 
+void HostTable::keep(const std::string& name) {
+    if (const auto found = hosts_.find(name); found != hosts_.end()) {
+        found->second.watched = true;
+    }
+}
+
 void HostTable::resolve(const std::string& name, OnAnswer on_answer) {
     if (const Answer known = answer(name); !known.addresses.empty()) {
         on_answer(known);

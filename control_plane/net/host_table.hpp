@@ -31,6 +31,9 @@ public:
     // These hosts, and no others, are looked up again and again.
     void watch(const std::set<std::string>& hosts, Millis interval);
 
+    // Watches a host that it knows, until the next `watch`. Others are forgotten within seconds.
+    void keep(const std::string& name);
+
     // At once for an address or a known host; otherwise within three seconds.
     void resolve(const std::string& host, OnAnswer on_answer);
 

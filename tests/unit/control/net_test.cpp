@@ -64,6 +64,22 @@ TEST_CASE("a host follows its addresses, and keeps the last ones when a lookup f
     CHECK(hosts.answer("shop").error == "no such name");
 }
 
+TEST_CASE("a host that is kept outlasts one that was only looked up") {
+    Loop loop;
+    HostTable hosts(
+        loop, [](const std::string&) { return std::vector{*IpAddress::parse("192.0.2.1")}; },
+        [](const std::string&) {});
+    int answers = 0;
+    for (const char* host : {"kept", "other"}) {
+        hosts.resolve(host, [&](const HostTable::Answer&) { ++answers; });
+        run_until(loop, [&] { return !hosts.answer(host).addresses.empty(); });
+    }
+    hosts.keep("kept");
+    run_until(loop, [&] { return hosts.answer("other").addresses.empty(); });
+    CHECK(answers == 2);
+    CHECK_FALSE(hosts.answer("kept").addresses.empty());
+}
+
 TEST_CASE("a lookup that hangs holds up no other") {
     Loop loop;
     std::promise<void> release;
