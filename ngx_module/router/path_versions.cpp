@@ -36,7 +36,7 @@ WriteNotices::WriteNotices(PathVersions& versions, redis::Client& redis, std::st
 void WriteNotices::listen() {
     redis_.subscribe(
         channel_, [this](std::string_view notice) { on_notice(notice); },
-        [this] { versions_.gaps += std::exchange(has_listened_, true) ? 1 : 0; });
+        [this] { ++versions_.gaps; });
 }
 
 void WriteNotices::announce(std::size_t slot) {
@@ -44,18 +44,24 @@ void WriteNotices::announce(std::size_t slot) {
     send();
 }
 
-// One that fails is not sent again: when Redis fails, the listeners have a gap too.
 void WriteNotices::send() {
-    if (is_sending_ || unsent_.empty()) {
+    if (!in_flight_.empty() || unsent_.empty()) {
         return;
     }
-    std::string notice = fmt::format("{} {}", sender_, fmt::join(unsent_, " "));
-    redis_.call("", {"PUBLISH", channel_, std::move(notice)}, [this](const redis::Reply&) {
-        is_sending_ = false;
+    in_flight_.swap(unsent_);
+    publish();
+}
+
+void WriteNotices::publish() {
+    const std::string notice = fmt::format("{} {}", sender_, fmt::join(in_flight_, " "));
+    redis_.call("", {"PUBLISH", channel_, notice}, [this](const redis::Reply& reply) {
+        if (!reply.ok()) {
+            retry_.after(second_ms);
+            return;
+        }
+        in_flight_.clear();
         send();
     });
-    is_sending_ = true;
-    unsent_.clear();
 }
 
 // The sender has counted its writes already, and may have cached newer answers since.

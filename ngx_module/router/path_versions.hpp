@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "ngx_module/nginx/timer.hpp"
 #include "shared/redis/client.hpp"
 
 namespace headgate::gateway {
@@ -33,7 +34,7 @@ class WriteNotices {
 public:
     WriteNotices(PathVersions& versions, redis::Client& redis, std::string channel);
 
-    // One worker of a node is enough.
+    // One worker of a node is enough. Whatever was written before it listens counts as a gap.
     void listen();
 
     // At most one notice is on its way, and the next takes all that has collected meanwhile.
@@ -41,6 +42,7 @@ public:
 
 private:
     void send();
+    void publish();
     void on_notice(std::string_view notice);
 
     PathVersions& versions_;
@@ -48,8 +50,8 @@ private:
     std::string channel_;
     std::string sender_;
     std::set<std::size_t> unsent_;
-    bool is_sending_ = false;
-    bool has_listened_ = false;
+    std::set<std::size_t> in_flight_;  // sent again and again, until Redis takes them
+    BackgroundTimer retry_{[this] { publish(); }};
 };
 
 }  // namespace headgate::gateway

@@ -1,6 +1,8 @@
 """A cached route follows RFC 9111."""
 
 import itertools
+import os
+import signal
 import ssl
 import time
 from contextlib import closing
@@ -87,6 +89,25 @@ def test_a_write_reaches_every_node(start_cached_shop, redis_server):
 
     redis.client_kill_filter(_type="pubsub")
     wait_until(lambda: reader.get("/shop/b").text != other, "a gap ends every answer")
+
+
+def test_a_notice_that_redis_refuses_is_sent_again(start_cached_shop, redis_server):
+    writer, reader, redis = start_cached_shop(), start_cached_shop(), redis_server.client
+    wait_until(lambda: redis.pubsub_numsub("hg:writes") == [("hg:writes", 2)], "both listen")
+    old = reader.get("/shop/a").text
+    redis.execute_command("ACL", "SETUSER", "default", "-publish")
+    writer.request("PUT", "/shop/a")
+    wait_until(lambda: any(entry["object"] == "publish" for entry in redis.acl_log()), "a refusal")
+    redis.execute_command("ACL", "SETUSER", "default", "+publish")
+    wait_until(lambda: reader.get("/shop/a").text != old, "the other node's answer ends")
+
+
+def test_a_new_listener_may_have_missed_writes(cached_shop):
+    old = cached_shop.get("/shop/a").text
+    cached_shop.expected_alerts.append("exited on signal 9")
+    [worker] = cached_shop.workers()
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: cached_shop.get("/shop/a").text != old, "the answer ends")
 
 
 def test_http_and_https_share_no_answer(start_cached_shop, new_folder):
