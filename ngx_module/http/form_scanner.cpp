@@ -73,10 +73,13 @@ void FormScanner::scan_fields(std::string_view bytes) {
             take_field();
             field_.clear();
             skips_field_ = false;
-        } else if (is_name_padding(field_ += bytes[i])) {
+            continue;
+        }
+        field_ += bytes[i];
+        if (is_name_padding(field_)) {
             field_.clear();
         } else if (field_.size() > longest_method_field ||
-                   !(starts_method_name(field_.front()) || field_.front() == '%')) {
+                   (!starts_method_name(field_.front()) && field_.front() != '%')) {
             field_.clear();
             skips_field_ = true;
         }

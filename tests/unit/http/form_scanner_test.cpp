@@ -43,7 +43,8 @@ TEST_CASE("a multipart form's _method is found behind files and other headers", 
         form_part("name=f; filename=method", "a method, my_method or _method!");
     for (const char* name : {"name=\"_method\"", "name=_method", "name=_method; a=\"_methods\"",
                              "name=\"_method\"\r\nContent-Type: text/plain"}) {
-        check_form({.multipart = true}, file + form_part(name, "delete") + file, "DELETE");
+        const std::string form = file + form_part(name, "delete");
+        check_form({.multipart = true}, form + file, "DELETE");
     }
     for (const char* name : {"name=\"payment_method\"", "name=\"_methods\"", "name=method"}) {
         check_form({.multipart = true}, file + form_part(name, "DELETE"), std::nullopt);
