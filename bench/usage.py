@@ -86,7 +86,7 @@ def write_month(client: Any, month: int, consumers: int = CONSUMERS) -> None:
     for start in range(0, consumers, 250):
         add_batch(client, b"".join(
             pack_text(text) for number in range(start, min(start + 250, consumers))
-            for text in (b"consumer-%05d" % number, b"shop", b"pro", number.to_bytes(16, "big"),
+            for text in (b"consumer-%05d" % number, b"shop", b"pro", b"%016d" % number,
                          chance.choice(histories))))
 
 
@@ -123,7 +123,7 @@ def usage_command(gateway: Any, lines: int, *words: str) -> Callable[[], None]:
     def run() -> None:
         done = subprocess.run([HEADGATE, "usage", "--state-dir", gateway.state, *words],
                               capture_output=True, check=True)
-        assert done.stdout.count(b"\n") == lines
+        assert (found := done.stdout.count(b"\n")) == lines, f"{found} lines, not {lines}"
 
     return run
 
