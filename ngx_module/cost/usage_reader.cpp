@@ -19,10 +19,16 @@ std::size_t find_count(std::string_view bytes) {
         std::memcpy(&block, bytes.data() + place, sizeof(block));
         return block;
     };
+    // Asking whether a block has any match costs more than finding them, so eight share that.
+    constexpr std::size_t stride = 8 * sizeof(Block);
     std::size_t place = 0;
-    for (; place + sizeof(Block) + count_suffix.size() <= bytes.size(); place += sizeof(Block)) {
-        const auto matches = (block_at(place) == '_') & (block_at(place + 1) == 't') &
-                             (block_at(place + 3) == 'k') & (block_at(place + 6) == 's');
+    for (; place + stride + count_suffix.size() <= bytes.size(); place += stride) {
+        Block matches{};
+#pragma GCC unroll 8
+        for (std::size_t at = 0; at < stride; at += sizeof(Block)) {
+            matches |= (block_at(place + at) == '_') & (block_at(place + at + 3) == 'k') &
+                       (block_at(place + at + 6) == 's');
+        }
         std::array<std::uint64_t, 2> halves;
         std::memcpy(halves.data(), &matches, sizeof(halves));
         if ((halves[0] | halves[1]) != 0) {
