@@ -135,6 +135,8 @@ check-manifests:
 	@scripts/install-packages test
 	$(PYTHON) -m pytest -q $(DEPLOY_TESTS)/check_manifests.py
 
+# The examples' settings name no program, so they find it on the PATH.
+check-nginx: export PATH := $(dir $(abspath $(HEADGATE_NGINX))):$(PATH)
 check-nginx:
 	@: "$${HEADGATE_NGINX_SOURCE:?name an nginx source tree}" "$${HEADGATE_NGINX:?name its program}"
 	@$(MAKE) --no-print-directory test BUILD=$(BUILD)-nginx \
