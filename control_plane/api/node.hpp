@@ -5,6 +5,7 @@
 #include "control_plane/nginx/reloader.hpp"
 #include "control_plane/plans/fleet_plans.hpp"
 #include "control_plane/registry/registry.hpp"
+#include "control_plane/store/store.hpp"
 
 namespace headgate {
 
@@ -20,6 +21,9 @@ struct Node {
     Reloader& reloader;
     const docs::Documentation& documentation;
     FleetPlans& plans;
+
+    // For work off the loop.
+    [[nodiscard]] Store store() const { return {loop, redis, RedisNames(settings->redis.prefix)}; }
 
     // As of now, which nginx may not have caught up with.
     [[nodiscard]] Catalog catalog() const {

@@ -66,9 +66,8 @@ std::size_t read_page_size(const Field& limit) {
 }
 
 void start_job(const Node& node, const Request& request, Work work, Respond respond) {
-    Job job{request,       Store(node.loop, node.redis, RedisNames(node.settings->redis.prefix)),
-            node.settings, node.registry.snapshot().records,
-            wall_clock(),  node.plans.known()};
+    Job job{request,      node.store(),      node.settings, node.registry.snapshot().records,
+            wall_clock(), node.plans.known()};
     node.loop.in_background(
         [work = std::move(work), job = std::move(job)]() mutable { return answer_to(job, work); },
         [respond = std::move(respond)](std::future<Response> result) {

@@ -118,8 +118,7 @@ void Console::read_stored_problems(Task done) {
         return;
     }
     node_.loop.in_background(
-        [store = Store(node_.loop, node_.redis, RedisNames(node_.settings->redis.prefix)),
-         settings = node_.settings]() mutable {
+        [store = node_.store(), settings = node_.settings]() mutable {
             return stored_problems(store, settings->billing, wall_clock());
         },
         [this, done = std::move(done)](std::future<std::vector<std::string>> found) {
