@@ -138,24 +138,28 @@ def test_a_copy_is_passed_over_while_its_consumer_moves(start_gate, issue, redis
     assert node.get("/limited", key).headers["X-RateLimit-Limit"] == "100000"
 
 
+@pytest.fixture
+def start_distant_node(start_node, redis_server, cleanup):
+    def start(delay, timeout, directives=""):
+        distant = DistantServer(redis_server.port, delay)
+        cleanup.callback(distant.close)
+        return start_node(f"headgate_redis redis://127.0.0.1:{distant.port} timeout={timeout};"
+                          + directives + PLANS, SERVER)
+
+    return start
+
+
 @pytest.mark.parametrize("copy", ["big", None])
-def test_the_time_out_is_for_each_round_trip(start_node, redis_server, issue, cleanup, copy):
+def test_the_time_out_is_for_each_round_trip(start_distant_node, issue, copy):
     """As 60 ms are to the default time-out, with a margin that a busy machine cannot use up."""
-    distant = DistantServer(redis_server.port, 0.6)
-    cleanup.callback(distant.close)
     key = issue("a", copy)
-    node = start_node(f"headgate_redis redis://127.0.0.1:{distant.port} timeout=1s;" + PLANS,
-                      SERVER)
+    node = start_distant_node(0.6, "1s")
     assert node.get("/limited", key).status == 200
 
 
-def test_a_flood_of_unknown_keys_leaves_room_for_stored_ones(start_node, redis_server, issue,
-                                                             cleanup):
-    distant = DistantServer(redis_server.port, 0.5)
-    cleanup.callback(distant.close)
+def test_a_flood_of_unknown_keys_leaves_room_for_stored_ones(start_distant_node, issue, cleanup):
     key = issue("a")
-    node = start_node(f"headgate_redis redis://127.0.0.1:{distant.port} timeout=5s;"
-                      "headgate_max_parked 8;" + PLANS, SERVER)
+    node = start_distant_node(0.5, "5s", "headgate_max_parked 8;")
 
     def flood(count):
         for number in range(count):
@@ -171,13 +175,9 @@ def test_a_flood_of_unknown_keys_leaves_room_for_stored_ones(start_node, redis_s
     assert node.get("/", key).status == 200
 
 
-def test_a_full_waiting_room_lets_no_revoked_key_pass(start_node, redis_server, redis, issue,
-                                                      cleanup):
-    distant = DistantServer(redis_server.port, 0.3)
-    cleanup.callback(distant.close)
+def test_a_full_waiting_room_lets_no_revoked_key_pass(start_distant_node, redis, issue):
     key = issue("a")
-    node = start_node(f"headgate_redis redis://127.0.0.1:{distant.port} timeout=5s;"
-                      "headgate_max_parked 1;" + PLANS, SERVER)
+    node = start_distant_node(0.3, "5s", "headgate_max_parked 1;")
     await_log_read(redis)
     assert node.get("/", key).status == 200
     redis.hset(record_of(key), "revoked", 1)
